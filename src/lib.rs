@@ -1,0 +1,5 @@
+//! Checksummed, seekable record shards for training data.
+
+mod format;
+
+pub use format::encoding::Encoding;
