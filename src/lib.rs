@@ -1,5 +1,51 @@
 //! Checksummed, seekable record shards for training data.
+//!
+//! A record is any bytes. A [`Writer`] packs records into a folder of shard files, and a
+//! [`Dataset`] reads them back in order or by number. No read returns a byte that a checksum
+//! has not covered.
+//!
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("greetings");
+//! let mut writer = recshard::Writer::create(&path)?;
+//! writer.write("hello")?;
+//! writer.write(b"any\0bytes")?;
+//! writer.finish()?;
+//!
+//! let dataset = recshard::Dataset::open(&path)?;
+//! assert_eq!(dataset.get(0)?, b"hello");
+//! for record in &dataset {
+//!     println!("{} bytes", record?.len());
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`WriteOptions`] and [`OpenOptions`] hold the settings. [`ShardWriter`] and [`StreamReader`]
+//! write and read one shard over any stream.
 
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+
+mod dataset;
+mod error;
 mod format;
+mod shard;
+mod storage;
+mod support;
 
+pub use dataset::Dataset;
+pub use dataset::describe::ChunkInfo;
+pub use dataset::open::OpenOptions;
+pub use dataset::records::Records;
+pub use dataset::validate::Report;
+pub use dataset::writer::Writer;
+pub use error::{Error, ErrorKind, Gap, Result};
+pub use format::MAX_RECORD_SIZE;
+pub use format::codec::Compression;
 pub use format::encoding::Encoding;
+pub use format::hash::Digest;
+pub use format::manifest::ShardInfo;
+pub use shard::batch::Batch;
+pub use shard::options::{IfExists, WriteOptions};
+pub use shard::stream::StreamReader;
+pub use shard::writer::ShardWriter;
+pub use storage::{ByteSource, SyncWrite};

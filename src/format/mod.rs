@@ -1,1 +1,73 @@
+//! The stored bytes, as pure functions over slices. `SPEC.md` is the reference.
+
+pub(crate) mod chunk;
+pub(crate) mod codec;
+pub(crate) mod direct;
 pub(crate) mod encoding;
+pub(crate) mod envelope;
+pub(crate) mod hash;
+pub(crate) mod index;
+pub(crate) mod manifest;
+pub(crate) mod metadata;
+pub(crate) mod names;
+pub(crate) mod section;
+pub(crate) mod sniff;
+pub(crate) mod solid;
+pub(crate) mod varint;
+
+use crate::error::{Error, ErrorKind, RESTORE_OR_REPAIR};
+use crate::support::buffer::NoMemory;
+
+/// The largest record, 1 GiB. Writers refuse more, and readers never allocate more for one.
+pub const MAX_RECORD_SIZE: usize = 1 << 30;
+
+pub(crate) const VERSION: u32 = 1;
+/// Record bytes in a chunk of several records.
+pub(crate) const MAX_CHUNK_SIZE: usize = 64 << 20;
+pub(crate) const MAX_CHUNK_RECORDS: usize = 1 << 20;
+pub(crate) const MAX_CHUNKS: usize = 1 << 22;
+/// Decoded bytes of metadata, a dictionary or a skippable chunk.
+pub(crate) const MAX_SECTION_SIZE: usize = 16 << 20;
+/// The bound on record numbers and file offsets, which keeps them exact in any JSON reader.
+pub(crate) const MAX_NUMBER: u64 = 1 << 53;
+
+/// Why bytes could not be decoded. The caller knows the place and makes an [`Error`] of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flaw {
+    Damaged(&'static str),
+    /// The bytes pass their checksum but use the named thing, which this version lacks.
+    Newer(&'static str),
+    NoMemory(usize),
+}
+
+impl From<NoMemory> for Flaw {
+    fn from(NoMemory(size): NoMemory) -> Self {
+        Self::NoMemory(size)
+    }
+}
+
+impl From<Flaw> for Error {
+    fn from(flaw: Flaw) -> Self {
+        match flaw {
+            Flaw::Damaged(cause) => Self::corrupt(cause).with_remedy(RESTORE_OR_REPAIR),
+            Flaw::Newer(what) => {
+                let message = format!("written by a newer recshard (unknown {what})");
+                Self::new(ErrorKind::Unsupported, message).with_remedy("upgrade recshard")
+            }
+            Flaw::NoMemory(size) => NoMemory(size).into(),
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn ensure(holds: bool, otherwise: &'static str) -> Result<(), Flaw> {
+    if holds { Ok(()) } else { Err(Flaw::Damaged(otherwise)) }
+}
+
+/// The `N` bytes at `at`, in a structure whose length the caller has checked.
+#[inline]
+pub(crate) fn array_at<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
+    let mut array = [0; N];
+    array.copy_from_slice(&bytes[at..at + N]);
+    array
+}

@@ -1,0 +1,203 @@
+//! What all readers of one dataset share: its list of shards, and those that are open.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use once_cell::race::OnceBox;
+
+use super::open::OpenOptions;
+use crate::error::{Error, ErrorKind, Gap, RESTORE_OR_REPAIR, Result};
+use crate::format::codec::Dictionary;
+use crate::format::manifest::{MAX_MANIFEST_SIZE, Manifest};
+use crate::format::{MAX_NUMBER, names};
+use crate::shard::batch::Batch;
+use crate::shard::{Opening, Shard};
+use crate::storage::location::{Access, Location, OpenFile};
+use crate::support::locator::Locator;
+use crate::support::slots::Slots;
+
+/// This many shards stay open, and are reached with no lock. Any more take turns in a cache.
+const MAX_RESIDENT: usize = 8192;
+const OVERFLOW_SLOTS: usize = 1024;
+
+pub(super) struct Catalog {
+    /// What the user opened, for messages.
+    pub name: String,
+    pub manifest: Manifest,
+    pub locator: Locator,
+    pub options: OpenOptions,
+    /// The folder that holds the manifest. Without one, every shard is open from the start.
+    pub folder: Option<Location>,
+    /// The ends of shards that are cut or missing, where no manifest says how much is lost.
+    pub open_ends: Vec<Gap>,
+    /// The last solid chunks that single gets decoded, by their first record.
+    pub solid_chunks: Slots<Batch>,
+    access: Access,
+    resident: Box<[OnceBox<Arc<Shard>>]>,
+    resident_count: AtomicUsize,
+    overflow: OnceBox<Slots<Shard>>,
+    dictionaries: Slots<Dictionary>,
+}
+
+impl Catalog {
+    pub(super) fn new(
+        name: String,
+        manifest: Manifest,
+        folder: Option<Location>,
+        options: &OpenOptions,
+    ) -> Self {
+        Self {
+            name,
+            locator: Locator::new(manifest.shards.iter().map(|shard| shard.records)),
+            resident: manifest.shards.iter().map(|_| OnceBox::new()).collect(),
+            manifest,
+            options: options.clone(),
+            folder,
+            open_ends: Vec::new(),
+            solid_chunks: Slots::new(1),
+            access: Access { map: options.mmap, ..Access::default() },
+            resident_count: AtomicUsize::new(0),
+            overflow: OnceBox::new(),
+            dictionaries: Slots::new(16),
+        }
+    }
+
+    /// Opens shards that no manifest describes. Each of `files` is a name, and the file or the
+    /// reason that there is none.
+    pub(super) fn of_files(
+        name: String,
+        files: impl Iterator<Item = (String, Result<OpenFile>)>,
+        options: &OpenOptions,
+    ) -> Result<Self> {
+        let dictionaries = Slots::new(16);
+        let (mut manifest, mut shards, mut base) = (Manifest::default(), Vec::new(), 0);
+        let mut encoding = None;
+        for (name, file) in files {
+            let opening = Opening {
+                expected: None,
+                base,
+                tolerant: options.skip_damaged,
+                thorough: options.thorough,
+                dictionaries: &dictionaries,
+            };
+            let shard = open_or_lose(file, opening)?;
+            if let Some(metadata) = &shard.metadata {
+                let first = *encoding.get_or_insert(metadata.encoding);
+                if first != metadata.encoding {
+                    let message = format!(
+                        "holds {} records, but the shards before it hold {first}",
+                        metadata.encoding
+                    );
+                    return Err(Error::corrupt(message)
+                        .in_file(name)
+                        .with_remedy("open them apart"));
+                }
+            }
+            base += shard.info.records;
+            if base > MAX_NUMBER {
+                return Err(Error::new(ErrorKind::TooLarge, "the shards state too many records")
+                    .in_file(name));
+            }
+            manifest.shards.push(crate::ShardInfo { name, ..shard.info.clone() });
+            shards.push(shard);
+        }
+        manifest.encoding = encoding.unwrap_or_default();
+        Ok(Self {
+            open_ends: shards.iter().filter_map(|shard| shard.open_end.clone()).collect(),
+            resident: shards
+                .into_iter()
+                .map(|shard| OnceBox::with_value(Box::new(Arc::new(shard))))
+                .collect(),
+            ..Self::new(name, manifest, None, options)
+        })
+    }
+
+    /// The shard at `place` in the manifest, opened if need be.
+    #[inline]
+    pub(super) fn shard(&self, place: usize) -> Result<Cow<'_, Arc<Shard>>> {
+        self.resident[place]
+            .get()
+            .map_or_else(|| self.admit(place), |shard| Ok(Cow::Borrowed(shard)))
+    }
+
+    /// The shard that holds the record `number`.
+    #[inline]
+    pub(super) fn shard_of(&self, number: u64) -> Result<Cow<'_, Arc<Shard>>> {
+        if number >= self.locator.total() {
+            return Err(self.out_of_range(&format!("there is no record {number}")));
+        }
+        self.shard(self.locator.find(number))
+    }
+
+    #[cold]
+    pub(super) fn out_of_range(&self, complaint: &str) -> Error {
+        let message = format!("{complaint}: the dataset has {} records", self.locator.total());
+        Error::new(ErrorKind::OutOfRange, message).in_file(&self.name)
+    }
+
+    #[cold]
+    fn admit(&self, place: usize) -> Result<Cow<'_, Arc<Shard>>> {
+        if self.resident_count.load(Ordering::Relaxed) < MAX_RESIDENT {
+            let shard = Box::new(Arc::new(self.open_shard(place, &self.access)?));
+            self.resident_count.fetch_add(1, Ordering::Relaxed);
+            return Ok(Cow::Borrowed(self.resident[place].get_or_init(|| shard)));
+        }
+        let overflow = self.overflow.get_or_init(|| Box::new(Slots::new(OVERFLOW_SLOTS)));
+        let access = Access { map: false, ..self.access.clone() };
+        overflow.get_or_make(place as u128, || self.open_shard(place, &access)).map(Cow::Owned)
+    }
+
+    fn open_shard(&self, place: usize, access: &Access) -> Result<Shard> {
+        let folder = self.folder.as_ref().expect("without a folder, every shard is resident");
+        let (expected, records) = (&self.manifest.shards[place], self.locator.range(place));
+        let location = folder.join(&expected.name);
+        let file = match location.open(access) {
+            Err(error) if error.is_not_found() => Err(missing(&location)),
+            file => file,
+        };
+        let opening = Opening {
+            expected: Some(expected),
+            base: records.start,
+            tolerant: self.options.skip_damaged,
+            thorough: self.options.thorough,
+            dictionaries: &self.dictionaries,
+        };
+        let shard = open_or_lose(file, opening);
+        let is_faulty =
+            shard.as_ref().map_or_else(Error::is_corrupt, |shard| !shard.faults.is_empty());
+        if is_faulty && self.was_replaced(folder) {
+            return Err(Error::changed().in_file(&self.name));
+        }
+        shard.map_err(|error| if error.is_corrupt() { error.for_records(records) } else { error })
+    }
+
+    /// An overwrite deletes the old shards, which must not pass for damage.
+    fn was_replaced(&self, folder: &Location) -> bool {
+        match read_manifest(folder) {
+            Ok(now) => !now.shards.starts_with(&self.manifest.shards),
+            Err(error) => error.is_not_found(),
+        }
+    }
+}
+
+pub(super) fn read_manifest(folder: &Location) -> Result<Manifest> {
+    let location = folder.join(names::MANIFEST);
+    let read =
+        || Manifest::parse(&location.read(MAX_MANIFEST_SIZE)?).map_err(|e| e.in_file(&location));
+    read().or_else(|error| if error.is_corrupt() { read() } else { Err(error) })
+}
+
+pub(super) fn missing(location: &Location) -> Error {
+    Error::corrupt("the shard is missing").in_file(location).with_remedy(RESTORE_OR_REPAIR)
+}
+
+fn open_or_lose(file: Result<OpenFile>, opening: Opening) -> Result<Shard> {
+    match file {
+        Err(fault) if opening.tolerant && fault.is_corrupt() => {
+            let nothing = OpenFile::new(fault.file().unwrap_or_default(), Vec::new());
+            Ok(Shard::lost(&nothing, opening, fault))
+        }
+        file => Shard::open(&file?, opening),
+    }
+}

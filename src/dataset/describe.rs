@@ -1,0 +1,89 @@
+//! What a dataset is, told without reading its records.
+
+use std::collections::BTreeMap;
+
+use super::Dataset;
+use crate::error::{Error, Result};
+use crate::format::chunk::Kind;
+use crate::format::codec::Codec;
+use crate::format::encoding::Encoding;
+use crate::format::hash::Digest;
+use crate::format::manifest::ShardInfo;
+
+/// What a shard's index says of one chunk of records.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ChunkInfo {
+    /// Where it starts in the shard file.
+    pub offset: u64,
+    /// The number, in the dataset, of its first record.
+    pub first_record: u64,
+    /// How many records it holds.
+    pub records: u64,
+    /// Its size in the file.
+    pub bytes: u64,
+    /// The size of its records, decoded.
+    pub record_bytes: u64,
+    /// `none`, `snappy` or `zstd`.
+    pub codec: &'static str,
+    /// Whether it is compressed with the shard's dictionary.
+    pub dictionary: bool,
+    /// Whether its layout is solid, not direct.
+    pub solid: bool,
+}
+
+impl Dataset {
+    /// What the records hold.
+    pub fn encoding(&self) -> Encoding {
+        self.catalog.manifest.encoding
+    }
+
+    /// The shards, in order.
+    pub fn shards(&self) -> &[ShardInfo] {
+        &self.catalog.manifest.shards
+    }
+
+    /// The content digest, which survives resharding, shuffling and recompression.
+    pub fn digest(&self) -> Digest {
+        self.shards().iter().map(|shard| shard.digest).sum()
+    }
+
+    /// A hash of exactly these shards in exactly this order.
+    pub fn identity(&self) -> Digest {
+        self.catalog.manifest.identity()
+    }
+
+    /// The values given to [`WriteOptions::metadata`](crate::WriteOptions::metadata), from the
+    /// first shard that has them intact.
+    pub fn metadata(&self) -> Result<BTreeMap<String, Vec<u8>>> {
+        for place in 0..self.shards().len() {
+            if let Some(metadata) = &self.catalog.shard(place)?.metadata {
+                return Ok(metadata.user.clone());
+            }
+        }
+        Ok(BTreeMap::new())
+    }
+
+    /// The chunks of the shard at `place` in [`shards`](Self::shards). Opens that shard.
+    pub fn chunks(&self, place: usize) -> Result<Vec<ChunkInfo>> {
+        if place >= self.shards().len() {
+            return Err(
+                Error::argument(format!("there is no shard {place}")).in_file(&self.catalog.name)
+            );
+        }
+        let shard = self.catalog.shard(place)?;
+        let headers =
+            shard.chunks.iter().filter(|chunk| chunk.lost().is_none()).map(|chunk| chunk.header);
+        let chunks = headers.map(|header| ChunkInfo {
+            offset: header.offset,
+            first_record: shard.base + header.first,
+            records: header.count.into(),
+            bytes: header.len(),
+            record_bytes: header.decoded.into(),
+            codec: header.codec.name(),
+            dictionary: header.codec == Codec::ZSTD_DICTIONARY,
+            solid: header.kind == Kind::SOLID,
+        });
+        Ok(chunks.collect())
+    }
+}

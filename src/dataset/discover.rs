@@ -1,0 +1,114 @@
+//! Works out which files a path means.
+
+use std::collections::HashSet;
+use std::io;
+
+use super::catalog::{missing, read_manifest};
+use super::staging;
+use crate::error::{Error, Result};
+use crate::format::manifest::{MAX_SHARDS, Manifest, REBUILD};
+use crate::format::names::{self, ShardName};
+use crate::storage::location::Location;
+
+pub(super) enum Contents {
+    Listed {
+        folder: Location,
+        manifest: Manifest,
+    },
+    /// A folder whose manifest is missing or damaged, and the error that says so.
+    Unlisted {
+        folder: Location,
+        fault: Error,
+    },
+    Files(Vec<ShardFile>),
+}
+
+/// A shard that no manifest lists.
+pub(super) struct ShardFile {
+    pub location: Location,
+    /// Set if only the `-of-N` of its siblings says that it should be there.
+    pub absence: Option<Error>,
+}
+
+pub(super) fn discover(location: &Location) -> Result<Contents> {
+    if let Some(mut matches) = location.matches()? {
+        matches.retain(|file| file.name() != names::MANIFEST && !file.name().starts_with('.'));
+        if matches.is_empty() {
+            return Err(
+                location.error("open", io::Error::new(io::ErrorKind::NotFound, "no file matches"))
+            );
+        }
+        matches.sort_by_cached_key(|file| (file.parent().to_string(), order(&file.name())));
+        return Ok(Contents::Files(with_absentees(matches)));
+    }
+    let folder = if location.name() == names::MANIFEST {
+        location.parent()
+    } else if location.is_folder()? {
+        location.clone()
+    } else {
+        return Ok(Contents::Files(vec![ShardFile { location: location.clone(), absence: None }]));
+    };
+    match read_manifest(&folder) {
+        Ok(manifest) => Ok(Contents::Listed { folder, manifest }),
+        Err(fault) if fault.is_corrupt() => Ok(Contents::Unlisted { folder, fault }),
+        Err(error) if error.is_not_found() => {
+            let fault = no_manifest(&folder, error)?;
+            Ok(Contents::Unlisted { folder, fault })
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Says why `folder` is no dataset. That is damage only if it shows traces of one.
+fn no_manifest(folder: &Location, not_found: Error) -> Result<Error> {
+    let names = folder.list().unwrap_or_default();
+    let fault = if names.iter().any(|name| name == staging::FOLDER) {
+        Error::corrupt("the manifest is missing, since a writer has not finished")
+            .with_remedy("wait for it, run it again, or save what it wrote with `recshard repair`")
+    } else if names.iter().any(|name| name.ends_with(names::SHARD_SUFFIX)) {
+        Error::corrupt("the manifest is missing").with_remedy(REBUILD)
+    } else {
+        return Err(not_found.with_remedy("give the folder of a dataset, or a shard"));
+    };
+    Ok(fault.in_file(folder.join(names::MANIFEST)))
+}
+
+/// Sorts shard names as they were written: by batch, then by number.
+fn order(name: &str) -> (u64, String, u32) {
+    ShardName::parse(name)
+        .map_or((0, name.to_owned(), 0), |n| (n.batch, n.stem.to_owned(), n.number))
+}
+
+/// The shards in a folder, in order.
+pub(super) fn shards_in(folder: &Location) -> Result<Vec<Location>> {
+    let mut names = folder.list()?;
+    names.retain(|name| name.ends_with(names::SHARD_SUFFIX) && names::is_plain(name));
+    names.sort_by_cached_key(|name| order(name));
+    Ok(names.iter().map(|name| folder.join(name)).collect())
+}
+
+/// Adds the shards that `-of-N` calls for and `files` lack, each before its next sibling.
+pub(super) fn with_absentees(files: Vec<Location>) -> Vec<ShardFile> {
+    let present: HashSet<String> = files.iter().map(Location::to_string).collect();
+    let (mut all, mut passed) = (Vec::new(), HashSet::new());
+    for location in files {
+        let (folder, name) = (location.parent(), location.name());
+        let Some(name) = ShardName::parse(&name).filter(|name| name.count as usize <= MAX_SHARDS)
+        else {
+            all.push(ShardFile { location, absence: None });
+            continue;
+        };
+        let sibling = |number| folder.join(&ShardName { number, ..name }.to_string());
+        let absentee = |location: Location| {
+            let absence = (!present.contains(&location.to_string())).then(|| missing(&location))?;
+            Some(ShardFile { location, absence: Some(absence) })
+        };
+        // Each absentee is added once: with the sibling before it, or with the first of them all.
+        if passed.insert(sibling(0).to_string()) {
+            all.extend((0..name.count).map(sibling).map_while(absentee));
+        }
+        all.push(ShardFile { location, absence: None });
+        all.extend((name.number + 1..name.count).map(sibling).map_while(absentee));
+    }
+    all
+}

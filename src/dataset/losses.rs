@@ -1,0 +1,36 @@
+//! Decides whether an iteration goes on after damage, and keeps the account.
+
+use super::open::OpenOptions;
+use crate::error::{Error, Gap, Result};
+
+pub(super) struct Losses {
+    pub gaps: Vec<Gap>,
+    lost: u64,
+    skip_damaged: bool,
+    max_lost: Option<u64>,
+}
+
+impl Losses {
+    pub(super) fn new(options: &OpenOptions) -> Self {
+        Self {
+            gaps: Vec::new(),
+            lost: 0,
+            skip_damaged: options.skip_damaged,
+            max_lost: options.max_lost,
+        }
+    }
+
+    /// Accepts the loss of `gap`, or returns it as the error that ends the iteration.
+    pub(super) fn admit(&mut self, gap: Gap) -> Result<()> {
+        if !self.skip_damaged {
+            return Err(gap.into());
+        }
+        self.lost += gap.lost();
+        if let Some(budget) = self.max_lost.filter(|&budget| self.lost > budget || gap.open_ended) {
+            let cause = format!("{}, which exceeds the budget of {budget} lost records", gap.cause);
+            return Err(Error::from(Gap { cause, ..gap }));
+        }
+        self.gaps.push(gap);
+        Ok(())
+    }
+}

@@ -1,0 +1,149 @@
+//! The ways to open a dataset.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Dataset;
+use super::catalog::Catalog;
+use super::discover::{Contents, ShardFile, discover, with_absentees};
+use crate::error::{Error, Result};
+use crate::storage::ByteSource;
+use crate::storage::file::PrivateFile;
+use crate::storage::location::{Access, Location, OpenFile};
+
+/// How to read. By default: stop at any damage, read by position, use all cores.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct OpenOptions {
+    pub(super) mmap: bool,
+    pub(super) skip_damaged: bool,
+    /// Whether every shard is surveyed when opened, however slow its storage.
+    pub(super) thorough: bool,
+    pub(super) max_lost: Option<u64>,
+    pub(super) threads: usize,
+}
+
+impl OpenOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Maps local files into memory. Reads then need no system call, and uncompressed records
+    /// are lent without a copy.
+    ///
+    /// # Safety
+    /// No one may change or cut a shard file while the dataset is open. A change could alter a
+    /// record after its check, and a cut or a failing disk ends the process with SIGBUS.
+    /// recshard's own writers never change a finished shard.
+    pub unsafe fn mmap(self, mmap: bool) -> Self {
+        Self { mmap, ..self }
+    }
+
+    /// Reads around damage. Iteration then yields every intact record and reports the rest in
+    /// [`Records::gaps`](crate::Records::gaps). Records keep their numbers, so a get of a lost
+    /// one is still an error. I/O failures are never skipped.
+    pub fn skip_damaged(self, skip_damaged: bool) -> Self {
+        Self { skip_damaged, ..self }
+    }
+
+    /// With [`skip_damaged`](Self::skip_damaged), fails an iteration once it has lost more than
+    /// `records`, or an unknown number.
+    pub fn max_lost(self, records: u64) -> Self {
+        Self { max_lost: Some(records), ..self }
+    }
+
+    /// How many threads decode; 0, the default, is one for each core. They belong to one
+    /// iteration or call, and end with it.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Opens a dataset's folder, one shard, or a glob pattern of shards.
+    ///
+    /// A folder costs one read, of its manifest, and its shards open when first needed. Shards
+    /// without a manifest are all opened at once, and a pattern must match all `N` of `-of-N`.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Dataset> {
+        let location = Location::parse(path.as_ref())?;
+        self.open_contents(&location, discover(&location)?)?.require_a_shard()
+    }
+
+    /// Opens shard files as one dataset, in the order given. Several must include all `N` of
+    /// their `-of-N`.
+    pub fn open_shards(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<Dataset> {
+        let files = paths.into_iter().map(|path| Location::parse(path.as_ref()));
+        let files: Vec<Location> = files.collect::<Result<_>>()?;
+        match &files[..] {
+            [] => Err(Error::argument("the list of shards is empty")),
+            [only] => self.open(only.to_string()),
+            [first, ..] => self.open_files(format!("{first}, …"), with_absentees(files.clone())),
+        }
+    }
+
+    /// Opens one shard from storage of your own, or from a `Vec<u8>`. `name` stands for it in
+    /// errors.
+    pub fn open_source(&self, name: impl Into<String>, source: impl ByteSource) -> Result<Dataset> {
+        self.open_one(&name.into(), source)?.require_a_shard()
+    }
+
+    /// Copies one shard from a pipe to a temporary file, and opens that. Only to scan it, a
+    /// [`StreamReader`](crate::StreamReader) needs no copy.
+    pub fn open_stream(&self, name: impl Into<String>, stream: impl Read) -> Result<Dataset> {
+        let name = name.into();
+        let copy = copy_to_file(&name, stream)?;
+        self.open_source(name, copy)
+    }
+
+    pub(super) fn open_one(&self, name: &str, source: impl ByteSource) -> Result<Dataset> {
+        let file = (name.to_owned(), Ok(OpenFile::new(name, source)));
+        Catalog::of_files(name.to_owned(), [file].into_iter(), self).map(Dataset::of)
+    }
+
+    pub(super) fn open_contents(&self, location: &Location, contents: Contents) -> Result<Dataset> {
+        match contents {
+            Contents::Listed { folder, manifest } => {
+                Ok(Dataset::of(Catalog::new(location.to_string(), manifest, Some(folder), self)))
+            }
+            Contents::Unlisted { fault, .. } => Err(fault),
+            Contents::Files(files) => self.open_files(location.to_string(), files),
+        }
+    }
+
+    pub(super) fn open_files(&self, name: String, files: Vec<ShardFile>) -> Result<Dataset> {
+        // Every shard stays open, and a process may have only so many maps.
+        let access = Access { map: self.mmap && files.len() <= 8192, ..Access::default() };
+        let open = |ShardFile { location, absence }| {
+            (location.name(), absence.map_or_else(|| location.open(&access), Err))
+        };
+        Catalog::of_files(name, files.into_iter().map(open), self).map(Dataset::of)
+    }
+}
+
+pub(super) fn copy_to_file(name: &str, mut stream: impl Read) -> Result<PrivateFile> {
+    let copy = tempfile::tempfile().and_then(|mut file| {
+        io::copy(&mut stream, &mut file).map(|size| PrivateFile { file, size })
+    });
+    copy.map_err(|error| Error::io("copy it to a temporary file", error).in_file(name))
+}
+
+impl Dataset {
+    fn of(catalog: Catalog) -> Self {
+        Self { catalog: Arc::new(catalog) }
+    }
+
+    /// Even a tolerant reader must not take a file with no trace of a shard for an empty one.
+    fn require_a_shard(self) -> Result<Self> {
+        if self.catalog.folder.is_none() && self.shards().len() == 1 {
+            let shard = self.catalog.shard(0)?;
+            if let ([], None, [fault, ..]) = (&shard.chunks[..], &shard.metadata, &shard.faults[..])
+            {
+                return Err(fault.clone());
+            }
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,173 @@
+//! Iteration over a range of records.
+
+use std::collections::VecDeque;
+use std::ops::{Bound, Range, RangeBounds};
+
+use super::Dataset;
+use super::losses::Losses;
+use super::reading::{Run, Runs};
+use crate::error::{Error, Gap, Result};
+use crate::shard::Scrutiny;
+
+/// Records in order, read and verified ahead on other threads.
+///
+/// [`next_record`](Self::next_record) lends each record and allocates nothing for it. As an
+/// [`Iterator`] it yields owned copies, and ends after the first error.
+pub struct Records {
+    runs: Runs,
+    run: Run,
+    /// The place in the run of the next record.
+    next: usize,
+    losses: Losses,
+    /// The open-ended gaps that lie ahead.
+    open_ends: VecDeque<Gap>,
+    failure: Option<Error>,
+    yielded_error: bool,
+}
+
+impl Dataset {
+    /// All the records.
+    pub fn iter(&self) -> Records {
+        Records::new(self, 0..self.len())
+    }
+
+    /// The records with numbers in `range`, which must lie within the dataset.
+    pub fn range(&self, range: impl RangeBounds<u64>) -> Result<Records> {
+        self.resolve(range).map(|range| Records::new(self, range))
+    }
+
+    pub(super) fn resolve(&self, range: impl RangeBounds<u64>) -> Result<Range<u64>> {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&start) => start.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&end) => end.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => self.len(),
+        };
+        if start > end || end > self.len() {
+            return Err(self.catalog.out_of_range(&format!("there is no range {start}..{end}")));
+        }
+        Ok(start..end)
+    }
+}
+
+impl Records {
+    fn new(dataset: &Dataset, range: Range<u64>) -> Self {
+        let catalog = &dataset.catalog;
+        let scrutiny =
+            if catalog.options.skip_damaged { Scrutiny::Records } else { Scrutiny::Header };
+        let within = |gap: &&Gap| {
+            range.contains(&gap.records.start)
+                || (gap.records.start == range.end && range.end == dataset.len())
+        };
+        Self {
+            open_ends: catalog.open_ends.iter().filter(within).cloned().collect(),
+            run: Run { records: range.start..range.start, ..Run::default() },
+            runs: Runs::new(dataset, range, scrutiny),
+            next: 0,
+            losses: Losses::new(&catalog.options),
+            failure: None,
+            yielded_error: false,
+        }
+    }
+
+    /// The next record, or `None` at the end. An error repeats on every later call.
+    #[inline]
+    pub fn next_record(&mut self) -> Result<Option<&[u8]>> {
+        if !self.is_ready() && !self.prepare()? {
+            return Ok(None);
+        }
+        self.next += 1;
+        Ok(Some(&self.run.batch[self.next - 1]))
+    }
+
+    pub(super) fn dataset(&self) -> &Dataset {
+        &self.runs.dataset
+    }
+
+    /// The number after that of the record last returned; at first, the start of the range.
+    pub fn next_number(&self) -> u64 {
+        self.run.records.start + self.next as u64
+    }
+
+    /// What [`skip_damaged`](crate::OpenOptions::skip_damaged) has skipped so far.
+    pub fn gaps(&self) -> &[Gap] {
+        &self.losses.gaps
+    }
+
+    /// Whether [`next_record`](Self::next_record) has a record at hand and will not wait.
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.run.batch.spans.get(self.next).is_some_and(|span| !span.is_lost())
+    }
+
+    /// Waits until a record is at hand, and returns `false` if there are no more.
+    #[inline(never)]
+    pub fn prepare(&mut self) -> Result<bool> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        self.advance().inspect_err(|error| {
+            self.failure = Some(error.clone());
+            self.run.batch.clear();
+        })
+    }
+
+    fn advance(&mut self) -> Result<bool> {
+        while !self.is_ready() {
+            let position = self.next_number();
+            if position < self.run.records.end {
+                let gap = self.run.batch.gap_of(position).clone();
+                self.next += gap.lost() as usize;
+                self.losses.admit(gap)?;
+                continue;
+            }
+            while let Some(gap) = self.open_ends.pop_front_if(|gap| gap.records.start <= position) {
+                self.losses.admit(gap)?;
+            }
+            let spent = std::mem::replace(
+                &mut self.run,
+                Run { records: position..position, ..Run::default() },
+            );
+            self.next = 0;
+            let Some(run) = self.runs.next(spent) else { return Ok(false) };
+            self.run = run;
+            self.run.failure.take().map_or(Ok(()), Err)?;
+        }
+        Ok(true)
+    }
+}
+
+impl Iterator for Records {
+    type Item = Result<Vec<u8>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.yielded_error {
+            return None;
+        }
+        let next = self.next_record().map(|record| record.map(<[u8]>::to_vec));
+        self.yielded_error = next.is_err();
+        next.transpose()
+    }
+}
+
+impl IntoIterator for Dataset {
+    type Item = Result<Vec<u8>>;
+    type IntoIter = Records;
+
+    fn into_iter(self) -> Records {
+        self.iter()
+    }
+}
+
+impl IntoIterator for &Dataset {
+    type Item = Result<Vec<u8>>;
+    type IntoIter = Records;
+
+    fn into_iter(self) -> Records {
+        self.iter()
+    }
+}

@@ -1,0 +1,90 @@
+//! Deals encoded chunks out to shard after shard.
+
+use std::sync::Arc;
+
+use super::destination::{Destination, ShardSink};
+use crate::error::{Error, Result};
+use crate::format::manifest::{MAX_SHARDS, Manifest, ShardInfo};
+use crate::format::section::Section;
+use crate::shard::encode::Draft;
+use crate::shard::options::{Sharding, WriteOptions};
+use crate::shard::sealer::Sealer;
+
+type OpenShard = Sealer<Box<dyn ShardSink>>;
+
+pub(super) struct Roller {
+    /// Before the destination, so that the file is closed before it is removed.
+    open: Option<OpenShard>,
+    pub destination: Box<dyn Destination>,
+    pub sections: Arc<[Section]>,
+    /// A shard's largest size. Without one, the drafts say where shards end.
+    size_limit: Option<u64>,
+    written: Manifest,
+}
+
+impl Roller {
+    pub(super) fn new(destination: Box<dyn Destination>, options: &WriteOptions) -> Self {
+        let size_limit = match options.sharding {
+            Sharding::Size(bytes) => Some(bytes),
+            Sharding::Count(_) => None,
+        };
+        let written = Manifest { encoding: options.metadata.encoding, ..Manifest::default() };
+        Self { open: None, destination, sections: Arc::new([]), size_limit, written }
+    }
+
+    pub(super) fn push(&mut self, draft: &mut Draft) -> Result<()> {
+        if let (Some(shard), Some(limit)) = (&self.open, self.size_limit)
+            && !shard.has_room(draft, limit)
+        {
+            self.close_shard()?;
+        }
+        if !draft.ends.is_empty() {
+            self.with_shard(|shard| shard.push(draft))?;
+        }
+        if draft.ends_shard { self.close_shard() } else { Ok(()) }
+    }
+
+    pub(super) fn flush(&mut self, sync: bool) -> Result<()> {
+        if self.open.is_some() {
+            self.with_shard(|shard| {
+                shard.flush().and_then(|()| if sync { shard.out.sync() } else { Ok(()) })
+            })?;
+        }
+        if sync { self.destination.sync() } else { Ok(()) }
+    }
+
+    /// A dataset of no records still gets a shard, which holds its metadata.
+    pub(super) fn finish(mut self) -> Result<Vec<ShardInfo>> {
+        if self.open.is_some() || self.written.shards.is_empty() {
+            self.close_shard()?;
+        }
+        self.destination.publish(self.written)
+    }
+
+    fn close_shard(&mut self) -> Result<()> {
+        let info = self
+            .with_shard(|shard| shard.finish().and_then(|info| shard.out.close().map(|()| info)))?;
+        self.open = None;
+        self.written.shards.push(info);
+        Ok(())
+    }
+
+    /// Runs `step` on the open shard, starting one if need be.
+    fn with_shard<T>(&mut self, step: impl FnOnce(&mut OpenShard) -> Result<T>) -> Result<T> {
+        let (shard, begun) = match &mut self.open {
+            Some(shard) => (shard, Ok(())),
+            none => {
+                if self.written.shards.len() == MAX_SHARDS {
+                    return Err(Error::argument(format!(
+                        "more than {MAX_SHARDS} shards; make them larger"
+                    )));
+                }
+                let shard = none
+                    .insert(Sealer::new(self.destination.create_shard(self.written.shards.len())?));
+                let begun = shard.begin(Arc::clone(&self.sections));
+                (shard, begun)
+            }
+        };
+        begun.and_then(|()| step(shard)).map_err(|error| error.in_file(shard.out.name()))
+    }
+}

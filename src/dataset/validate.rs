@@ -1,0 +1,153 @@
+//! Checks every byte of a dataset, and lists all that is wrong.
+
+use std::io::Read;
+use std::path::Path;
+
+use super::Dataset;
+use super::discover::{Contents, ShardFile, discover, shards_in, with_absentees};
+use super::open::{OpenOptions, copy_to_file};
+use super::reading::{Run, Runs};
+use super::staging;
+use crate::error::{Error, Result};
+use crate::shard::Scrutiny;
+use crate::storage::location::Location;
+
+/// The findings of [`OpenOptions::validate`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// How many records there should be, lost ones included.
+    pub records: u64,
+    /// How many of them cannot be read.
+    pub lost_records: u64,
+    /// Whether an unknown number more are lost, from a cut or missing shard with no manifest.
+    pub open_ended: bool,
+    /// All damage, and any failure to read a shard, which leaves its records unjudged.
+    pub problems: Vec<Error>,
+    /// Shard files in the folder that are not part of the dataset. They are not checked.
+    pub unlisted: Vec<String>,
+}
+
+impl Report {
+    /// Whether every byte is as it was written.
+    pub fn is_ok(&self) -> bool {
+        self.problems.is_empty()
+    }
+}
+
+impl OpenOptions {
+    /// Checks the manifest and every byte of every shard, by position and on all cores. `path`
+    /// is as for [`open`](Self::open). `progress` gets the bytes done and the bytes in all.
+    ///
+    /// Damage goes into the report. An error means that there was nothing to check.
+    pub fn validate(
+        &self,
+        path: impl AsRef<Path>,
+        progress: impl FnMut(u64, u64),
+    ) -> Result<Report> {
+        let (dataset, fault) = self.open_remains(&Location::parse(path.as_ref())?)?;
+        let mut report = Report { problems: Vec::from_iter(fault), ..Report::default() };
+        if let Some(folder) = &dataset.catalog.folder {
+            let listed: std::collections::HashSet<_> =
+                dataset.shards().iter().map(|s| &s.name).collect();
+            let present = shards_in(folder).unwrap_or_default().into_iter();
+            report.unlisted =
+                present.filter(|f| !listed.contains(&f.name())).map(|f| f.to_string()).collect();
+        }
+        Ok(dataset.audit(report, progress))
+    }
+
+    /// Like [`validate`](Self::validate), for one shard from a pipe, by way of a temporary file.
+    pub fn validate_stream(&self, name: &str, stream: impl Read) -> Result<Report> {
+        let dataset = self.tolerant().open_one(name, copy_to_file(name, stream)?)?;
+        Ok(dataset.audit(Report::default(), |_, _| {}))
+    }
+
+    fn tolerant(&self) -> Self {
+        Self { skip_damaged: true, thorough: true, threads: self.threads, ..Self::default() }
+    }
+
+    /// Opens whatever is left at `location`, and says so if that lacks its manifest.
+    pub(super) fn open_remains(&self, location: &Location) -> Result<(Dataset, Option<Error>)> {
+        let (folder, fault) = match discover(location)? {
+            Contents::Unlisted { folder, fault } => (folder, fault),
+            contents => return Ok((self.tolerant().open_contents(location, contents)?, None)),
+        };
+        let (named, staged) =
+            (shards_in(&folder)?, shards_in(&folder.join(staging::FOLDER)).unwrap_or_default());
+        // A writer that was killed while renaming has the rest of its shards still staged.
+        let files = if staged.is_empty() {
+            with_absentees(named)
+        } else {
+            named
+                .into_iter()
+                .chain(staged)
+                .map(|location| ShardFile { location, absence: None })
+                .collect()
+        };
+        Ok((self.tolerant().open_files(location.to_string(), files)?, Some(fault)))
+    }
+}
+
+impl Dataset {
+    fn audit(&self, mut report: Report, mut progress: impl FnMut(u64, u64)) -> Report {
+        let total = self.shards().iter().map(|shard| shard.bytes).sum();
+        let mut done = 0;
+        report.records = self.len();
+        for (place, info) in self.shards().iter().enumerate() {
+            let mut within = 0;
+            let audited = self.audit_shard(place, &mut report, |stored| {
+                within = info.bytes.min(within + stored);
+                progress(done + within, total);
+            });
+            report.problems.extend(audited.err());
+            done += info.bytes;
+            progress(done, total);
+        }
+        report
+    }
+
+    fn audit_shard(
+        &self,
+        place: usize,
+        report: &mut Report,
+        mut advance: impl FnMut(u64),
+    ) -> Result<()> {
+        let shard = self.catalog.shard(place)?;
+        let mut faults = shard.faults.clone();
+        if shard.metadata.as_ref().is_some_and(|metadata| metadata.encoding != self.encoding()) {
+            faults.push(
+                Error::corrupt("the manifest states another encoding")
+                    .in_file(&self.shards()[place].name),
+            );
+        }
+        let mut gaps = Vec::new();
+        let mut runs = Runs::of_shard(self, place, Scrutiny::Body);
+        let (mut spent, mut failure) = (Run::default(), None);
+        while let Some(mut run) = runs.next(spent) {
+            if run.failure.is_some() {
+                failure = run.failure;
+                break;
+            }
+            faults.extend(run.fault.take());
+            gaps.append(&mut run.batch.gaps);
+            advance(run.stored);
+            spent = run;
+        }
+        gaps.extend(shard.open_end.clone());
+        for gap in gaps {
+            report.lost_records += gap.lost();
+            report.open_ended |= gap.open_ended;
+            // A gap that a fault caused tells of both.
+            match faults
+                .iter_mut()
+                .find(|fault| fault.message() == gap.cause && fault.records().is_none())
+            {
+                Some(fault) => *fault = fault.clone().losing(&gap),
+                None => faults.push(gap.into()),
+            }
+        }
+        report.problems.append(&mut faults);
+        failure.map_or(Ok(()), Err)
+    }
+}

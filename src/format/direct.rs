@@ -1,0 +1,136 @@
+//! The direct layout: a table, then records that each decode and check on their own.
+
+use std::ops::{Range, RangeInclusive};
+
+use super::chunk::ChunkHeader;
+use super::codec::{Codec, Compressor, Decompressor, Dictionary};
+use super::hash::{hash64, hash128, mix};
+use super::{Flaw, array_at, ensure, varint};
+use crate::support::buffer::Buffer;
+
+const ENTRY_LEN: usize = 8;
+pub(crate) const OUT_OF_BOUNDS: Flaw =
+    Flaw::Damaged("the record's table entry is damaged, or its bytes are cut off");
+
+pub(crate) fn table_len(header: &ChunkHeader) -> usize {
+    header.count as usize * ENTRY_LEN
+}
+
+/// The body sizes that agree with the rest of `header`.
+pub(crate) fn body_lens(header: &ChunkHeader) -> RangeInclusive<usize> {
+    let (table, count) = (table_len(header), header.count as usize);
+    let raw = table.saturating_add(header.decoded as usize);
+    if header.codec == Codec::NONE { raw..=raw } else { table + count..=raw.saturating_add(count) }
+}
+
+/// Ties a check word to one place in one chunk of one shard.
+#[inline]
+fn mask(header: &ChunkHeader, index: u32) -> u32 {
+    mix(u64::from(header.crc) << 32 | u64::from(index)) as u32
+}
+
+/// Appends an entry whose check word is still zero, as the body hash wants it.
+#[inline]
+pub(crate) fn push_entry(table: &mut Vec<u8>, end: usize) {
+    table.extend_from_slice(&(end as u64).to_le_bytes());
+}
+
+/// Appends `record` as it stands in a compressed chunk.
+pub(crate) fn push_packed(payload: &mut Vec<u8>, record: &[u8], compressor: &mut Compressor) {
+    let size = record.len() as u64;
+    let packed = compressor.shrink(record).filter(|p| p.len() + varint::len(size) <= record.len());
+    varint::put(payload, if packed.is_some() { size } else { 0 });
+    payload.extend_from_slice(packed.unwrap_or(record));
+}
+
+/// The body hash, from a table whose check words are zero.
+pub(crate) fn body_hash(blank_table: &[u8], payload: &[u8]) -> u64 {
+    hash64(hash64(0, blank_table), payload)
+}
+
+/// Whether the whole of a stored body matches its hash, and its table spans the payload.
+pub(crate) fn body_is_intact(header: &ChunkHeader, body: &[u8]) -> bool {
+    body.split_at_checked(table_len(header)).is_some_and(|(table, payload)| {
+        let mut blank = table.to_vec();
+        blank.chunks_exact_mut(ENTRY_LEN).for_each(|entry| entry[4..].fill(0));
+        blank.ends_with(&(payload.len() as u64).to_le_bytes())
+            && body_hash(&blank, payload) == header.body_hash
+    })
+}
+
+/// Fills in the check words, once the header has its CRC.
+pub(crate) fn seal_table(header: &ChunkHeader, table: &mut [u8], record_hashes: &[u32]) {
+    for ((entry, hash), index) in table.chunks_exact_mut(ENTRY_LEN).zip(record_hashes).zip(0..) {
+        entry[4..].copy_from_slice(&(hash ^ mask(header, index)).to_le_bytes());
+    }
+}
+
+/// Where one record lies in the body, and what it must hash to.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub stored: Range<usize>,
+    hash: u32,
+}
+
+impl Entry {
+    /// The part of the body that [`Entry::parse`] needs: this entry and the one before it.
+    #[inline]
+    pub(crate) fn place(index: u32) -> Range<usize> {
+        index.saturating_sub(1) as usize * ENTRY_LEN..(index as usize + 1) * ENTRY_LEN
+    }
+
+    #[inline]
+    pub(crate) fn parse(header: &ChunkHeader, index: u32, bytes: &[u8]) -> Result<Self, Flaw> {
+        let word = |at| u32::from_le_bytes(array_at(bytes, at));
+        let (start, end, check) = match (index, bytes.len()) {
+            (0, ENTRY_LEN) => (0, word(0), word(4)),
+            (1.., 16) => (word(0), word(8), word(12)),
+            _ => return Err(OUT_OF_BOUNDS),
+        };
+        let table = table_len(header);
+        if start > end || end as usize > header.stored as usize - table {
+            return Err(OUT_OF_BOUNDS);
+        }
+        let stored = table + start as usize..table + end as usize;
+        Ok(Self { stored, hash: check ^ mask(header, index) })
+    }
+
+    #[inline]
+    pub(crate) fn find(header: &ChunkHeader, index: u32, body: &[u8]) -> Result<Self, Flaw> {
+        Self::parse(header, index, body.get(Self::place(index)).ok_or(OUT_OF_BOUNDS)?)
+    }
+
+    #[inline]
+    pub(crate) fn stored_in<'a>(&self, body: &'a [u8]) -> Result<&'a [u8], Flaw> {
+        body.get(self.stored.clone()).ok_or(OUT_OF_BOUNDS)
+    }
+
+    /// Checks a decoded record, and returns its hash.
+    #[inline]
+    pub(crate) fn verify(&self, record: &[u8]) -> Result<u128, Flaw> {
+        let hash = hash128(record);
+        ensure(hash as u32 == self.hash, "checksum mismatch")?;
+        Ok(hash)
+    }
+
+    /// Decodes and checks a record of at most `limit` bytes, appends it to `out`, and returns
+    /// its hash. A failure leaves `out` as it was.
+    #[inline]
+    pub(crate) fn decode(
+        &self,
+        (codec, dictionary): (Codec, Option<&Dictionary>),
+        mut stored: &[u8],
+        limit: usize,
+        decompressor: &mut Decompressor,
+        out: &mut Buffer,
+    ) -> Result<u128, Flaw> {
+        let size = if codec == Codec::NONE { Some(0) } else { varint::take(&mut stored) };
+        let size = size.filter(|&size| size <= limit as u64);
+        let start = out.len();
+        match size.ok_or(Flaw::Damaged("the record's size is damaged"))? as usize {
+            0 => out.push(stored)?,
+            size => decompressor.expand(codec, dictionary, stored, (size, size), out)?,
+        }
+        self.verify(&out[start..]).inspect_err(|_| out.truncate(start))
+    }
+}

@@ -1,0 +1,78 @@
+//! The fixed header and footer of a shard file.
+
+use super::{Flaw, VERSION, array_at, ensure};
+
+pub(crate) const MAGIC: [u8; 8] = *b"\x89RCS\r\n\x1a\n";
+const END_MAGIC: [u8; 8] = *b"\x89END\r\n\x1a\n";
+pub(crate) const HEADER_LEN: usize = 24;
+pub(crate) const FOOTER_LEN: usize = 48;
+/// No feature bit is assigned in version 1.
+const FEATURES: u64 = 0;
+
+pub(crate) fn header() -> [u8; HEADER_LEN] {
+    let fields = [&MAGIC[..], &VERSION.to_le_bytes(), &FEATURES.to_le_bytes()].concat();
+    array_at(&with_crc(fields), 0)
+}
+
+/// What the first chunk links to.
+pub(crate) fn header_crc() -> u32 {
+    u32::from_le_bytes(array_at(&header(), HEADER_LEN - 4))
+}
+
+/// Checks the header at the start of `bytes`.
+pub(crate) fn check_header(bytes: &[u8]) -> Result<(), Flaw> {
+    let header = bytes.get(..HEADER_LEN).ok_or(Flaw::Damaged("the file header is cut off"))?;
+    ensure(header.starts_with(&MAGIC) && crc_holds(header), "the file header is damaged")?;
+    check_version(&header[8..])
+}
+
+fn check_version(bytes: &[u8]) -> Result<(), Flaw> {
+    if u32::from_le_bytes(array_at(bytes, 0)) != VERSION {
+        Err(Flaw::Newer("format version"))
+    } else if u64::from_le_bytes(array_at(bytes, 4)) != FEATURES {
+        Err(Flaw::Newer("required feature"))
+    } else {
+        Ok(())
+    }
+}
+
+fn with_crc(mut fields: Vec<u8>) -> Vec<u8> {
+    fields.extend(crc32fast::hash(&fields).to_le_bytes());
+    fields
+}
+
+fn crc_holds(bytes: &[u8]) -> bool {
+    let (fields, crc) = bytes.split_at(bytes.len() - 4);
+    crc32fast::hash(fields).to_le_bytes() == crc
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Footer {
+    pub index_offset: u64,
+    pub identity: u128,
+}
+
+impl Footer {
+    pub(crate) fn to_bytes(self) -> Vec<u8> {
+        let fields = [
+            &self.index_offset.to_le_bytes()[..],
+            &self.identity.to_le_bytes(),
+            &VERSION.to_le_bytes(),
+            &FEATURES.to_le_bytes(),
+        ];
+        [&with_crc(fields.concat())[..], &END_MAGIC].concat()
+    }
+
+    /// Parses the footer at the end of `bytes`.
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
+        let footer = bytes.last_chunk::<FOOTER_LEN>().filter(|f| f.ends_with(&END_MAGIC)).ok_or(
+            Flaw::Damaged("no footer: the shard is cut off, unfinished or damaged at its end"),
+        )?;
+        ensure(crc_holds(&footer[..40]), "the footer is damaged")?;
+        check_version(&footer[24..])?;
+        Ok(Self {
+            index_offset: u64::from_le_bytes(array_at(footer, 0)),
+            identity: u128::from_le_bytes(array_at(footer, 8)),
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! `manifest.json`: the list of a dataset's shards.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::encoding::Encoding;
+use super::hash::{Digest, hash128, hex64};
+use super::{Flaw, MAX_NUMBER, VERSION, names};
+use crate::error::{Error, Result};
+
+pub(crate) const MAX_MANIFEST_SIZE: u64 = 256 << 20;
+/// As many shards as fit a manifest of that size, whatever their names.
+pub(crate) const MAX_SHARDS: usize = 500_000;
+const FORMAT: &str = "recshard";
+/// What follows the 32 digits of the checksum.
+const CLOSING: &str = "\"\n}\n";
+pub(crate) const REBUILD: &str =
+    "restore it from a copy, or rebuild the dataset with `recshard repair`";
+
+/// What a manifest says of one shard.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ShardInfo {
+    /// The file's name. Empty from a [`ShardWriter`](crate::ShardWriter), which names no file.
+    pub name: String,
+    /// How many records it holds.
+    pub records: u64,
+    /// The size of the file.
+    pub bytes: u64,
+    /// The size of its records, decoded.
+    pub record_bytes: u64,
+    /// The content digest of its records.
+    pub digest: Digest,
+    /// A hash of everything in the file. It depends on order, compression and metadata.
+    pub identity: Digest,
+    #[serde(with = "hex64")]
+    pub(crate) stamp: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Manifest {
+    pub encoding: Encoding,
+    pub shards: Vec<ShardInfo>,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    format: String,
+    version: u32,
+    encoding: String,
+    shards: Vec<ShardInfo>,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
+impl Manifest {
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        let json = |shard| serde_json::to_string(shard).expect("plain fields always serialise");
+        let shards: Vec<String> = self.shards.iter().map(json).collect();
+        let covered = format!(
+            "{{\n  \"format\": \"{FORMAT}\",\n  \"version\": {VERSION},\n  \"encoding\": \"{}\",\n  \
+             \"shards\": [\n    {}\n  ],\n  \"checksum\": \"",
+            self.encoding,
+            shards.join(",\n    "),
+        );
+        format!("{covered}{}{CLOSING}", Digest::of(covered.as_bytes())).into_bytes()
+    }
+
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
+        verify(bytes)?;
+        let stored = serde_json::from_slice::<Stored>(bytes);
+        let version = match &stored {
+            Ok(stored) => Ok(stored.version),
+            Err(_) => serde_json::from_slice(bytes).map(|Versioned { version }| version),
+        };
+        if version.is_ok_and(|version| version != VERSION) {
+            return Err(Flaw::Newer("format version").into());
+        }
+        let stored = stored.map_err(|error| invalid(format!("is malformed: {error}")))?;
+        if stored.format != FORMAT {
+            return Err(invalid("is not recshard's"));
+        }
+        let encoding =
+            Encoding::from_name(&stored.encoding).ok_or(Flaw::Newer("record encoding"))?;
+        let manifest = Self { encoding, shards: stored.shards };
+        manifest.check()?;
+        Ok(manifest)
+    }
+
+    /// Whether `bytes` are, or once were, a manifest of ours and not another program's file.
+    pub(crate) fn resembles(bytes: &[u8]) -> bool {
+        let mentions = |word: &str| memchr::memmem::find(bytes, word.as_bytes()).is_some();
+        mentions("\"format\": \"recshard\"") || mentions(".recs\"") || bytes.iter().all(|&b| b == 0)
+    }
+
+    /// Appends the shards of `more`.
+    pub(crate) fn extend(&mut self, more: &Self) -> Result<()> {
+        self.shards.extend_from_slice(&more.shards);
+        self.check().map_err(|error| Error::argument(error.message()))
+    }
+
+    fn check(&self) -> Result<()> {
+        if !(1..=MAX_SHARDS).contains(&self.shards.len()) {
+            return Err(invalid(format!("must list from 1 to {MAX_SHARDS} shards")));
+        }
+        let mut seen = HashSet::with_capacity(self.shards.len());
+        for ShardInfo { name, .. } in &self.shards {
+            if !names::is_plain(name) || !name.ends_with(names::SHARD_SUFFIX) {
+                return Err(invalid(format!("names {name:?}, which is not a shard in its folder")));
+            } else if !seen.insert(name) {
+                return Err(invalid(format!("lists {name:?} twice")));
+            }
+        }
+        let fits = |of: fn(&ShardInfo) -> u64| {
+            self.shards.iter().map(of).fold(0, u64::saturating_add) <= MAX_NUMBER
+        };
+        if fits(|s| s.records) && fits(|s| s.bytes) && fits(|s| s.record_bytes) {
+            Ok(())
+        } else {
+            Err(invalid("states sizes beyond the limits of the format"))
+        }
+    }
+
+    pub(crate) fn identity(&self) -> Digest {
+        let identities = self.shards.iter().flat_map(|shard| shard.identity.0.to_le_bytes());
+        Digest(hash128(&identities.collect::<Vec<u8>>()))
+    }
+}
+
+fn verify(bytes: &[u8]) -> Result<()> {
+    let parts = bytes.strip_suffix(CLOSING.as_bytes()).and_then(|b| b.split_last_chunk::<32>());
+    if parts.is_some_and(|(covered, sum)| Digest::of(covered).to_string().as_bytes() == sum) {
+        Ok(())
+    } else if !Manifest::resembles(bytes) {
+        let what = super::sniff::known_type(bytes).unwrap_or("another program's file");
+        Err(Error::corrupt(format!("this is {what}, not a recshard manifest")))
+    } else if bytes.ends_with(b"\r\n") {
+        Err(invalid("has had its line ends changed, as by a text-mode transfer or Git's autocrlf"))
+    } else {
+        Err(invalid("fails its checksum: it is damaged, cut off or was edited"))
+    }
+}
+
+fn invalid(what: impl std::fmt::Display) -> Error {
+    Error::corrupt(format!("the manifest {what}")).with_remedy(REBUILD)
+}

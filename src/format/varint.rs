@@ -1,0 +1,30 @@
+//! Unsigned LEB128 integers.
+
+#[inline]
+pub(crate) fn put(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+pub(crate) fn len(value: u64) -> usize {
+    (value | 1).ilog2() as usize / 7 + 1
+}
+
+/// Takes an integer off the front of `bytes`. Only the shortest form is valid.
+#[inline]
+pub(crate) fn take(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for (at, &byte) in bytes.iter().take(10).enumerate() {
+        value |= u64::from(byte & 0x7f) << (7 * at);
+        if byte < 0x80 {
+            *bytes = &bytes[at + 1..];
+            let padded = at > 0 && byte == 0;
+            let overflows = at == 9 && byte > 1;
+            return (!padded && !overflows).then_some(value);
+        }
+    }
+    None
+}

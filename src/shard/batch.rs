@@ -1,0 +1,155 @@
+//! Verified records, held together.
+
+use std::fmt;
+use std::ops::{Index, Range};
+use std::sync::Arc;
+
+use memmap2::Mmap;
+
+use crate::error::Gap;
+use crate::support::buffer::{Buffer, NoMemory};
+
+/// The records that [`Dataset::get_batch`](crate::Dataset::get_batch) read, in the order asked
+/// for. Uncompressed records of a mapped file are not copied.
+#[derive(Default)]
+pub struct Batch {
+    pub(crate) spans: Vec<Span>,
+    pub(crate) buffer: Buffer,
+    homes: Vec<Home>,
+    /// Why each lost span is lost.
+    pub(crate) gaps: Vec<Gap>,
+}
+
+/// Memory, besides the batch's own buffer, that its records lie in.
+enum Home {
+    Mapped(Arc<Mmap>),
+    Adopted(Buffer),
+}
+
+/// Where one record is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Span {
+    start: usize,
+    len: u32,
+    home: u32,
+}
+
+impl Span {
+    pub(crate) const LOST: Self = Self { start: 0, len: 0, home: u32::MAX };
+    /// The home that stands for the batch's own buffer.
+    pub(super) const OWN: u32 = u32::MAX - 1;
+
+    #[inline]
+    pub(super) fn new(home: u32, range: Range<usize>) -> Self {
+        Self { start: range.start, len: range.len() as u32, home }
+    }
+
+    #[inline]
+    pub(crate) fn is_lost(self) -> bool {
+        self.home == Self::LOST.home
+    }
+}
+
+impl Batch {
+    /// The number of records.
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// Whether there are no records.
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
+    /// The records, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + DoubleEndedIterator + Clone {
+        self.spans.iter().map(|&span| self.bytes(span))
+    }
+
+    /// The bytes of a span that is not lost.
+    #[inline]
+    pub(crate) fn bytes(&self, span: Span) -> &[u8] {
+        let home: &[u8] = match self.homes.get(span.home as usize) {
+            Some(Home::Mapped(map)) => map,
+            Some(Home::Adopted(buffer)) => buffer,
+            None => &self.buffer,
+        };
+        &home[span.start..span.start + span.len as usize]
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.spans.clear();
+        self.buffer.clear();
+        self.homes.clear();
+        self.gaps.clear();
+    }
+
+    /// The gap that holds the lost record `number`.
+    pub(crate) fn gap_of(&self, number: u64) -> &Gap {
+        let gap = self.gaps.iter().find(|gap| gap.records.contains(&number));
+        gap.expect("whatever marks a span as lost adds its gap")
+    }
+
+    /// Adds `gap`, as part of the last one if it continues that.
+    pub(super) fn add_gap(&mut self, gap: Gap) {
+        match self.gaps.last_mut() {
+            Some(last)
+                if last.records.end == gap.records.start
+                    && last.bytes == gap.bytes
+                    && last.file == gap.file =>
+            {
+                last.records.end = gap.records.end;
+            }
+            _ => self.gaps.push(gap),
+        }
+    }
+
+    #[inline]
+    pub(super) fn home_of(&mut self, map: &Arc<Mmap>) -> u32 {
+        let mut recent = self.homes.iter().enumerate().rev().take(8);
+        let known = recent.find(|(_, home)| matches!(home, Home::Mapped(m) if Arc::ptr_eq(m, map)));
+        known.map(|(home, _)| home).unwrap_or_else(|| {
+            self.homes.push(Home::Mapped(Arc::clone(map)));
+            self.homes.len() - 1
+        }) as u32
+    }
+
+    /// Copies a record of `other` into this batch, and returns where it now is.
+    pub(super) fn copy(&mut self, other: &Self, span: Span) -> Result<Span, NoMemory> {
+        if span.is_lost() {
+            return Ok(span);
+        }
+        let start = self.buffer.len();
+        self.buffer.push(other.bytes(span))?;
+        Ok(Span::new(Span::OWN, start..self.buffer.len()))
+    }
+
+    /// Appends the records of `other` without copying them.
+    pub(crate) fn append(&mut self, other: Self) {
+        let shift = self.homes.len() as u32;
+        self.homes.extend(other.homes);
+        let adopted = self.homes.len() as u32;
+        self.homes.push(Home::Adopted(other.buffer));
+        self.gaps.extend(other.gaps);
+        self.spans.extend(other.spans.into_iter().map(|span| match span.home {
+            Span::OWN => Span { home: adopted, ..span },
+            _ if span.is_lost() => span,
+            home => Span { home: home + shift, ..span },
+        }));
+    }
+}
+
+impl Index<usize> for Batch {
+    type Output = [u8];
+
+    #[inline]
+    fn index(&self, place: usize) -> &[u8] {
+        self.bytes(self.spans[place])
+    }
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch").field("len", &self.len()).finish_non_exhaustive()
+    }
+}

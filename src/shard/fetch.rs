@@ -1,0 +1,80 @@
+//! Reads ranges of a shard file whose offsets may lie.
+
+use std::ops::Range;
+
+use crate::error::{Error, Result};
+use crate::storage::location::OpenFile;
+use crate::support::buffer::Buffer;
+
+impl OpenFile {
+    pub(super) fn size(&self) -> u64 {
+        self.source.size()
+    }
+
+    /// Appends as much of `range` as the file has.
+    pub(super) fn fetch_into(&self, range: Range<u64>, out: &mut Buffer) -> Result<()> {
+        let len = range.end.min(self.size()).saturating_sub(range.start) as usize;
+        if len > 0 {
+            let room = out.spare(len).map_err(|error| self.place(error, range.start))?;
+            let read = self.source.read_at(range.start, room);
+            read.map_err(|error| self.place(Error::io("read", error), range.start))?;
+            out.advance(len);
+        }
+        Ok(())
+    }
+
+    pub(super) fn fetch(&self, range: Range<u64>) -> Result<Buffer> {
+        let mut bytes = Buffer::default();
+        self.fetch_into(range, &mut bytes).map(|()| bytes)
+    }
+
+    /// Appends `ranges`, which all lie within the file, one after another.
+    pub(super) fn fetch_ranges(&self, ranges: &[Range<u64>], out: &mut Buffer) -> Result<()> {
+        let len = ranges.iter().map(|range| (range.end - range.start) as usize).sum();
+        let room = out.spare(len).map_err(|error| Error::from(error).in_file(&self.name))?;
+        let read = self.source.read_ranges(ranges, room);
+        read.map_err(|error| Error::io("read", error).in_file(&self.name))?;
+        out.advance(len);
+        Ok(())
+    }
+
+    pub(super) fn place(&self, error: impl Into<Error>, offset: u64) -> Error {
+        error.into().in_file(&self.name).at(offset)
+    }
+}
+
+/// Serves reads from the last range that was fetched, where it can.
+pub(super) struct Window<'a> {
+    pub file: &'a OpenFile,
+    start: u64,
+    bytes: Buffer,
+}
+
+impl<'a> Window<'a> {
+    pub(super) fn new(file: &'a OpenFile) -> Self {
+        Self { file, start: 0, bytes: Buffer::default() }
+    }
+
+    /// As much of `range` as the file has.
+    pub(super) fn read(&mut self, range: Range<u64>) -> Result<&[u8]> {
+        let len = range.end.min(self.file.size()).saturating_sub(range.start) as usize;
+        Ok(&self.read_ahead(range, 0)?[..len])
+    }
+
+    /// The bytes from the start of `range` on: all of it that the file has, and perhaps more.
+    /// If they have to be fetched, `ahead` more are.
+    pub(super) fn read_ahead(&mut self, range: Range<u64>, ahead: u64) -> Result<&[u8]> {
+        let held = self.start..=self.start + self.bytes.len() as u64;
+        if !held.contains(&range.start) || !held.contains(&range.end.min(self.file.size())) {
+            self.start = range.start;
+            self.bytes.clear();
+            self.file.fetch_into(range.start..range.end + ahead, &mut self.bytes)?;
+        }
+        Ok(&self.bytes[(range.start - self.start) as usize..])
+    }
+
+    /// Forgets what was fetched, so that a failed check can be read again.
+    pub(super) fn forget(&mut self) {
+        self.bytes.clear();
+    }
+}

@@ -1,0 +1,100 @@
+//! One shard: writing it, and reading it by position or as a stream.
+
+pub(crate) mod batch;
+mod decode;
+mod dictionary;
+pub(crate) mod encode;
+pub(crate) mod encoder;
+mod fetch;
+mod gather;
+mod open;
+pub(crate) mod options;
+mod read;
+mod recover;
+pub(crate) mod sealer;
+pub(crate) mod stream;
+mod survey;
+pub(crate) mod writer;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(crate) use gather::Pick;
+pub(crate) use open::Opening;
+pub(crate) use read::Scrutiny;
+
+use crate::error::{Error, Gap};
+use crate::format::chunk::{ChunkHeader, HEADER_LEN, Kind};
+use crate::format::codec::{Codec, Dictionary};
+use crate::format::manifest::ShardInfo;
+use crate::format::metadata::Metadata;
+use crate::storage::location::OpenFile;
+use crate::support::locator::Locator;
+
+/// An open shard: its file, and where each record is.
+pub(crate) struct Shard {
+    file: OpenFile,
+    /// They cover the shard's record numbers with no holes.
+    pub chunks: Vec<Chunk>,
+    pub locator: Locator,
+    dictionary: Option<Arc<Dictionary>>,
+    /// The number, in the dataset, of the first record.
+    pub base: u64,
+    pub info: ShardInfo,
+    /// `None` if both copies are lost.
+    pub metadata: Option<Metadata>,
+    /// Damage found while opening, which need not have cost any record.
+    pub faults: Vec<Error>,
+    /// Set if records may have followed those that are known.
+    pub open_end: Option<Gap>,
+}
+
+/// A run of records: a data chunk, or the place of chunks that are lost.
+pub(crate) struct Chunk {
+    pub header: ChunkHeader,
+    /// Where the header is. Inserted or deleted bytes make this differ from what it states.
+    position: u64,
+    /// How much further the next chunk has moved, which is how far this one's end may have.
+    slip: i64,
+    lost: Option<Box<Gap>>,
+}
+
+impl Chunk {
+    /// Whether one record can be read without the others.
+    #[inline]
+    pub(crate) fn is_direct(&self) -> bool {
+        self.header.kind == Kind::DIRECT
+    }
+
+    pub(crate) fn lost(&self) -> Option<&Gap> {
+        self.lost.as_deref()
+    }
+
+    #[inline]
+    fn body_position(&self) -> u64 {
+        self.position + HEADER_LEN as u64
+    }
+
+    fn extent(&self) -> Range<u64> {
+        self.position..self.position + self.header.len()
+    }
+}
+
+impl Shard {
+    #[inline]
+    pub(crate) fn is_mapped(&self) -> bool {
+        self.file.map.is_some()
+    }
+
+    #[inline]
+    fn coding(&self, chunk: &Chunk) -> (Codec, Option<&Dictionary>) {
+        (chunk.header.codec, self.dictionary.as_deref())
+    }
+
+    /// The body of `chunk`, or as much as the file has of it, if the file is mapped.
+    #[inline]
+    fn mapped_body(&self, chunk: &Chunk) -> Option<&[u8]> {
+        let rest = self.file.map.as_ref()?.get(chunk.body_position() as usize..)?;
+        Some(&rest[..rest.len().min(chunk.header.stored as usize)])
+    }
+}

@@ -1,0 +1,189 @@
+//! Opens a shard from its footer and index.
+
+use std::sync::Arc;
+
+use super::fetch::Window;
+use super::{Chunk, Shard, recover};
+use crate::error::{Error, RESTORE_OR_REPAIR, Result};
+use crate::format::chunk::{ChunkHeader, HEADER_LEN, Kind};
+use crate::format::codec::{self, Dictionary};
+use crate::format::envelope::{FOOTER_LEN, Footer};
+use crate::format::hash::Digest;
+use crate::format::index::Index;
+use crate::format::manifest::ShardInfo;
+use crate::format::metadata::Metadata;
+use crate::format::{Flaw, ensure, section, sniff};
+use crate::storage::location::OpenFile;
+use crate::support::buffer::Buffer;
+use crate::support::locator::Locator;
+use crate::support::slots::Slots;
+
+/// What a dataset knows of a shard before it is opened.
+#[derive(Clone, Copy)]
+pub(crate) struct Opening<'a> {
+    /// The manifest's entry, if there is a manifest.
+    pub expected: Option<&'a ShardInfo>,
+    pub base: u64,
+    /// Whether to find what is intact instead of failing.
+    pub tolerant: bool,
+    /// Whether to look for damage even if the index is intact and the file remote.
+    pub thorough: bool,
+    /// Shards written together carry equal dictionaries, which are loaded once.
+    pub dictionaries: &'a Slots<Dictionary>,
+}
+
+impl Shard {
+    pub(crate) fn open(file: &OpenFile, opening: Opening) -> Result<Self> {
+        // A survey takes a request a chunk, so a remote shard gets one only when it needs it.
+        if opening.tolerant && (opening.thorough || !file.remote) {
+            return recover::open(file, opening);
+        }
+        match read_twice(&mut Window::new(file), |window| open_whole(window, opening)) {
+            Err(error) if opening.tolerant && error.is_corrupt() => recover::open(file, opening),
+            result => result,
+        }
+    }
+
+    /// A shard of `chunks`, with nothing else known yet.
+    pub(super) fn of(file: &OpenFile, base: u64, chunks: Vec<Chunk>) -> Self {
+        let count =
+            |chunk: &Chunk| chunk.lost().map_or(chunk.header.count.into(), |gap| gap.lost());
+        let locator = Locator::new(chunks.iter().map(count));
+        let info = ShardInfo {
+            records: locator.total(),
+            bytes: file.size(),
+            record_bytes: chunks.iter().map(|chunk| u64::from(chunk.header.decoded)).sum(),
+            digest: chunks.iter().map(|chunk| Digest(chunk.header.digest)).sum(),
+            ..ShardInfo::default()
+        };
+        let (dictionary, metadata, faults, open_end) = (None, None, Vec::new(), None);
+        Self {
+            file: file.clone(),
+            chunks,
+            locator,
+            dictionary,
+            base,
+            info,
+            metadata,
+            faults,
+            open_end,
+        }
+    }
+}
+
+/// Runs `check` again on fresh bytes if it finds damage, which may have been a bad read.
+pub(super) fn read_twice<T>(
+    window: &mut Window,
+    check: impl Fn(&mut Window) -> Result<T>,
+) -> Result<T> {
+    match check(window) {
+        Err(error) if error.is_corrupt() => {
+            window.forget();
+            check(window)
+        }
+        result => result,
+    }
+}
+
+fn open_whole(window: &mut Window, opening: Opening) -> Result<Shard> {
+    let file = window.file;
+    if !file.remote {
+        check_start(window)?;
+    }
+    let index = match read_index(window) {
+        Err(error) if error.is_corrupt() => return check_start(window).and(Err(error)),
+        result => result?,
+    };
+    let data = index.entries.iter().filter(|header| header.kind.holds_records());
+    let chunks = data.map(|&header| Chunk { header, position: header.offset, slip: 0, lost: None });
+    let mut shard = Shard::of(file, opening.base, chunks.collect());
+    (shard.info.identity, shard.info.stamp) = (Digest(index.identity()), index.header.stamp);
+    opening.expected.map_or(Ok(()), |expected| check_listed(&shard, expected))?;
+
+    let last = |kind| index.entries.iter().rfind(|header| header.kind == kind);
+    let metadata = last(Kind::METADATA).ok_or_else(|| file.place(NO_METADATA, 0))?;
+    shard.metadata = Some(read_metadata(window, metadata, metadata.offset)?);
+    if let Some(header) = last(Kind::DICTIONARY) {
+        shard.dictionary = Some(read_dictionary(window, header, header.offset, opening)?);
+    }
+    // With no manifest to vouch for the index, the first chunk has to.
+    if let (None, Some(first)) = (opening.expected, shard.chunks.first())
+        && window.read(first.position..first.body_position())? != first.header.to_bytes()
+    {
+        let flaw = Flaw::Damaged("the first chunk's header differs from the index");
+        return Err(file.place(flaw, first.position));
+    }
+    Ok(shard)
+}
+
+pub(super) const NO_METADATA: Flaw = Flaw::Damaged("no copy of the metadata is left");
+
+pub(super) fn check_start(window: &mut Window) -> Result<()> {
+    let name = &window.file.name;
+    sniff::check_start(window.read(0..sniff::SAMPLE_LEN as u64)?).map_err(|e| e.in_file(name))
+}
+
+fn check_listed(shard: &Shard, expected: &ShardInfo) -> Result<()> {
+    let unnamed = ShardInfo { name: String::new(), ..expected.clone() };
+    if shard.info == unnamed { Ok(()) } else { Err(foreign(&shard.file)) }
+}
+
+pub(super) fn foreign(file: &OpenFile) -> Error {
+    Error::corrupt("this is not the shard that the manifest lists: it was swapped or replaced")
+        .in_file(&file.name)
+        .with_remedy(RESTORE_OR_REPAIR)
+}
+
+pub(super) fn read_index(window: &mut Window) -> Result<Index> {
+    let file = window.file;
+    let size = file.size();
+    let footer_at = size.saturating_sub(FOOTER_LEN as u64);
+    // One request should bring the footer, the index, the metadata and the dictionary.
+    let guess = if file.remote { (160 << 10) + size / 2048 } else { FOOTER_LEN as u64 };
+    let tail = window.read(size.saturating_sub(guess)..size)?;
+    let footer = Footer::parse(tail).map_err(|flaw| file.place(flaw, footer_at))?;
+
+    let at = footer.index_offset.min(size);
+    let astray = "the footer does not lead to the index: the shard is cut, or its end is damaged";
+    let header = match ChunkHeader::parse(window.read(at..at + HEADER_LEN as u64)?) {
+        Err(Flaw::Damaged(_)) => Err(Flaw::Damaged(astray)),
+        result => result,
+    };
+    let header = header.map_err(|flaw| file.place(flaw, at))?;
+    ensure(
+        header.offset == at && header.end() == footer_at && header.digest == footer.identity,
+        astray,
+    )
+    .map_err(|flaw| file.place(flaw, footer_at))?;
+    read_section(window, &header, at, |body| Index::parse(header, body))
+}
+
+/// Parses the body of the section whose header is at `position`.
+pub(super) fn read_section<T>(
+    window: &mut Window,
+    header: &ChunkHeader,
+    position: u64,
+    parse: impl FnOnce(&[u8]) -> Result<T, Flaw>,
+) -> Result<T> {
+    let file = window.file;
+    let body = window.read(position + HEADER_LEN as u64..position + header.len())?;
+    parse(body).map_err(|flaw| file.place(flaw, position))
+}
+
+pub(super) fn read_metadata(
+    window: &mut Window,
+    header: &ChunkHeader,
+    position: u64,
+) -> Result<Metadata> {
+    read_section(window, header, position, |body| Metadata::parse(&section::decode(header, body)?))
+}
+
+pub(super) fn read_dictionary(
+    window: &mut Window,
+    header: &ChunkHeader,
+    position: u64,
+    opening: Opening,
+) -> Result<Arc<Dictionary>> {
+    let load = |body: &[u8]| codec::load_dictionary(&section::decode(header, body)? as &Buffer);
+    opening.dictionaries.get_or_make(header.digest, || read_section(window, header, position, load))
+}

@@ -1,0 +1,164 @@
+//! The settings of a writer.
+
+use crate::error::{Error, Result};
+use crate::format::codec::Compression;
+use crate::format::encoding::Encoding;
+use crate::format::manifest::MAX_SHARDS;
+use crate::format::metadata::Metadata;
+use crate::format::names::{self, ShardName};
+use crate::format::{MAX_CHUNK_SIZE, MAX_SECTION_SIZE};
+
+/// How to write. Finish with [`create`](Self::create) for a dataset, or with
+/// [`create_shard`](Self::create_shard) for one shard, which ignores the settings for datasets.
+///
+/// The same records, settings and flush points give the same bytes, whatever the thread count.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct WriteOptions {
+    pub(crate) compression: Compression,
+    pub(crate) solid: bool,
+    pub(crate) chunk_size: usize,
+    pub(crate) threads: usize,
+    pub(crate) metadata: Metadata,
+    pub(crate) sharding: Sharding,
+    pub(crate) expected_records: Option<u64>,
+    pub(crate) name: String,
+    pub(crate) if_exists: IfExists,
+    pub(crate) sync: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Sharding {
+    Size(u64),
+    Count(usize),
+}
+
+/// What a writer does with a dataset that is already at its destination.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IfExists {
+    /// Fail with [`AlreadyExists`](crate::ErrorKind::AlreadyExists).
+    #[default]
+    Fail,
+    /// Replace it in one step when the new one is finished, and then delete its shards.
+    Overwrite,
+    /// Add shards after its own, which stay as they are.
+    Append,
+}
+
+impl Default for WriteOptions {
+    fn default() -> Self {
+        Self {
+            compression: Compression::default(),
+            solid: false,
+            chunk_size: 1 << 20,
+            threads: 0,
+            metadata: Metadata::default(),
+            sharding: Sharding::Size(256 << 20),
+            expected_records: None,
+            name: "data".to_owned(),
+            if_exists: IfExists::Fail,
+            sync: true,
+        }
+    }
+}
+
+impl WriteOptions {
+    /// The defaults: zstd level 3, the direct layout, shards of 256 MiB, all cores.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The codec and its level.
+    pub fn compression(self, compression: Compression) -> Self {
+        Self { compression, ..self }
+    }
+
+    /// Compresses each chunk as one block: the smallest files, but a get decodes a whole chunk.
+    pub fn solid(self, solid: bool) -> Self {
+        Self { solid, ..self }
+    }
+
+    /// The size of a chunk before compression: 1 MiB by default, 64 MiB at most. A larger
+    /// record gets a chunk of its own.
+    pub fn chunk_size(self, bytes: usize) -> Self {
+        Self { chunk_size: bytes, ..self }
+    }
+
+    /// How many threads compress; 0, the default, is one for each core.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// What the records hold.
+    pub fn encoding(mut self, encoding: Encoding) -> Self {
+        self.metadata.encoding = encoding;
+        self
+    }
+
+    /// Stores a value of your own in every shard; 16 MiB in all at most.
+    pub fn metadata(mut self, key: impl Into<String>, value: impl Into<Vec<u8>>) -> Self {
+        self.metadata.user.insert(key.into(), value.into());
+        self
+    }
+
+    /// Starts a new shard before one would exceed `bytes`. Replaces [`shards`](Self::shards).
+    pub fn shard_size(self, bytes: u64) -> Self {
+        Self { sharding: Sharding::Size(bytes), ..self }
+    }
+
+    /// Writes exactly `count` shards, in input order, whose record counts differ by at most
+    /// one. Without [`expected_records`](Self::expected_records), the records wait uncompressed
+    /// in a temporary file until `finish`. Replaces [`shard_size`](Self::shard_size).
+    pub fn shards(self, count: usize) -> Self {
+        Self { sharding: Sharding::Count(count), ..self }
+    }
+
+    /// Promises the exact number of records. Writing more or fewer is an error.
+    pub fn expected_records(self, count: u64) -> Self {
+        Self { expected_records: Some(count), ..self }
+    }
+
+    /// The `NAME` of `NAME-00000-of-00003.recs`; `data` by default.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// What to do if the destination holds a dataset.
+    pub fn if_exists(self, if_exists: IfExists) -> Self {
+        Self { if_exists, ..self }
+    }
+
+    /// Whether `finish` waits for the disk, as it does by default. Without that, a finished
+    /// dataset survives a killed process, but a power cut may leave it damaged.
+    pub fn sync(self, sync: bool) -> Self {
+        Self { sync, ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.compression.checked()?;
+        let example = format!("{}-00000-of-00001.recs", self.name);
+        let name_is_usable = names::is_plain(&self.name)
+            && self.name.len() <= 200
+            && !self.name.contains(['*', '?', '[', '"', '<', '>', '|'])
+            && ShardName::parse(&example).is_some_and(|name| name.batch == 0);
+        let complaint = if !(1..=MAX_CHUNK_SIZE).contains(&self.chunk_size) {
+            "the chunk size must be from 1 byte to 64 MiB".to_owned()
+        } else if matches!(self.sharding, Sharding::Size(0)) {
+            "the shard size must be above zero".to_owned()
+        } else if matches!(self.sharding, Sharding::Count(n) if !(1..=MAX_SHARDS).contains(&n)) {
+            format!("the number of shards must be from 1 to {MAX_SHARDS}")
+        } else if self.metadata.to_bytes().len() > MAX_SECTION_SIZE {
+            "the metadata exceeds 16 MiB; store large values as records".to_owned()
+        } else if !name_is_usable {
+            format!(
+                "{:?} cannot name shards; use a plain file name that does not start with a dot \
+                 or end in a dot and a number",
+                self.name
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Error::argument(complaint))
+    }
+}

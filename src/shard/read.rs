@@ -1,0 +1,172 @@
+//! Reads records by fetching their whole chunk, and looks again at those that fail.
+
+use std::mem;
+
+use super::batch::{Batch, Span};
+use super::decode::{Body, Outcome, Scratch};
+use super::{Chunk, Shard};
+use crate::error::{Error, Gap, Result};
+use crate::format::chunk::HEADER_LEN;
+use crate::format::codec::Codec;
+use crate::format::direct;
+use crate::support::buffer::Buffer;
+
+/// How much of a chunk must be right.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scrutiny {
+    /// The records alone.
+    Records,
+    /// Also the copy of the header that is in the file. Without it, the records count as lost.
+    Header,
+    /// Every byte of the body. All of the chunk's records must be read.
+    Body,
+}
+
+impl Shard {
+    /// Adds a span to `batch` for each of `indices`, which are distinct and ascending, and gaps
+    /// for those that are lost. Returns any damage that lost no record.
+    pub(crate) fn read_chunk(
+        &self,
+        chunk: &Chunk,
+        indices: impl Iterator<Item = u32> + Clone,
+        scrutiny: Scrutiny,
+        batch: &mut Batch,
+    ) -> Result<Option<Error>> {
+        let first = batch.spans.len();
+        let passed = Scratch::with(|scratch| {
+            self.first_pass(chunk, indices.clone(), scrutiny, batch, scratch)
+        })?;
+        if passed {
+            return Ok(None);
+        }
+        batch.spans.truncate(first);
+        Scratch::with(|scratch| self.second_pass(chunk, indices, scrutiny, batch, scratch))
+    }
+
+    /// Copies nothing that it need not. Returns whether all was well.
+    fn first_pass(
+        &self,
+        chunk: &Chunk,
+        indices: impl Iterator<Item = u32>,
+        scrutiny: Scrutiny,
+        batch: &mut Batch,
+        scratch: &mut Scratch,
+    ) -> Result<bool> {
+        let decode =
+            |bytes: &[u8], resident, batch: &mut Batch, scratch: &mut Scratch, indices| {
+                let body = Body { resident, ..self.body(chunk, bytes) };
+                let outcome = body
+                    .decode(indices, batch, scratch)
+                    .map_err(|e| self.file.place(e, chunk.position))?;
+                Ok(outcome.failure.is_none()
+                    && objection(chunk, bytes, &outcome, scrutiny).is_none())
+            };
+        if let Some(map) = &self.file.map {
+            let clamp = |offset: u64| (offset as usize).min(map.len());
+            let bytes = &map[clamp(chunk.position)..clamp(chunk.extent().end)];
+            let resident = Some((batch.home_of(map), chunk.body_position() as usize));
+            return decode(bytes, resident, batch, scratch, indices);
+        }
+        // Raw records are read straight into the batch. Decoding then adds nothing to its buffer.
+        let is_raw = chunk.is_direct() && chunk.header.codec == Codec::NONE;
+        let mut stored = mem::take(if is_raw { &mut batch.buffer } else { &mut scratch.stored });
+        let start = stored.len();
+        let passed = self.file.fetch_into(chunk.extent(), &mut stored).and_then(|()| {
+            let resident = is_raw.then_some((Span::OWN, start + HEADER_LEN));
+            decode(&stored[start..], resident, batch, scratch, indices)
+        });
+        *(if is_raw { &mut batch.buffer } else { &mut scratch.stored }) = stored;
+        passed
+    }
+
+    /// Reads the chunk afresh, since the fault may have been in the reading.
+    #[cold]
+    fn second_pass(
+        &self,
+        chunk: &Chunk,
+        indices: impl Iterator<Item = u32> + Clone,
+        scrutiny: Scrutiny,
+        batch: &mut Batch,
+        scratch: &mut Scratch,
+    ) -> Result<Option<Error>> {
+        let place = |error| self.file.place(error, chunk.position);
+        let first = batch.spans.len();
+        let bytes = self.file.fetch(chunk.extent())?;
+        let outcome =
+            self.body(chunk, &bytes).decode(indices.clone(), batch, scratch).map_err(place)?;
+        let objection = objection(chunk, &bytes, &outcome, scrutiny);
+        if scrutiny == Scrutiny::Header && objection.is_some() {
+            batch.spans[first..].fill(Span::LOST);
+        } else if chunk.slip != 0 && outcome.failure.is_some() {
+            // Whatever lies after inserted or deleted bytes has moved with the next chunk.
+            let moved = chunk.position.saturating_add_signed(chunk.slip);
+            let moved: Buffer = self.file.fetch(moved..moved + chunk.header.len())?;
+            for table in [&bytes, &moved] {
+                let body =
+                    Body { table: self.body(chunk, table).bytes, ..self.body(chunk, &moved) };
+                let mut retried = Batch::default();
+                body.decode(indices.clone(), &mut retried, scratch).map_err(place)?;
+                for (at, &span) in (first..).zip(&retried.spans) {
+                    if batch.spans[at].is_lost() {
+                        batch.spans[at] = batch.copy(&retried, span).map_err(place)?;
+                    }
+                }
+            }
+        }
+
+        let is_cut = (bytes.len() as u64) < chunk.header.len();
+        let cause =
+            if is_cut { Some("the shard is cut off") } else { outcome.failure.or(objection) };
+        let mut any_lost = false;
+        for (at, index) in (first..).zip(indices) {
+            if batch.spans[at].is_lost() {
+                any_lost = true;
+                batch.add_gap(self.gap(chunk, index, cause.unwrap_or_default()));
+            }
+        }
+        Ok(objection
+            .filter(|_| !any_lost)
+            .map(|cause| self.file.place(Error::corrupt(cause), chunk.position)))
+    }
+
+    /// `bytes` start with the chunk's header.
+    fn body<'a>(&'a self, chunk: &'a Chunk, bytes: &'a [u8]) -> Body<'a> {
+        Body::new(
+            &chunk.header,
+            self.dictionary.as_deref(),
+            bytes.get(HEADER_LEN..).unwrap_or_default(),
+        )
+    }
+
+    fn gap(&self, chunk: &Chunk, index: u32, cause: &str) -> Gap {
+        let number = self.base + chunk.header.first + u64::from(index);
+        Gap {
+            file: self.file.name.clone(),
+            bytes: chunk.extent(),
+            records: number..number + 1,
+            open_ended: false,
+            cause: cause.to_owned(),
+        }
+    }
+}
+
+/// What is wrong with a chunk's `bytes` besides its records.
+fn objection(
+    chunk: &Chunk,
+    bytes: &[u8],
+    outcome: &Outcome,
+    scrutiny: Scrutiny,
+) -> Option<&'static str> {
+    let header = &chunk.header;
+    match scrutiny {
+        Scrutiny::Header if !bytes.starts_with(&header.to_bytes()) => {
+            Some("the chunk's header is damaged")
+        }
+        Scrutiny::Body if chunk.is_direct() => {
+            let body = bytes.get(HEADER_LEN..).unwrap_or_default();
+            let intact = outcome.agrees_with(header) && direct::body_is_intact(header, body);
+            (!intact).then_some("a chunk is damaged, though its records are intact")
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,246 @@
+//! Opens a shard that may be damaged: finds what is intact, and notes every fault on the way.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::fetch::Window;
+use super::open::{self, NO_METADATA, Opening, read_section, read_twice};
+use super::survey::{self, Sighting};
+use super::{Chunk, Shard};
+use crate::error::{Error, Gap, Result};
+use crate::format::chunk::{ChunkHeader, Kind};
+use crate::format::codec::Dictionary;
+use crate::format::hash::Digest;
+use crate::format::index::Index;
+use crate::format::manifest::ShardInfo;
+use crate::format::metadata::Metadata;
+use crate::format::{Flaw, section};
+use crate::storage::location::OpenFile;
+
+pub(super) fn open(file: &OpenFile, opening: Opening) -> Result<Shard> {
+    let first = Recovery::new(file, opening).run()?;
+    // A fault counts only if a second reading shows it too.
+    if first.faults.is_empty() { Ok(first) } else { Recovery::new(file, opening).run() }
+}
+
+impl Shard {
+    /// Stands in for a file that is missing, or holds nothing of the shard.
+    pub(crate) fn lost(file: &OpenFile, opening: Opening, fault: Error) -> Self {
+        let mut recovery = Recovery::new(file, opening);
+        let cause = fault.message().to_owned();
+        recovery.faults.push(fault);
+        recovery.assemble(&[], &cause)
+    }
+}
+
+struct Recovery<'a> {
+    window: Window<'a>,
+    opening: Opening<'a>,
+    faults: Vec<Error>,
+}
+
+impl<'a> Recovery<'a> {
+    fn new(file: &'a OpenFile, opening: Opening<'a>) -> Self {
+        Self { window: Window::new(file), opening, faults: Vec::new() }
+    }
+
+    /// Notes damage and goes on; any other failure ends the recovery.
+    fn note<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if error.is_corrupt() => {
+                self.faults.push(error);
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+
+    fn fault(&mut self, message: impl Into<String>, offset: u64) {
+        self.faults.push(self.window.file.place(Error::corrupt(message), offset));
+    }
+
+    fn run(mut self) -> Result<Shard> {
+        let (file, opening) = (self.window.file, self.opening);
+        let start = open::check_start(&mut self.window);
+        self.note(start.clone())?;
+        let tail = open::read_index(&mut self.window);
+        let sightings = survey::find_headers(&mut self.window)?;
+        if let (Err(fault), Err(_), []) = (start, &tail, &sightings[..]) {
+            return Ok(Shard::lost(file, opening, fault));
+        }
+        let cause = tail.as_ref().err().map(|error| error.message().to_owned());
+        let tail = self.note(tail)?;
+
+        let stamp = match (opening.expected, &tail) {
+            (Some(expected), _) => expected.stamp,
+            (None, tail) => match survey::elect_stamp(&mut self.window, &sightings)? {
+                0 => tail.as_ref().map_or(0, |index| index.header.stamp),
+                stamp => stamp,
+            },
+        };
+        let index = match tail {
+            Some(index) if index.header.stamp == stamp => Some(index),
+            Some(index) if sightings.iter().any(|s| s.header.stamp == stamp && stamp != 0) => {
+                self.fault("the index comes from another shard", index.header.offset);
+                None
+            }
+            Some(_) => return Ok(Shard::lost(file, opening, open::foreign(file))),
+            None => self.find_index(&sightings, stamp)?,
+        };
+        let identity = index.as_ref().map(|index| Digest(index.identity()));
+        let headers = match index {
+            Some(Index { mut entries, header }) => {
+                entries.push(header);
+                entries
+            }
+            None => survey::rebuild_index(&sightings, stamp),
+        };
+        if opening.expected.is_some_and(|expected| contradicts(expected, identity, &headers)) {
+            return Ok(Shard::lost(file, opening, open::foreign(file)));
+        }
+
+        let placed = self.place(&headers, &sightings);
+        let (metadata, dictionary) = self.read_sections(&placed)?;
+        let mut shard =
+            self.assemble(&placed, cause.as_deref().unwrap_or("the end of the shard is lost"));
+        (shard.metadata, shard.dictionary) = (metadata, dictionary);
+        (shard.info.identity, shard.info.stamp) = (identity.unwrap_or_default(), stamp);
+        Ok(shard)
+    }
+
+    /// The index, if it is intact although the footer does not lead to it.
+    fn find_index(&mut self, sightings: &[Sighting], stamp: u64) -> Result<Option<Index>> {
+        let last = sightings.iter().rfind(|sighting| sighting.header.stamp == stamp);
+        // An unstamped index may belong to an empty shard that is stored in a record.
+        let usable = |s: &&Sighting| s.header.kind == Kind::INDEX && (stamp != 0 || s.shift() == 0);
+        let Some(&Sighting { header, position }) = last.filter(usable) else { return Ok(None) };
+        match read_section(&mut self.window, &header, position, |body| Index::parse(header, body)) {
+            Err(error) if error.is_corrupt() => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Where each of `headers` is. One that was not seen is taken to have moved with the one before.
+    fn place(&mut self, headers: &[ChunkHeader], sightings: &[Sighting]) -> Vec<Chunk> {
+        let mut seen: HashMap<(u64, u32), Vec<i64>> = HashMap::new();
+        for sighting in sightings {
+            seen.entry((sighting.header.offset, sighting.header.crc))
+                .or_default()
+                .push(sighting.shift());
+        }
+        let (mut placed, mut shift, mut unsettled) = (Vec::<Chunk>::new(), 0, 0);
+        for &header in headers {
+            let shifts = seen.get(&(header.offset, header.crc)).into_iter().flatten();
+            let found = shifts.copied().min_by_key(|found| found.abs_diff(shift));
+            let position = header.offset.saturating_add_signed(found.unwrap_or(shift));
+            match found {
+                Some(found) => {
+                    if found != shift {
+                        let distance = found.abs_diff(shift);
+                        self.fault(format!("a chunk is {distance} bytes out of place: bytes were inserted, deleted or moved"), position);
+                    }
+                    placed[unsettled..].iter_mut().for_each(|chunk| chunk.slip = found - shift);
+                    (shift, unsettled) = (found, placed.len());
+                }
+                None => self.fault("a chunk header is damaged", position),
+            }
+            placed.push(Chunk { header, position, slip: 0, lost: None });
+        }
+        placed
+    }
+
+    /// Checks every section, and takes the last good copy of the metadata and of the dictionary.
+    fn read_sections(&mut self, placed: &[Chunk]) -> Result<Sections> {
+        let (mut metadata, mut dictionary) = (None, None);
+        let opening = self.opening;
+        let is_section =
+            |chunk: &&Chunk| !chunk.header.kind.holds_records() && chunk.header.kind != Kind::INDEX;
+        for &Chunk { ref header, position, .. } in placed.iter().filter(is_section) {
+            let read = read_twice(&mut self.window, |window| {
+                read_section(window, header, position, |body| section::verify(header, body))?;
+                Ok(match header.kind {
+                    Kind::METADATA => (Some(open::read_metadata(window, header, position)?), None),
+                    Kind::DICTIONARY => {
+                        (None, Some(open::read_dictionary(window, header, position, opening)?))
+                    }
+                    _ => (None, None),
+                })
+            });
+            if let Some(found) = self.note(read)? {
+                (metadata, dictionary) = (found.0.or(metadata), found.1.or(dictionary));
+            }
+        }
+        if metadata.is_none() && !placed.is_empty() {
+            self.faults.push(self.window.file.place(NO_METADATA, 0));
+        }
+        Ok((metadata, dictionary))
+    }
+
+    /// Makes a shard of the data chunks, with a lost chunk for each run of records between them.
+    fn assemble(mut self, placed: &[Chunk], end_cause: &str) -> Shard {
+        let (file, Opening { base, expected, .. }) = (self.window.file, self.opening);
+        let gap = |records: Range<u64>, bytes: Range<u64>, cause: &str| Gap {
+            file: file.name.clone(),
+            bytes: bytes.start.min(bytes.end)..bytes.end,
+            records: base + records.start..base + records.end,
+            open_ended: false,
+            cause: cause.to_owned(),
+        };
+        let lost = |gap: Gap| Chunk {
+            header: ChunkHeader::default(),
+            position: gap.bytes.start,
+            slip: 0,
+            lost: Some(gap.into()),
+        };
+        let (mut chunks, mut records, mut position) = (Vec::new(), 0, 0);
+        // The sections that close a shard come after its last record, so they give the count.
+        let mut closed = false;
+        for chunk in placed {
+            let header = chunk.header;
+            if header.first > records {
+                let cause = "the headers of these chunks and the index are both lost";
+                chunks.push(lost(gap(records..header.first, position..chunk.position, cause)));
+            }
+            if header.kind.holds_records() {
+                chunks.push(Chunk { lost: None, ..*chunk });
+            }
+            closed = header.kind == Kind::INDEX
+                || (header.stamp != 0 && matches!(header.kind, Kind::METADATA | Kind::DICTIONARY));
+            (records, position) = (header.records().end.max(records), chunk.extent().end);
+        }
+        let size = expected.map_or(file.size(), |expected| expected.bytes.max(file.size()));
+        let rest = gap(
+            records..expected.map_or(records, |e| e.records),
+            position.min(file.size())..size,
+            end_cause,
+        );
+        if rest.lost() > 0 {
+            chunks.push(lost(rest.clone()));
+        }
+        let mut shard = Shard::of(file, base, chunks);
+        shard.open_end =
+            (expected.is_none() && !closed).then_some(Gap { open_ended: true, ..rest });
+        if self.faults.is_empty()
+            && expected.is_some_and(|e| {
+                (e.bytes, e.record_bytes) != (shard.info.bytes, shard.info.record_bytes)
+            })
+        {
+            self.faults.push(file.place(Flaw::Damaged("the manifest states other sizes"), 0));
+        }
+        shard.faults = self.faults;
+        shard
+    }
+}
+
+type Sections = (Option<Metadata>, Option<Arc<Dictionary>>);
+
+/// Whether `headers` cannot be those of the shard that the manifest lists.
+fn contradicts(expected: &ShardInfo, identity: Option<Digest>, headers: &[ChunkHeader]) -> bool {
+    let data = || headers.iter().filter(|header| header.kind.holds_records());
+    let complete = data().map(|header| u64::from(header.count)).sum::<u64>() == expected.records;
+    identity.is_some_and(|identity| identity != expected.identity || !complete)
+        || headers.iter().any(|header| header.records().end > expected.records)
+        || (complete
+            && data().map(|header| Digest(header.digest)).sum::<Digest>() != expected.digest)
+}

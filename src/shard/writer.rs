@@ -1,0 +1,100 @@
+//! Writes one shard to any sink.
+
+use std::io::Write;
+
+use super::encode::Draft;
+use super::encoder::{ChunkSink, Encoder, ShardScale, check_size};
+use super::options::WriteOptions;
+use super::sealer::Sealer;
+use crate::error::{Error, Result};
+use crate::format::manifest::ShardInfo;
+use crate::format::section::Section;
+use crate::storage::SyncWrite;
+
+/// Writes one shard to any [`Write`], without seeking.
+///
+/// Only [`finish`](Self::finish) seals the shard; one that is dropped reads as unfinished. Once
+/// the sink has failed, every later call returns that error.
+///
+/// ```
+/// use recshard::{ShardWriter, StreamReader};
+///
+/// let mut shard = Vec::new();
+/// let mut writer = ShardWriter::new(&mut shard);
+/// writer.write(b"any\0bytes")?;
+/// writer.finish()?;
+///
+/// let mut reader = StreamReader::new("example", &shard[..])?;
+/// assert_eq!(reader.next_record()?, Some(&b"any\0bytes"[..]));
+/// assert_eq!(reader.next_record()?, None);
+/// # Ok::<(), recshard::Error>(())
+/// ```
+pub struct ShardWriter<W: Write> {
+    encoder: Encoder<Sealer<W>>,
+    failure: Option<Error>,
+}
+
+impl WriteOptions {
+    /// Starts one shard in `sink`.
+    pub fn create_shard<W: Write>(&self, sink: W) -> Result<ShardWriter<W>> {
+        self.check().map(|()| ShardWriter::with(self, sink))
+    }
+}
+
+impl<W: Write> ShardWriter<W> {
+    /// Starts a shard with the default [`WriteOptions`].
+    pub fn new(sink: W) -> Self {
+        Self::with(&WriteOptions::new(), sink)
+    }
+
+    fn with(options: &WriteOptions, sink: W) -> Self {
+        let encoder = Encoder::new(options, ShardScale::Bytes(u64::MAX), Sealer::new(sink));
+        Self { encoder, failure: None }
+    }
+
+    /// Adds a record. One over [`MAX_RECORD_SIZE`](crate::MAX_RECORD_SIZE) is refused, and the
+    /// writer stays usable.
+    #[inline]
+    pub fn write(&mut self, record: impl AsRef<[u8]>) -> Result<()> {
+        check_size(record.as_ref())?;
+        self.attempt(|encoder| encoder.write(record.as_ref()))
+    }
+
+    /// Ends the chunk and flushes the sink. In a file, the records so far then survive a killed
+    /// process, for repair to find, but not a power cut.
+    pub fn flush(&mut self) -> Result<()> {
+        self.attempt(|encoder| encoder.drain(false).and_then(|()| encoder.sink.flush()))
+    }
+
+    /// Writes the index and the footer, and flushes the sink. To survive a power cut, a file
+    /// must be synced after this.
+    pub fn finish(mut self) -> Result<ShardInfo> {
+        self.attempt(|encoder| encoder.drain(true).and_then(|()| encoder.sink.finish()))
+    }
+
+    #[inline]
+    fn attempt<T>(&mut self, step: impl FnOnce(&mut Encoder<Sealer<W>>) -> Result<T>) -> Result<T> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        step(&mut self.encoder).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+}
+
+impl<W: SyncWrite> ShardWriter<W> {
+    /// Like [`flush`](Self::flush), and the records so far survive a power cut too.
+    pub fn sync(&mut self) -> Result<()> {
+        self.flush()?;
+        self.attempt(|encoder| encoder.sink.out.sync().map_err(|error| Error::io("sync", error)))
+    }
+}
+
+impl<W: Write> ChunkSink for Sealer<W> {
+    fn begin(&mut self, sections: Vec<Section>) -> Result<()> {
+        Sealer::begin(self, sections.into())
+    }
+
+    fn accept(&mut self, mut draft: Draft) -> Result<Option<Draft>> {
+        self.push(&mut draft).map(|()| Some(draft))
+    }
+}

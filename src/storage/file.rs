@@ -1,0 +1,128 @@
+//! Local files as byte sources.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use memmap2::Mmap;
+use once_cell::race::OnceBox;
+
+use super::ByteSource;
+use crate::error::Error;
+use crate::support::slots::Slots;
+
+/// Opens a regular file. Opening a FIFO that bears a shard's name would hang.
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+    if fs::metadata(path)?.is_file() {
+        File::open(path)
+    } else {
+        Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"))
+    }
+}
+
+/// The handles that all of a dataset's files share, so that any number of shards fits the
+/// process's limit on open files.
+#[derive(Default)]
+pub(crate) struct Handles {
+    files: OnceBox<Slots<File>>,
+    next_key: AtomicU64,
+}
+
+impl Handles {
+    fn files(&self) -> &Slots<File> {
+        self.files.get_or_init(|| {
+            #[cfg(unix)]
+            let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+            #[cfg(not(unix))]
+            let limit = None::<u64>;
+            Box::new(Slots::new(limit.map_or(256, |limit| (limit / 8).clamp(1, 256)) as usize))
+        })
+    }
+}
+
+/// A file read by position. It is closed when others need its handle, and reopened on demand.
+pub(crate) struct PooledFile {
+    path: PathBuf,
+    size: u64,
+    key: u64,
+    handles: Arc<Handles>,
+}
+
+impl PooledFile {
+    pub(crate) fn open(path: PathBuf, handles: &Arc<Handles>) -> io::Result<Self> {
+        let key = handles.next_key.fetch_add(1, Ordering::Relaxed);
+        let size =
+            handles.files().get_or_make(key.into(), || open_regular(&path))?.metadata()?.len();
+        Ok(Self { path, size, key, handles: Arc::clone(handles) })
+    }
+
+    fn handle(&self) -> io::Result<Arc<File>> {
+        self.handles.files().get_or_make(self.key.into(), || match open_regular(&self.path) {
+            Ok(file) if file.metadata()?.len() == self.size => Ok(file),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Err(io::Error::other(Error::changed())),
+        })
+    }
+
+    /// Maps the file, if the system allows it. Reading by position works either way.
+    ///
+    /// # Safety
+    /// The file must not be changed or cut while the map lives.
+    pub(crate) unsafe fn map(&self) -> Option<Mmap> {
+        // SAFETY: passed on to the caller.
+        unsafe { Mmap::map(&*self.handle().ok()?) }.ok().filter(|map| map.len() as u64 == self.size)
+    }
+}
+
+impl ByteSource for PooledFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        read_exact_at(&*self.handle()?, offset, buffer).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => io::Error::other(Error::changed()),
+            _ => error,
+        })
+    }
+}
+
+/// A temporary file that only this process can reach.
+pub(crate) struct PrivateFile {
+    pub file: File,
+    pub size: u64,
+}
+
+impl ByteSource for PrivateFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        read_exact_at(&self.file, offset, buffer)
+    }
+}
+
+#[cfg(unix)]
+pub(crate) fn read_exact_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
+}
+
+/// `seek_read` moves the file's cursor, which nothing here relies on.
+#[cfg(windows)]
+pub(crate) fn read_exact_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    use std::os::windows::fs::FileExt;
+
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match file.seek_read(&mut buffer[filled..], offset + filled as u64) {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(count) => filled += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! Where bytes come from and go to.
+
+pub(crate) mod disk;
+pub(crate) mod file;
+pub(crate) mod location;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Range;
+
+/// The bytes of one shard, read by range. Implement it to read from storage of your own, and
+/// pass it to [`OpenOptions::open_source`](crate::OpenOptions::open_source).
+pub trait ByteSource: Send + Sync + 'static {
+    /// The number of bytes, which must not change.
+    fn size(&self) -> u64;
+
+    /// Fills `buffer` with the bytes from `offset` on. No call reaches past the end. An error
+    /// is reported as [`Io`](crate::ErrorKind::Io), never taken for damage.
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+
+    /// Fills `buffer` with the bytes of `ranges`, one after another. Storage with slow requests
+    /// can merge them, or make them at once.
+    fn read_ranges(&self, ranges: &[Range<u64>], mut buffer: &mut [u8]) -> io::Result<()> {
+        for range in ranges {
+            let (part, rest) = buffer.split_at_mut((range.end - range.start) as usize);
+            self.read_at(range.start, part)?;
+            buffer = rest;
+        }
+        Ok(())
+    }
+}
+
+impl ByteSource for Vec<u8> {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let bytes = self.get(offset as usize..).and_then(|rest| rest.get(..buffer.len()));
+        buffer.copy_from_slice(bytes.ok_or(io::ErrorKind::UnexpectedEof)?);
+        Ok(())
+    }
+}
+
+/// A sink that can make what was written survive a power cut.
+pub trait SyncWrite: Write {
+    /// Returns once everything written and flushed so far is on stable storage.
+    fn sync(&mut self) -> io::Result<()>;
+}
+
+impl SyncWrite for File {
+    fn sync(&mut self) -> io::Result<()> {
+        self.sync_all()
+    }
+}
+
+impl<W: SyncWrite + ?Sized> SyncWrite for &mut W {
+    fn sync(&mut self) -> io::Result<()> {
+        (**self).sync()
+    }
+}

@@ -1,0 +1,81 @@
+//! A growable byte buffer for sizes that come from files.
+
+use std::ops::Deref;
+
+use crate::error::{Error, ErrorKind};
+
+/// An allocation of this many bytes was refused.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NoMemory(pub usize);
+
+impl From<NoMemory> for Error {
+    fn from(NoMemory(size): NoMemory) -> Self {
+        Self::new(
+            ErrorKind::TooLarge,
+            format!("{size} bytes of memory are needed but not available"),
+        )
+    }
+}
+
+/// Unlike a `Vec`, it lends out its spare room with no clearing on reuse, and fails to grow
+/// with an error. Room that is never written is never touched, so a false size costs nothing.
+#[derive(Default)]
+pub(crate) struct Buffer {
+    room: Vec<u8>,
+    len: usize,
+}
+
+impl Buffer {
+    /// The `size` bytes after the contents, to be filled and then kept with [`Self::advance`].
+    #[inline]
+    pub(crate) fn spare(&mut self, size: usize) -> Result<&mut [u8], NoMemory> {
+        if self.room.len() - self.len < size {
+            self.grow(size)?;
+        }
+        Ok(&mut self.room[self.len..self.len + size])
+    }
+
+    #[cold]
+    fn grow(&mut self, extra: usize) -> Result<(), NoMemory> {
+        let size = self.len.saturating_add(extra).max(self.room.len() * 2);
+        let mut room = bytemuck::try_zeroed_vec(size).or(Err(NoMemory(size)))?;
+        room[..self.len].copy_from_slice(self);
+        self.room = room;
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn advance(&mut self, filled: usize) {
+        self.len += filled;
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, bytes: &[u8]) -> Result<(), NoMemory> {
+        self.spare(bytes.len())?.copy_from_slice(bytes);
+        self.advance(bytes.len());
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    /// Empties the buffer, and gives back the memory that an outsized record took.
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.len = 0;
+        if self.room.len() > 32 << 20 {
+            self.room = Vec::new();
+        }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.room[..self.len]
+    }
+}

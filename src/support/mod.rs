@@ -1,0 +1,7 @@
+//! General tools that know nothing of the format.
+
+pub(crate) mod buffer;
+pub(crate) mod locator;
+pub(crate) mod pool;
+pub(crate) mod process;
+pub(crate) mod slots;

@@ -1,0 +1,146 @@
+//! Runs tasks on several threads and hands them back in order.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use super::process::Owner;
+
+/// Tasks in flight hold about this much at most, however many cores there are.
+const MEMORY_BUDGET: usize = 64 << 20;
+
+pub(crate) trait Task: Send + 'static {
+    /// What a thread keeps from one task to the next.
+    type State: Default + Send;
+
+    fn run(&mut self, state: &mut Self::State);
+}
+
+/// The threads belong to the pool and end with it. The caller counts as one of them: it runs
+/// tasks instead of waiting, so a pool of one thread starts none.
+pub(crate) struct Pool<T: Task> {
+    shared: Arc<Shared<T>>,
+    state: T::State,
+    threads: usize,
+    started: usize,
+    /// The memory of each task in flight.
+    weights: VecDeque<usize>,
+    owner: Owner,
+}
+
+struct Shared<T> {
+    queue: Mutex<Queue<T>>,
+    work_added: Condvar,
+    work_done: Condvar,
+}
+
+struct Queue<T> {
+    waiting: VecDeque<T>,
+    /// A place for each task that has been started, oldest first.
+    results: VecDeque<Option<thread::Result<T>>>,
+    handed_back: usize,
+    closed: bool,
+}
+
+impl<T: Task> Pool<T> {
+    pub(crate) fn new(threads: usize) -> Self {
+        let (waiting, results) = (VecDeque::new(), VecDeque::new());
+        let queue = Mutex::new(Queue { waiting, results, handed_back: 0, closed: false });
+        Self {
+            shared: Arc::new(Shared {
+                queue,
+                work_added: Condvar::new(),
+                work_done: Condvar::new(),
+            }),
+            state: T::State::default(),
+            threads,
+            started: 1,
+            weights: VecDeque::new(),
+            owner: Owner::current(),
+        }
+    }
+
+    /// After a fork the pool must be dropped, not used.
+    pub(crate) fn owner(&self) -> Owner {
+        self.owner
+    }
+
+    /// Whether a task should be taken out before another goes in.
+    pub(crate) fn is_full(&self) -> bool {
+        let depth = if self.threads == 1 { 1 } else { 2 * self.threads + 2 };
+        self.weights.len() >= depth || self.weights.iter().sum::<usize>() >= MEMORY_BUDGET
+    }
+
+    pub(crate) fn push(&mut self, task: T, memory: usize) {
+        self.weights.push_back(memory);
+        self.shared.lock().waiting.push_back(task);
+        if self.started < self.threads.min(self.weights.len()) {
+            self.started += 1;
+            let shared = Arc::clone(&self.shared);
+            // If no thread can be had, the caller does the work.
+            let _ = thread::Builder::new().name("recshard".into()).spawn(move || shared.work());
+        } else if self.started > 1 {
+            self.shared.work_added.notify_one();
+        }
+    }
+
+    /// The oldest task, once it has run.
+    pub(crate) fn pop(&mut self) -> Option<T> {
+        self.weights.pop_front()?;
+        let mut queue = self.shared.lock();
+        loop {
+            if let Some(result) = queue.results.front_mut().and_then(Option::take) {
+                queue.results.pop_front();
+                queue.handed_back += 1;
+                drop(queue);
+                return Some(result.unwrap_or_else(|panic| resume_unwind(panic)));
+            }
+            queue = self.shared.run_or_wait(queue, &mut self.state, &self.shared.work_done);
+        }
+    }
+}
+
+impl<T: Task> Shared<T> {
+    fn lock(&self) -> MutexGuard<'_, Queue<T>> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn work(&self) {
+        let mut state = T::State::default();
+        let mut queue = self.lock();
+        while !queue.closed {
+            queue = self.run_or_wait(queue, &mut state, &self.work_added);
+        }
+    }
+
+    fn run_or_wait<'a>(
+        &'a self,
+        mut queue: MutexGuard<'a, Queue<T>>,
+        state: &mut T::State,
+        signal: &Condvar,
+    ) -> MutexGuard<'a, Queue<T>> {
+        let Some(mut task) = queue.waiting.pop_front() else {
+            return signal.wait(queue).unwrap_or_else(PoisonError::into_inner);
+        };
+        let number = queue.handed_back + queue.results.len();
+        queue.results.push_back(None);
+        drop(queue);
+        let result = catch_unwind(AssertUnwindSafe(|| task.run(state))).map(|()| task);
+        let mut queue = self.lock();
+        let place = number - queue.handed_back;
+        queue.results[place] = Some(result);
+        self.work_done.notify_one();
+        queue
+    }
+}
+
+impl<T: Task> Drop for Pool<T> {
+    /// Does not wait for the threads, since one may be stuck in a slow read.
+    fn drop(&mut self) {
+        if self.owner.is_current() {
+            self.shared.lock().closed = true;
+            self.shared.work_added.notify_all();
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! What the process has to work with, and whether it is still the same process.
+
+use std::num::NonZero;
+
+use once_cell::race::OnceNonZeroUsize;
+
+use crate::error::{Error, Result};
+
+/// `wanted` threads, or one for each core if that is zero.
+pub(crate) fn threads(wanted: usize) -> usize {
+    static CORES: OnceNonZeroUsize = OnceNonZeroUsize::new();
+    match wanted {
+        // Asking takes several system calls, too slow for each batch.
+        0 => CORES
+            .get_or_init(|| std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN))
+            .get(),
+        _ => wanted.min(1024),
+    }
+}
+
+/// The process that made a value. A forked child has copies of its locks and files, but none
+/// of its threads.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Owner(u32);
+
+impl Owner {
+    pub(crate) fn current() -> Self {
+        Self(std::process::id())
+    }
+
+    pub(crate) fn is_current(self) -> bool {
+        self.0 == std::process::id()
+    }
+
+    pub(crate) fn may_write(self) -> Result<()> {
+        self.is_current().then_some(()).ok_or_else(|| {
+            Error::argument("a writer cannot be used after a fork; give each process its own")
+        })
+    }
+}
+
+/// Starts loading the cache line of `byte`, so that several misses overlap.
+#[inline]
+pub(crate) fn prefetch(byte: &u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch changes no state that a program can see.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(byte).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    std::hint::black_box(*byte);
+}

@@ -1,0 +1,33 @@
+//! A bounded cache that never blocks.
+
+use std::sync::{Arc, Mutex};
+
+/// Each key has one possible slot. A slot that is in use counts as a miss, so a lock that
+/// another thread held during a `fork` cannot hang the child.
+pub(crate) struct Slots<T>(Box<[Slot<T>]>);
+
+type Slot<T> = Mutex<Option<(u128, Arc<T>)>>;
+
+impl<T> Slots<T> {
+    pub(crate) fn new(capacity: usize) -> Self {
+        Self((0..capacity.max(1)).map(|_| Mutex::new(None)).collect())
+    }
+
+    pub(crate) fn get_or_make<E>(
+        &self,
+        key: u128,
+        make: impl FnOnce() -> Result<T, E>,
+    ) -> Result<Arc<T>, E> {
+        let slot = &self.0[key as usize % self.0.len()];
+        if let Ok(held) = slot.try_lock()
+            && let Some((_, value)) = held.as_ref().filter(|(held, _)| *held == key)
+        {
+            return Ok(Arc::clone(value));
+        }
+        let value = Arc::new(make()?);
+        if let Ok(mut held) = slot.try_lock() {
+            *held = Some((key, Arc::clone(&value)));
+        }
+        Ok(value)
+    }
+}
