@@ -52,15 +52,13 @@ impl Shard {
         batch: &mut Batch,
         scratch: &mut Scratch,
     ) -> Result<bool> {
-        let decode =
-            |bytes: &[u8], resident, batch: &mut Batch, scratch: &mut Scratch, indices| {
-                let body = Body { resident, ..self.body(chunk, bytes) };
-                let outcome = body
-                    .decode(indices, batch, scratch)
-                    .map_err(|e| self.file.place(e, chunk.position))?;
-                Ok(outcome.failure.is_none()
-                    && objection(chunk, bytes, &outcome, scrutiny).is_none())
-            };
+        let decode = |bytes: &[u8], resident, batch: &mut Batch, scratch: &mut Scratch, indices| {
+            let body = Body { resident, ..self.body(chunk, bytes) };
+            let outcome = body
+                .decode(indices, batch, scratch)
+                .map_err(|e| self.file.place(e, chunk.position))?;
+            Ok(outcome.failure.is_none() && objection(chunk, bytes, &outcome, scrutiny).is_none())
+        };
         if let Some(map) = &self.file.map {
             let clamp = |offset: u64| (offset as usize).min(map.len());
             let bytes = &map[clamp(chunk.position)..clamp(chunk.extent().end)];

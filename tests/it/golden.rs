@@ -1,0 +1,23 @@
+//! Files written by released versions. They are never regenerated.
+
+use recshard::Dataset;
+
+use crate::common::*;
+
+#[test]
+fn version_1_shards_open_whole() {
+    for (name, _) in layouts() {
+        assert_holds(&testdata(&format!("v1/{name}.recs")), &records(60));
+    }
+    assert_holds(&testdata("v1/empty.recs"), &[]);
+}
+
+#[test]
+fn a_version_1_dataset_opens_whole() {
+    let path = testdata("v1/dataset");
+    assert_holds(&path, &records(1200));
+    let dataset = Dataset::open(path).unwrap();
+    assert!(dataset.chunks(0).unwrap()[0].dictionary);
+    assert_eq!(dataset.metadata().unwrap()["origin"], b"golden");
+    assert_eq!(dataset.identity().to_string(), "f0ea289b4a66b4ef0e90f33243937eb0");
+}

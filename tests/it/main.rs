@@ -1,0 +1,8 @@
+//! The library, tested through its public interface.
+
+mod common;
+mod datasets;
+mod golden;
+mod origin;
+mod round_trip;
+mod spec;
