@@ -69,6 +69,11 @@ pub(super) struct Replay<'a> {
 }
 
 impl Replay<'_> {
+    /// The bytes of the file that are still to be read.
+    pub(super) fn remaining(&self) -> u64 {
+        self.extent.end - self.extent.start
+    }
+
     pub(super) fn next_record(&mut self) -> Result<Option<&[u8]>> {
         if self.taken == self.block.len() {
             if self.extent.is_empty() {

@@ -57,6 +57,18 @@ impl OpenOptions {
         Ok(dataset.audit(report, progress))
     }
 
+    /// Like [`validate`](Self::validate), with `paths` as for [`open_shards`](Self::open_shards).
+    pub fn validate_shards(
+        &self,
+        paths: &[impl AsRef<Path>],
+        progress: impl FnMut(u64, u64),
+    ) -> Result<Report> {
+        match paths {
+            [only] => self.validate(only, progress),
+            _ => Ok(self.tolerant().open_shards(paths)?.audit(Report::default(), progress)),
+        }
+    }
+
     /// Like [`validate`](Self::validate), for one shard from a pipe, by way of a temporary file.
     pub fn validate_stream(&self, name: &str, stream: impl Read) -> Result<Report> {
         let dataset = self.tolerant().open_one(name, copy_to_file(name, stream)?)?;

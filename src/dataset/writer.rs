@@ -6,7 +6,7 @@ use super::destination::Destination;
 use super::publish::Folder;
 use super::relay::Relay;
 use super::roller::Roller;
-use super::spool::Spool;
+use super::spool::{Replay, Spool};
 use crate::error::{Error, Result};
 use crate::format::manifest::ShardInfo;
 use crate::shard::encoder::{Encoder, ShardScale, check_size};
@@ -119,7 +119,16 @@ impl Writer {
 
     /// Seals the shards and publishes the dataset, which then survives a power cut unless
     /// [`sync`](WriteOptions::sync) is off. Returns the new shards.
-    pub fn finish(mut self) -> Result<Vec<ShardInfo>> {
+    pub fn finish(self) -> Result<Vec<ShardInfo>> {
+        self.finish_with(|_, _| Ok(()))
+    }
+
+    /// Like [`finish`](Self::finish). While records that waited for their count are put into
+    /// shards, `watch` gets the bytes done and the bytes in all; its error abandons the dataset.
+    pub fn finish_with<E: From<Error>>(
+        mut self,
+        mut watch: impl FnMut(u64, u64) -> Result<(), E>,
+    ) -> Result<Vec<ShardInfo>, E> {
         self.owner.may_write()?;
         let finished = match self.take_stage() {
             Stage::Failed(error) => Err(error),
@@ -127,11 +136,19 @@ impl Writer {
                 Err(self.miscounted("fewer"))
             }
             Stage::Encoding(pipeline) => pipeline.finish(),
-            Stage::Spooling(spool, destination) => {
-                Pipeline::new(destination, &self.options, Some(self.written)).finish_from(spool)
+            Stage::Spooling(mut spool, destination) => {
+                let mut pipeline = Pipeline::new(destination, &self.options, Some(self.written));
+                let named = |error: Error| error.in_file(&self.name);
+                let size = spool.end_block().map_err(named)?;
+                let mut replay = spool.replay(0..size);
+                while pipeline.write_some(&mut replay).map_err(named)? {
+                    watch(size - replay.remaining(), size)?;
+                }
+                drop(spool);
+                pipeline.finish()
             }
         };
-        finished.map_err(|error| error.in_file(&self.name))
+        Ok(finished.map_err(|error| error.in_file(&self.name))?)
     }
 
     #[cold]
@@ -220,14 +237,14 @@ impl Pipeline {
         self.encoder.sink.roller()?.flush(sync)
     }
 
-    fn finish_from(mut self: Box<Self>, mut spool: Spool) -> Result<Vec<ShardInfo>> {
-        let size = spool.end_block()?;
-        let mut replay = spool.replay(0..size);
-        while let Some(record) = replay.next_record()? {
+    /// Writes about a mebibyte of spooled records, and returns whether there may be more.
+    fn write_some(&mut self, replay: &mut Replay) -> Result<bool> {
+        let before = replay.remaining();
+        while before - replay.remaining() < 1 << 20 {
+            let Some(record) = replay.next_record()? else { return Ok(false) };
             self.write(record)?;
         }
-        drop(spool);
-        self.finish()
+        Ok(true)
     }
 
     fn finish(mut self: Box<Self>) -> Result<Vec<ShardInfo>> {
