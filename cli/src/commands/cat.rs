@@ -1,0 +1,85 @@
+use std::io::{self, BufWriter, IsTerminal, Read, Write};
+use std::ops::Range;
+
+use recshard::{Dataset, OpenOptions, StreamReader};
+
+use super::dataset::{Paths, Place, no_such_record};
+use crate::error::{Error, Result};
+use crate::{output, text};
+
+const EXAMPLES: &str = "\
+Examples:
+  recshard cat train --range ..5
+  recshard cat train --to jsonl | gzip > train.jsonl.gz
+  recshard cat - --to frames < train/data-00000-of-00008.recs | sha256sum";
+
+/// Write records to standard output
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    paths: Paths,
+    /// Only these records, numbered from 0: A..B (without B), A.., ..B or one number
+    #[arg(long, value_name = "A..B", value_parser = text::parse_range)]
+    range: Option<Range<u64>>,
+    /// The output format [default: jsonl for json records, lines for text or a terminal, else
+    /// frames]
+    #[arg(long, value_name = "FORMAT")]
+    to: Option<output::Format>,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let mut out = BufWriter::with_capacity(128 << 10, io::stdout().lock());
+    let copied = match args.paths.place()? {
+        Place::Stored(paths) => {
+            copy_dataset(&OpenOptions::new().open_shards(paths)?, args, &mut out)
+        }
+        Place::Stream(name, stream) => {
+            copy_stream(StreamReader::new(name, stream)?, args, &mut out)
+        }
+    };
+    // The records before a failure are good, so they go out too.
+    let flushed = out.flush().map_err(Error::writing_stdout);
+    copied.and(flushed)
+}
+
+impl Args {
+    fn range(&self) -> Range<u64> {
+        self.range.clone().unwrap_or(0..u64::MAX)
+    }
+
+    /// A range may overshoot, as `head` may, but it has to start within the dataset.
+    fn check_range(&self, len: u64) -> Result<()> {
+        let Range { start, end } = self.range();
+        if start > len || (start == len && end - start == 1) {
+            return Err(no_such_record(start, len));
+        }
+        Ok(())
+    }
+}
+
+fn copy_dataset(dataset: &Dataset, args: &Args, out: &mut dyn Write) -> Result<()> {
+    let mut exporter = output::exporter(args.to, dataset.encoding(), io::stdout().is_terminal())?;
+    args.check_range(dataset.len())?;
+    let Range { start, end } = args.range();
+    let mut records = dataset.range(start..end.min(dataset.len()))?;
+    let mut number = start;
+    while let Some(record) = records.next_record()? {
+        exporter.write(number, record, out)?;
+        number += 1;
+    }
+    Ok(())
+}
+
+fn copy_stream(mut shard: StreamReader<impl Read>, args: &Args, out: &mut dyn Write) -> Result<()> {
+    let mut exporter = output::exporter(args.to, shard.encoding(), io::stdout().is_terminal())?;
+    let range = args.range();
+    for number in 0..range.end {
+        match shard.next_record()? {
+            Some(record) if number >= range.start => exporter.write(number, record, out)?,
+            Some(_) => {}
+            None => return args.check_range(number),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! The `PATH` argument of the commands that read a dataset.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use recshard::{Dataset, OpenOptions};
+
+use crate::error::{Error, Result};
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Paths {
+    /// A dataset's folder, shard files, a glob of them, or - for one shard on standard input
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+pub enum Place<'a> {
+    Stored(&'a [PathBuf]),
+    /// One shard that can be read only once, and its name.
+    Stream(String, Box<dyn Read>),
+}
+
+impl Paths {
+    pub fn place(&self) -> Result<Place<'_>> {
+        let is_stdin = |path: &PathBuf| path.as_os_str() == "-";
+        match &self.paths[..] {
+            [path] if is_stdin(path) && io::stdin().is_terminal() => {
+                Err(Error::Usage("standard input is a terminal; pipe a shard into it".into()))
+            }
+            [path] if is_stdin(path) => {
+                Ok(Place::Stream("standard input".into(), Box::new(io::stdin().lock())))
+            }
+            [path] if is_pipe(path) => {
+                let name = path.display().to_string();
+                let pipe = File::open(path).map_err(|cause| Error::reading(&name, cause))?;
+                Ok(Place::Stream(name, Box::new(pipe)))
+            }
+            [_, _, ..] if self.paths.iter().any(|p| is_stdin(p) || is_pipe(p) || p.is_dir()) => {
+                Err(Error::Usage("give a folder or a pipe alone; only shard files add up".into()))
+            }
+            paths => Ok(Place::Stored(paths)),
+        }
+    }
+
+    /// A stream is copied to a temporary file first.
+    pub fn open(&self, options: &OpenOptions) -> Result<Dataset> {
+        Ok(match self.place()? {
+            Place::Stored(paths) => options.open_shards(paths)?,
+            Place::Stream(name, stream) => options.open_stream(name, stream)?,
+        })
+    }
+}
+
+fn is_pipe(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+}
+
+pub fn no_such_record(number: u64, len: u64) -> Error {
+    let records = text::count(len, "record");
+    Error::Usage(format!("there is no record {number}: the dataset has {records}, numbered from 0"))
+}

@@ -1,0 +1,154 @@
+//! What `inspect` finds out. The field names are the keys of its JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use recshard::{ChunkInfo, Dataset, Digest, ShardInfo};
+use serde::Serialize;
+
+use super::Args;
+use crate::commands::dataset::no_such_record;
+use crate::error::Result;
+use crate::{console, text};
+
+pub const PREVIEW_SIZE: usize = 1024;
+
+#[derive(Serialize)]
+pub struct Facts {
+    pub records: u64,
+    pub bytes: u64,
+    pub record_bytes: u64,
+    pub encoding: &'static str,
+    pub codecs: BTreeSet<&'static str>,
+    pub layouts: BTreeSet<&'static str>,
+    pub digest: Digest,
+    pub metadata: BTreeMap<String, String>,
+    pub shards: Vec<Shard>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub histogram: Option<Vec<Bucket>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub record: Option<Preview>,
+}
+
+#[derive(Serialize)]
+pub struct Shard {
+    pub name: String,
+    pub records: u64,
+    pub bytes: u64,
+    pub record_bytes: u64,
+    pub digest: Digest,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chunks: Option<Vec<Chunk>>,
+}
+
+#[derive(Serialize)]
+pub struct Chunk {
+    pub offset: u64,
+    pub first_record: u64,
+    pub records: u64,
+    pub bytes: u64,
+    pub record_bytes: u64,
+    pub codec: &'static str,
+    pub dictionary: bool,
+    pub layout: &'static str,
+}
+
+/// The records of `min` to `max` bytes.
+#[derive(Serialize)]
+pub struct Bucket {
+    pub min: u64,
+    pub max: u64,
+    pub records: u64,
+}
+
+#[derive(Serialize)]
+pub struct Preview {
+    pub number: u64,
+    pub bytes: usize,
+    pub preview: String,
+}
+
+impl Facts {
+    /// Opens every shard, so that one that is missing or swapped does not pass for present.
+    pub fn gather(dataset: &Dataset, args: &Args) -> Result<Self> {
+        let (mut codecs, mut layouts, mut shards) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+        for (place, info) in dataset.shards().iter().enumerate() {
+            let chunks: Vec<_> = dataset.chunks(place)?.iter().map(Chunk::new).collect();
+            codecs.extend(chunks.iter().map(|chunk| chunk.codec));
+            layouts.extend(chunks.iter().map(|chunk| chunk.layout));
+            shards.push(Shard::new(info, args.chunks.then_some(chunks)));
+        }
+        let metadata = dataset.metadata()?.into_iter().map(|(key, value)| {
+            (key, String::from_utf8(value).unwrap_or_else(|binary| text::escape(binary.as_bytes())))
+        });
+        Ok(Self {
+            records: dataset.len(),
+            bytes: shards.iter().map(|shard| shard.bytes).sum(),
+            record_bytes: shards.iter().map(|shard| shard.record_bytes).sum(),
+            encoding: dataset.encoding().name(),
+            codecs,
+            layouts,
+            digest: dataset.digest(),
+            metadata: metadata.collect(),
+            shards,
+            record: args.record.map(|number| preview(dataset, number)).transpose()?,
+            histogram: args.histogram.then(|| histogram(dataset)).transpose()?,
+        })
+    }
+}
+
+impl Shard {
+    fn new(info: &ShardInfo, chunks: Option<Vec<Chunk>>) -> Self {
+        let &ShardInfo { records, bytes, record_bytes, digest, .. } = info;
+        Self { name: info.name.clone(), records, bytes, record_bytes, digest, chunks }
+    }
+}
+
+impl Chunk {
+    fn new(info: &ChunkInfo) -> Self {
+        let &ChunkInfo {
+            offset,
+            first_record,
+            records,
+            bytes,
+            record_bytes,
+            codec,
+            dictionary,
+            ..
+        } = info;
+        let layout = if info.solid { "solid" } else { "direct" };
+        Self { offset, first_record, records, bytes, record_bytes, codec, dictionary, layout }
+    }
+}
+
+fn preview(dataset: &Dataset, number: u64) -> Result<Preview> {
+    if number >= dataset.len() {
+        return Err(no_such_record(number, dataset.len()));
+    }
+    Ok(dataset.get_with(number, |record| Preview {
+        number,
+        bytes: record.len(),
+        preview: text::escape(&record[..record.len().min(PREVIEW_SIZE)]),
+    })?)
+}
+
+/// A bucket for each power of two in use.
+fn histogram(dataset: &Dataset) -> Result<Vec<Bucket>> {
+    let total = dataset.shards().iter().map(|shard| shard.record_bytes).sum();
+    let bar = console::progress("Reading", Some(total));
+    let mut by_bits = [0; usize::BITS as usize + 1];
+    let (mut records, mut unreported) = (dataset.iter(), 0);
+    while let Some(record) = records.next_record()? {
+        by_bits[(usize::BITS - record.len().leading_zeros()) as usize] += 1;
+        unreported += record.len() as u64;
+        if unreported >= 1 << 20 {
+            bar.inc(std::mem::take(&mut unreported));
+        }
+    }
+    let used = by_bits.into_iter().enumerate().filter(|&(_, records)| records > 0);
+    let bucket = |(bits, records): (usize, u64)| Bucket {
+        min: (1u64 << bits) / 2,
+        max: (1u64 << bits) - 1,
+        records,
+    };
+    Ok(used.map(bucket).collect())
+}

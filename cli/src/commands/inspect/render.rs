@@ -1,0 +1,101 @@
+//! Lays out what `inspect` found for a person.
+
+use std::collections::BTreeSet;
+
+use super::facts::{Bucket, Chunk, Facts, PREVIEW_SIZE, Preview, Shard};
+use crate::text::{self, escape, number, size};
+
+const BAR_WIDTH: u64 = 40;
+
+pub fn report(facts: &Facts) -> String {
+    let mut sections = vec![summary(facts), shards(&facts.shards)];
+    for shard in &facts.shards {
+        sections.extend(shard.chunks.as_ref().map(|list| chunks(&shard.name, list)));
+    }
+    sections.extend(facts.histogram.as_deref().map(histogram));
+    sections.extend(facts.record.as_ref().map(preview));
+    sections.join("\n")
+}
+
+fn summary(facts: &Facts) -> String {
+    let list = |names: &BTreeSet<&str>| {
+        if names.is_empty() { "-".into() } else { Vec::from_iter(names.clone()).join(", ") }
+    };
+    let rows = [
+        ("Records", number(facts.records)),
+        ("Encoding", facts.encoding.into()),
+        ("Shards", number(facts.shards.len() as u64)),
+        ("Stored", size(facts.bytes)),
+        ("Decoded", size(facts.record_bytes)),
+        ("Ratio", ratio(facts.record_bytes, facts.bytes)),
+        ("Codec", list(&facts.codecs)),
+        ("Layout", list(&facts.layouts)),
+        ("Digest", facts.digest.to_string()),
+    ];
+    let notes =
+        facts.metadata.iter().map(|(key, value)| ("Note", escape(format!("{key}={value}"))));
+    table("<<", rows.into_iter().chain(notes).map(|(label, value)| [label.into(), value]))
+}
+
+fn shards(shards: &[Shard]) -> String {
+    let header = ["Shard", "Records", "Stored", "Ratio"].map(String::from);
+    let rows = shards.iter().map(|shard| {
+        let ratio = ratio(shard.record_bytes, shard.bytes);
+        [escape(&shard.name), number(shard.records), size(shard.bytes), ratio]
+    });
+    table("<>>>", [header].into_iter().chain(rows))
+}
+
+fn chunks(shard: &str, chunks: &[Chunk]) -> String {
+    let header = ["Offset", "First", "Records", "Stored", "Ratio", "Layout", "Codec"];
+    let rows = chunks.iter().map(|chunk| {
+        [
+            chunk.offset.to_string(),
+            chunk.first_record.to_string(),
+            number(chunk.records),
+            size(chunk.bytes),
+            ratio(chunk.record_bytes, chunk.bytes),
+            chunk.layout.into(),
+            format!("{}{}", chunk.codec, if chunk.dictionary { " with dictionary" } else { "" }),
+        ]
+    });
+    let table = table(">>>>><<", [header.map(String::from)].into_iter().chain(rows));
+    format!("Chunks of {}\n{table}", escape(shard))
+}
+
+fn histogram(buckets: &[Bucket]) -> String {
+    let most = buckets.iter().map(|bucket| bucket.records).max().unwrap_or(1);
+    let header = ["From bytes", "To", "Records", ""].map(String::from);
+    let rows = buckets.iter().map(|bucket| {
+        let bar = "#".repeat((bucket.records * BAR_WIDTH).div_ceil(most) as usize);
+        [number(bucket.min), number(bucket.max), number(bucket.records), bar]
+    });
+    table(">>><", [header].into_iter().chain(rows))
+}
+
+fn preview(record: &Preview) -> String {
+    let size = text::count(record.bytes as u64, "byte");
+    let more = if record.bytes > PREVIEW_SIZE { "..." } else { "" };
+    format!("Record {} ({size})\n{}{more}\n", record.number, record.preview)
+}
+
+fn ratio(decoded: u64, stored: u64) -> String {
+    format!("{:.2}", decoded as f64 / stored.max(1) as f64)
+}
+
+/// `alignments` has `<` or `>` for each column.
+fn table<const N: usize>(alignments: &str, rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).zip(alignments.chars()).map(|((cell, width), side)| {
+            // Not format's own padding, which panics on a width above 65,535.
+            let padding = " ".repeat(width - cell.chars().count());
+            if side == '<' { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
+        });
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,49 @@
+//! The command line. Each command has a file.
+
+mod cat;
+mod completions;
+mod convert;
+mod dataset;
+mod inspect;
+mod validate;
+
+use crate::error::Result;
+
+const EXAMPLES: &str = "\
+Examples:
+  recshard convert train.jsonl.gz -o train --shards 8
+  recshard inspect train
+  recshard validate train
+  recshard cat train --range ..5
+
+Exit status: 0 fine, 1 damaged or invalid data, 2 wrong usage, 3 could not read or write.";
+
+/// Checksummed, seekable record shards for training data
+#[derive(clap::Parser)]
+#[command(name = "recshard", bin_name = "recshard", version)]
+#[command(after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Convert(convert::Args),
+    Inspect(inspect::Args),
+    Validate(validate::Args),
+    Cat(cat::Args),
+    Completions(completions::Args),
+}
+
+impl Cli {
+    pub fn run(self) -> Result<()> {
+        match self.command {
+            Command::Convert(args) => convert::run(&args),
+            Command::Inspect(args) => inspect::run(&args),
+            Command::Validate(args) => validate::run(&args),
+            Command::Cat(args) => cat::run(&args),
+            Command::Completions(args) => completions::run(&args),
+        }
+    }
+}

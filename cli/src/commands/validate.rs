@@ -1,0 +1,109 @@
+use std::num::NonZeroUsize;
+
+use recshard::{ErrorKind, OpenOptions, Report};
+use serde_json::{Value, json};
+
+use super::dataset::{Paths, Place};
+use crate::error::{Error, Result};
+use crate::{console, text};
+
+const EXAMPLES: &str = "\
+Examples:
+  recshard validate train
+  recshard validate 'train/*.recs' --json | jq -r '.problems[].file'";
+
+/// Check every byte of a dataset, and list all that is wrong
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    paths: Paths,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    /// How many threads to check with [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let options = OpenOptions::new().threads(args.threads.map_or(0, NonZeroUsize::get));
+    let report = match validate(args.paths.place()?, &options) {
+        Ok(report) => report,
+        // Too damaged to start on is a finding like any other.
+        Err(error) if error.kind() == ErrorKind::Corrupt => {
+            let mut report = Report::default();
+            report.problems.push(error);
+            report
+        }
+        Err(error) => return Err(error.into()),
+    };
+    for file in &report.unlisted {
+        console::say(format_args!("warning: {file}: not in the manifest, so not checked"));
+    }
+    let printed = if args.json {
+        console::print_json(&to_json(&report))
+    } else {
+        console::print(to_text(&report))
+    };
+    // The verdict comes first: a closed pipe must not turn damage into success.
+    verdict(&report).and(printed)
+}
+
+fn validate(place: Place, options: &OpenOptions) -> recshard::Result<Report> {
+    match place {
+        Place::Stored(paths) => {
+            let bar = console::progress("Validating", Some(0));
+            options.validate_shards(paths, |done, total| {
+                bar.set_length(total);
+                bar.set_position(done);
+            })
+        }
+        Place::Stream(name, stream) => {
+            options.validate_stream(&name, console::progress("Reading", None).wrap_read(stream))
+        }
+    }
+}
+
+/// Damage outranks a failure to read, which says nothing about the data.
+fn verdict(report: &Report) -> Result<()> {
+    let statuses = report.problems.iter().map(|problem| Error::from(problem.clone()).status());
+    let problems = text::count(report.problems.len() as u64, "problem");
+    let lost = match (text::count(report.lost_records, "record"), report.open_ended) {
+        (known, false) => known,
+        (_, true) if report.lost_records == 0 => "an unknown number of records".into(),
+        (known, true) => format!("{known} and an unknown number more"),
+    };
+    match statuses.min() {
+        None => Ok(()),
+        Some(1) => Err(Error::Data(format!("found {problems}; {lost} lost"))),
+        Some(_) => Err(Error::Io(format!("found {problems}; not everything could be read"))),
+    }
+}
+
+fn to_text(report: &Report) -> String {
+    if report.is_ok() {
+        return format!("ok: {}\n", text::count(report.records, "record"));
+    }
+    report.problems.iter().map(|problem| text::escape(problem.to_string()) + "\n").collect()
+}
+
+fn to_json(report: &Report) -> Value {
+    let problems = report.problems.iter().map(|problem| {
+        let records =
+            problem.records().map(|range| json!({"start": range.start, "end": range.end}));
+        json!({
+            "file": problem.file(),
+            "message": problem.message(),
+            "offset": problem.offset(),
+            "records": records,
+        })
+    });
+    json!({
+        "ok": report.is_ok(),
+        "records": report.records,
+        "lost_records": report.lost_records,
+        "open_ended": report.open_ended,
+        "problems": problems.collect::<Value>(),
+    })
+}

@@ -1,0 +1,68 @@
+//! The error that ends a command, and its exit status.
+
+use std::{fmt, io};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a command stopped. It carries the exit status.
+#[derive(Debug)]
+pub enum Error {
+    /// The data is damaged or invalid.
+    Data(String),
+    /// The command line asks for something that cannot be done.
+    Usage(String),
+    /// Something could not be read or written.
+    Io(String),
+    /// This signal asked the command to stop.
+    Interrupted(u8),
+    /// Whatever was reading standard output has seen enough.
+    OutputClosed,
+}
+
+impl Error {
+    pub fn status(&self) -> u8 {
+        match self {
+            Self::OutputClosed => 0,
+            Self::Data(_) => 1,
+            Self::Usage(_) => 2,
+            Self::Io(_) => 3,
+            Self::Interrupted(signal) => 128 + signal,
+        }
+    }
+
+    pub(crate) fn reading(name: impl fmt::Display, cause: io::Error) -> Self {
+        Self::Io(format!("{name}: cannot read: {cause}"))
+    }
+
+    pub(crate) fn writing_stdout(cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::BrokenPipe => Self::OutputClosed,
+            _ => Self::Io(format!("cannot write to standard output: {cause}")),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Data(message) | Self::Usage(message) | Self::Io(message) => f.write_str(message),
+            Self::Interrupted(_) => f.write_str("interrupted; nothing was published"),
+            Self::OutputClosed => f.write_str("standard output was closed"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<recshard::Error> for Error {
+    fn from(error: recshard::Error) -> Self {
+        use recshard::ErrorKind as Kind;
+        let message = error.to_string();
+        match error.kind() {
+            Kind::Io | Kind::Changed | Kind::Busy => Self::Io(message),
+            Kind::InvalidArgument | Kind::OutOfRange => Self::Usage(message),
+            Kind::AlreadyExists => Self::Usage(format!("{message} (--overwrite, --append)")),
+            _ => Self::Data(message),
+        }
+    }
+}

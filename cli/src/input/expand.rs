@@ -1,0 +1,113 @@
+//! Expands the arguments of `convert` into a list of inputs, opening none of them.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
+
+use super::{Error, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Input {
+    /// A regular file, which can be read more than once.
+    File {
+        path: PathBuf,
+        size: u64,
+    },
+    /// A FIFO or a device, such as the shell's `<(...)`.
+    Pipe(PathBuf),
+    Stdin,
+}
+
+impl Input {
+    /// The stored size, known only of inputs that can be read more than once.
+    pub fn size(&self) -> Option<u64> {
+        match self {
+            Self::File { size, .. } => Some(*size),
+            Self::Pipe(_) | Self::Stdin => None,
+        }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::File { path, .. } | Self::Pipe(path) => Some(path),
+            Self::Stdin => None,
+        }
+    }
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.path() {
+            Some(path) => path.display().fmt(f),
+            None => f.write_str("standard input"),
+        }
+    }
+}
+
+/// Keeps the order of the arguments. The matches of a glob are sorted by name.
+pub fn expand(arguments: &[PathBuf]) -> Result<Vec<Input>> {
+    let mut inputs = Vec::new();
+    for argument in arguments {
+        if argument.as_os_str() == "-" {
+            if inputs.contains(&Input::Stdin) {
+                return Err(Error::Usage("standard input (-) can be given only once".into()));
+            }
+            inputs.push(Input::Stdin);
+        } else if let Some(pattern) = as_glob(argument) {
+            for path in matches(pattern)? {
+                inputs.push(classify(path)?);
+            }
+        } else {
+            inputs.push(classify(argument.clone())?);
+        }
+    }
+    Ok(inputs)
+}
+
+/// A file that exists is never a pattern, whatever its name.
+fn as_glob(argument: &Path) -> Option<&str> {
+    argument.to_str().filter(|text| text.contains(['*', '?', '[']) && !argument.exists())
+}
+
+fn matches(pattern: &str) -> Result<Vec<PathBuf>> {
+    let paths = glob::glob(pattern).map_err(|cause| {
+        Error::Io(format!("{pattern}: no such file, nor a pattern: {}", cause.msg))
+    })?;
+    // As in a shell, wildcards pass over hidden files such as macOS's `._name`.
+    let like_a_shell =
+        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let last_part = Path::new(pattern).file_name().and_then(|name| name.to_str());
+    let last_part = last_part.and_then(|name| glob::Pattern::new(name).ok());
+    let mut found = Vec::new();
+    for path in paths {
+        let path = path.map_err(|cause| {
+            let folder = cause.path().display().to_string();
+            Error::reading(folder, io::Error::from(cause))
+        })?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let hidden = name.starts_with('.')
+            && last_part.as_ref().is_some_and(|part| !part.matches_with(&name, like_a_shell));
+        if !hidden {
+            found.push(path);
+        }
+    }
+    if found.is_empty() {
+        return Err(Error::Io(format!("{pattern}: no file matches this pattern")));
+    }
+    Ok(found)
+}
+
+fn classify(path: PathBuf) -> Result<Input> {
+    let metadata = fs::metadata(&path).map_err(|cause| Error::reading(path.display(), cause))?;
+    if metadata.is_dir() {
+        let (folder, files) = (path.display(), path.join("*"));
+        let files = files.display();
+        return Err(Error::Usage(format!("{folder} is a folder; name its files, as in '{files}'")));
+    }
+    // On some systems, opening one of these again goes on from where the last read ended.
+    let is_descriptor = path.starts_with("/dev/fd") || path == Path::new("/dev/stdin");
+    Ok(if metadata.is_file() && !is_descriptor {
+        Input::File { path, size: metadata.len() }
+    } else {
+        Input::Pipe(path)
+    })
+}

@@ -1,0 +1,91 @@
+//! UTF-8 text, a record on each line.
+
+use recshard::Encoding;
+
+use super::{Format, Likeness};
+use crate::input::{Error, Head, Options, Result, Sink, Source};
+
+pub const FORMAT: Format = Format {
+    name: "lines",
+    about: "UTF-8 text, a record on each line",
+    extensions: &["txt", "text", "log"],
+    sniff,
+    read,
+};
+
+pub const BOM: &[u8] = b"\xef\xbb\xbf";
+
+/// Text in the wrong character set counts too, so that reading it names the line at fault.
+fn sniff(head: Head) -> Likeness {
+    let is_binary = |byte: &u8| matches!(byte, 0..=6 | 14..=25);
+    if head.bytes.iter().any(is_binary) { Likeness::None } else { Likeness::Possible }
+}
+
+fn read(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<()> {
+    sink.begin(Encoding::Text)?;
+    let checks = !sink.only_counts();
+    for_each(source, |line| {
+        if checks {
+            line.check_utf8()?;
+        }
+        sink.record(line.bytes)
+    })
+}
+
+/// A line without its LF or CRLF.
+pub struct Line<'a> {
+    pub bytes: &'a [u8],
+    number: u64,
+    source: &'a Source<'a>,
+}
+
+impl Line<'_> {
+    pub fn check_utf8(&self) -> Result<()> {
+        simdutf8::compat::from_utf8(self.bytes).map(drop).map_err(|cause| {
+            let problem = "not UTF-8; convert the text first, with `iconv -t UTF-8` for one";
+            self.invalid(cause.valid_up_to(), problem)
+        })
+    }
+
+    /// Bad data at this index of the line. Columns count characters, from 1, as editors do.
+    pub fn invalid(&self, index: usize, problem: impl std::fmt::Display) -> Error {
+        let column = 1 + self.bytes[..index].iter().filter(|&&byte| byte & 0xc0 != 0x80).count();
+        self.source.invalid_at(format_args!("line {}, column {column}", self.number), problem)
+    }
+}
+
+/// Splits on LF alone, after dropping a byte order mark. The last line end is optional.
+pub fn for_each(source: &mut Source, mut visit: impl FnMut(Line) -> Result<()>) -> Result<()> {
+    source.require(BOM.len())?;
+    if source.window().starts_with(BOM) {
+        source.advance(BOM.len());
+    }
+    let mut number = 0;
+    while let Some(taken) = next_line(source)? {
+        number += 1;
+        let mut bytes = &source.window()[..taken];
+        if let Some(line) = bytes.strip_suffix(b"\n") {
+            bytes = line.strip_suffix(b"\r").unwrap_or(line);
+        }
+        source.check_size(bytes.len() as u64)?;
+        visit(Line { bytes, number, source })?;
+        source.advance(taken);
+    }
+    Ok(())
+}
+
+/// Brings a whole line into the window and returns its length, line end included.
+fn next_line(source: &mut Source) -> Result<Option<usize>> {
+    let mut searched = 0;
+    loop {
+        if let Some(index) = memchr::memchr(b'\n', &source.window()[searched..]) {
+            return Ok(Some(searched + index + 1));
+        }
+        searched = source.window().len();
+        // The last byte may be the CR of a line end.
+        source.check_size(searched.saturating_sub(1) as u64)?;
+        if !source.extend()? {
+            return Ok((searched > 0).then_some(searched));
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! A window that slides over an input, so that parsers can lend out records without copying.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use recshard::MAX_RECORD_SIZE;
+
+use super::{Error, Result};
+use crate::interrupt;
+
+/// Small enough to stay in the processor's cache between being read and being parsed.
+const READ_SIZE: usize = 256 << 10;
+const FIRST_READ_SIZE: usize = 4 << 10;
+const HEAD_SIZE: usize = 64 << 10;
+
+/// The start of an input, from which its format is told.
+#[derive(Clone, Copy)]
+pub struct Head<'a> {
+    pub bytes: &'a [u8],
+    /// Whether the input ends where `bytes` does.
+    pub is_whole: bool,
+}
+
+/// An open input. The window grows only as bytes arrive, never to a length that the input claims.
+pub struct Source<'a> {
+    name: String,
+    reader: Box<dyn Read + 'a>,
+    /// The regular file that holds exactly the reader's bytes.
+    file: Option<PathBuf>,
+    compression: Option<&'static str>,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    offset: u64,
+    ended: bool,
+}
+
+impl<'a> Source<'a> {
+    /// `name` is for messages and for telling the format. A byte slice will do as `reader`.
+    pub fn new(name: impl Into<String>, reader: impl Read + 'a) -> Self {
+        Self {
+            name: name.into(),
+            reader: Box::new(reader),
+            file: None,
+            compression: None,
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            offset: 0,
+            ended: false,
+        }
+    }
+
+    pub(super) fn backed_by(self, file: &Path) -> Self {
+        Self { file: Some(file.into()), ..self }
+    }
+
+    pub(super) fn decompressed_from(self, compression: &'static str) -> Self {
+        Self { compression: Some(compression), ..self }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn compression(&self) -> Option<&'static str> {
+        self.compression
+    }
+
+    /// The bytes that have been read and not yet consumed.
+    pub fn window(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// Drops the first `count` bytes of the window.
+    pub fn advance(&mut self, count: usize) {
+        debug_assert!(count <= self.window().len());
+        self.start += count;
+        self.offset += count as u64;
+    }
+
+    /// Adds some bytes to the window, or returns false at the end of the input.
+    pub fn extend(&mut self) -> Result<bool> {
+        interrupt::check()?;
+        if self.ended {
+            return Ok(false);
+        }
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        // Reads start small, so that a thousand tiny inputs cost little.
+        let seen = usize::try_from(self.offset + self.end as u64).unwrap_or(usize::MAX);
+        let limit = self.end + READ_SIZE.min(FIRST_READ_SIZE.saturating_add(seen));
+        if self.buffer.len() < limit {
+            self.buffer.try_reserve(limit - self.buffer.len()).map_err(|_| {
+                Error::Io(format!("{}: not enough memory for so large a record", self.name))
+            })?;
+            self.buffer.resize(limit, 0);
+        }
+        match self.reader.read(&mut self.buffer[self.end..limit]) {
+            Ok(count) => {
+                self.end += count;
+                self.ended = count == 0;
+                Ok(!self.ended)
+            }
+            Err(cause) => Err(self.read_error(cause)),
+        }
+    }
+
+    /// Extends the window to at least `count` bytes, or returns false if the input ends first.
+    pub fn require(&mut self, count: usize) -> Result<bool> {
+        while self.window().len() < count {
+            if !self.extend()? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The first `N` bytes of the window, or `None` if the input ends first.
+    pub fn peek<const N: usize>(&mut self) -> Result<Option<[u8; N]>> {
+        self.require(N)?;
+        Ok(self.window().first_chunk().copied())
+    }
+
+    pub fn at_end(&mut self) -> Result<bool> {
+        Ok(!self.require(1)?)
+    }
+
+    /// The same bytes however the input arrives, so that a file and a pipe are told alike.
+    pub fn head(&mut self) -> Result<Head<'_>> {
+        let is_whole = !self.require(HEAD_SIZE + 1)?;
+        let window = self.window();
+        Ok(Head { bytes: &window[..window.len().min(HEAD_SIZE)], is_whole })
+    }
+
+    /// The rest of the input as a file, for formats that must seek. Anything but an untouched,
+    /// uncompressed regular file is copied to an unnamed temporary one.
+    pub fn seekable(&mut self) -> Result<File> {
+        if let (Some(path), 0) = (&self.file, self.offset) {
+            return File::open(path).map_err(|cause| Error::reading(&self.name, cause));
+        }
+        let name = self.name.clone();
+        let failed = |cause| {
+            Error::Io(format!("{name}: cannot make a temporary copy (see TMPDIR): {cause}"))
+        };
+        let mut file = tempfile::tempfile().map_err(failed)?;
+        while !self.at_end()? {
+            file.write_all(self.window()).map_err(failed)?;
+            self.advance(self.window().len());
+        }
+        file.rewind().map_err(failed)?;
+        Ok(file)
+    }
+
+    /// Bad data at the start of the window.
+    pub fn invalid(&self, problem: impl Display) -> Error {
+        let after = if self.compression.is_some() { " after decompression" } else { "" };
+        self.invalid_at(format_args!("offset {}{after}", self.offset), problem)
+    }
+
+    /// Bad data at a place such as `line 3`.
+    pub fn invalid_at(&self, place: impl Display, problem: impl Display) -> Error {
+        Error::Data(format!("{}: {place}: {problem}", self.name))
+    }
+
+    /// Refuses a record, at the start of the window, that no dataset could hold.
+    pub fn check_size(&self, size: u64) -> Result<usize> {
+        if size > MAX_RECORD_SIZE as u64 {
+            return Err(self.invalid(format_args!(
+                "a record of {size} bytes or more is over the limit of 1 GiB; \
+                 the input is damaged or in another format (see --from)"
+            )));
+        }
+        Ok(size as usize)
+    }
+
+    fn read_error(&self, cause: io::Error) -> Error {
+        let cause = match cause.downcast::<Error>() {
+            Ok(from_storage) => return from_storage,
+            Err(cause) => cause,
+        };
+        let Some(compression) = self.compression else {
+            return Error::reading(&self.name, cause);
+        };
+        let state = match cause.kind() {
+            io::ErrorKind::UnexpectedEof => "cut short",
+            _ => "damaged",
+        };
+        self.invalid_at(
+            format_args!("offset {} after decompression", self.offset + self.window().len() as u64),
+            format_args!("the {compression} stream is {state} ({cause}); get a fresh copy"),
+        )
+    }
+}
+
+/// For parsers and decompressors from other crates. An error holds an [`Error`]: see
+/// [`io::Error::downcast`].
+impl io::BufRead for Source<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.require(1).map_err(io::Error::other)?;
+        Ok(self.window())
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.advance(count);
+    }
+}
+
+impl Read for Source<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = io::BufRead::fill_buf(self)?.read(buffer)?;
+        self.advance(count);
+        Ok(count)
+    }
+}

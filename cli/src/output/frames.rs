@@ -1,0 +1,14 @@
+//! Each record as a little-endian u64 length and then its bytes.
+
+use std::io::Write;
+
+use super::{Exporter, write_parts};
+use crate::error::Result;
+
+pub struct Frames;
+
+impl Exporter for Frames {
+    fn write(&mut self, _: u64, record: &[u8], out: &mut dyn Write) -> Result<()> {
+        write_parts(out, &[&(record.len() as u64).to_le_bytes(), record])
+    }
+}

@@ -1,0 +1,70 @@
+//! The ways of putting a record on a line.
+
+use std::io::Write;
+
+use super::{Exporter, write_parts};
+use crate::error::{Error, Result};
+use crate::text;
+
+/// The record as it is.
+pub struct Plain;
+
+impl Exporter for Plain {
+    fn write(&mut self, number: u64, record: &[u8], out: &mut dyn Write) -> Result<()> {
+        if memchr::memchr(b'\n', record).is_some() {
+            return Err(Error::Data(format!(
+                "record {number} holds a line feed, so it would read back as several; \
+                 use --to frames, or --to jsonl for text"
+            )));
+        }
+        write_parts(out, &[record, b"\n"])
+    }
+}
+
+/// The record made safe for a terminal.
+pub struct Escaped;
+
+impl Exporter for Escaped {
+    fn write(&mut self, _: u64, record: &[u8], out: &mut dyn Write) -> Result<()> {
+        write_parts(out, &[text::escape(record).as_bytes(), b"\n"])
+    }
+}
+
+/// A record that is JSON already.
+pub struct Json {
+    pub to_terminal: bool,
+}
+
+impl Exporter for Json {
+    fn write(&mut self, _: u64, record: &[u8], out: &mut dyn Write) -> Result<()> {
+        // In JSON a line feed can only be white space, so a space says the same.
+        if memchr::memchr(b'\n', record).is_some() {
+            let joined: Vec<_> =
+                record.iter().map(|&b| if b == b'\n' { b' ' } else { b }).collect();
+            return write_json(out, &joined, self.to_terminal);
+        }
+        write_json(out, record, self.to_terminal)
+    }
+}
+
+/// A text record as a JSON string.
+pub struct Quoted {
+    pub to_terminal: bool,
+}
+
+impl Exporter for Quoted {
+    fn write(&mut self, number: u64, record: &[u8], out: &mut dyn Write) -> Result<()> {
+        let text = str::from_utf8(record)
+            .map_err(|_| Error::Data(format!("record {number} is not UTF-8; use --to frames")))?;
+        write_json(out, serde_json::Value::from(text).to_string().as_bytes(), self.to_terminal)
+    }
+}
+
+fn write_json(out: &mut dyn Write, json: &[u8], to_terminal: bool) -> Result<()> {
+    if !to_terminal {
+        return write_parts(out, &[json, b"\n"]);
+    }
+    // Nothing has checked that the record is what its label says, hence the second escaping.
+    let shown = text::escape(text::escape_json(&String::from_utf8_lossy(json)));
+    write_parts(out, &[shown.as_bytes(), b"\n"])
+}

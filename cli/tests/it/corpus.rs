@@ -1,0 +1,52 @@
+//! Files by other writers, from the folder that RECSHARD_CORPUS names.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::support::{Folder, Run};
+
+fn corpus() -> Option<PathBuf> {
+    let corpus = std::env::var_os("RECSHARD_CORPUS").map(|path| std::path::absolute(path).unwrap());
+    if corpus.is_none() {
+        eprintln!("skipped: RECSHARD_CORPUS is not set");
+    }
+    corpus
+}
+
+fn convert(folder: &Folder, input: &Path, flags: &str) -> Run {
+    folder.command(&format!("convert -o out {flags}")).arg(input).output().unwrap().into()
+}
+
+#[test]
+fn record_formats_give_the_expected_digests_by_name_and_from_a_pipe() {
+    let Some(corpus) = corpus() else { return };
+    let expected = std::fs::read(corpus.join("expected.json")).unwrap();
+    let mut entries: Vec<Value> = serde_json::from_slice(&expected).unwrap();
+    entries.retain(|e| matches!(e["format"].as_str(), Some("paddle" | "pickle" | "jsonl")));
+    assert!(!entries.is_empty());
+    for entry in entries {
+        let (folder, file) = (Folder::new(), corpus.join(entry["file"].as_str().unwrap()));
+        let run = convert(&folder, &file, "").ok();
+        let should_warn = file.ends_with("shared-memo.pkl") || entry["records"] == 0;
+        assert_eq!(run.stderr.contains("warning"), should_warn, "{file:?}: {}", run.stderr);
+        folder.pipe(std::fs::read(&file).unwrap(), "convert - -o piped").ok();
+        for dataset in ["out", "piped"] {
+            let digest =
+                Sha256::digest(folder.run(&format!("cat {dataset} --to frames")).ok().stdout);
+            let digest: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+            assert_eq!(entry["sha256"], digest, "{file:?}");
+            assert_eq!(entry["records"], folder.shard_counts(dataset).iter().sum::<u64>());
+        }
+    }
+}
+
+#[test]
+fn uci_housing_splits_into_three_shards_of_pickles() {
+    let Some(corpus) = corpus() else { return };
+    let folder = Folder::new();
+    convert(&folder, &corpus.join("paddle/uci_housing_train-00000"), "--shards 3").ok();
+    assert_eq!(folder.shard_counts("out"), [135, 135, 134]);
+    assert_eq!(folder.run("inspect out --json").ok().json()["encoding"], "pickle");
+}
