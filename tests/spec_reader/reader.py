@@ -1,0 +1,224 @@
+"""A second reader of the format, written from SPEC.md alone to show that the page is enough.
+
+It holds whole files in memory and stops at the first damage.
+"""
+
+import io
+import json
+import re
+import struct
+from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
+
+import cramjam
+import zstandard
+from xxhash import xxh3_64_intdigest as h64
+from xxhash import xxh3_128_intdigest as h128
+
+METADATA, DICTIONARY, DIRECT, SOLID, INDEX, SKIPPABLE = 1, 2, 3, 4, 5, 128
+ENCODINGS = b"bytes text json pickle postcard tf.example fields".split()
+SHARD_NAME = re.compile(r"(?!\.)[^\x00-\x1f\x7f-\x9f/\\:]+\.recs")
+CHUNK_HEADER = struct.Struct("<2sBBIIIQQQ16sQII")
+
+
+class RefusedError(Exception):
+    """The input is damaged, or needs a newer reader."""
+
+
+class Contents(NamedTuple):
+    records: list[bytes]
+    metadata: dict[str, bytes]
+    identity: int
+
+
+def need(holds: object, problem: str) -> None:
+    if not holds:
+        raise RefusedError(problem)
+
+
+def integer(data: bytes) -> int:
+    return int.from_bytes(data, "little")
+
+
+def digest_of(records: list[bytes]) -> int:
+    return sum(map(h128, records)) % 2**128
+
+
+def mix(x: int) -> int:
+    x = (x + 0x9E3779B97F4A7C15) % 2**64
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
+    return x ^ x >> 31
+
+
+class Cursor(io.BytesIO):
+    def take(self, size: int) -> bytes:
+        data = self.read(min(size, 2**31))
+        need(len(data) == size, "the data ends early")
+        return data
+
+    def varint(self) -> int:
+        value = 0
+        for shift in range(0, 64, 7):
+            byte = self.take(1)[0]
+            value |= (byte & 127) << shift
+            if byte < 128:
+                need(byte or not shift, "a varint is not in its shortest form")
+                return value
+        raise RefusedError("a varint is too long")
+
+
+def decode(codec: int, block: bytes, least: int, most: int, dictionary: bytes = b"") -> bytes:
+    need(codec != 3 or dictionary, "codec 3 has no dictionary")
+    try:
+        if codec == 1:
+            need(Cursor(block).varint() <= most, "a block is too large")
+            block = bytes(cramjam.snappy.decompress_raw(block))
+        elif codec:
+            frame = b"\x28\xb5\x2f\xfd" + block
+            need(zstandard.frame_content_size(frame) <= most, "a block is too large")
+            tables = zstandard.ZstdCompressionDict(dictionary) if codec == 3 else None
+            decoder = zstandard.ZstdDecompressor(tables)
+            block = decoder.decompress(frame, max_output_size=most + 1, allow_extra_data=False)
+    except (cramjam.DecompressionError, zstandard.ZstdError) as error:
+        raise RefusedError(f"a block does not decode: {error}") from error
+    need(least <= len(block) <= most, "a block decodes to the wrong size")
+    return block
+
+
+def hash_direct(body: bytes, count: int) -> int:
+    table = b"".join(body[at : at + 4] + bytes(4) for at in range(0, 8 * count, 8))
+    return h64(body[8 * count :], seed=h64(table))
+
+
+def read_direct(
+    body: bytes, codec: int, count: int, decoded: int, crc: int, dictionary: bytes
+) -> list[bytes]:
+    most = decoded + 9 * count
+    need(len(body) <= most if codec else len(body) == most - count, "wrong size of direct chunk")
+    rest, records, start = Cursor(body), [], 0
+    for i, (end, check) in enumerate(struct.iter_unpack("<II", rest.take(8 * count))):
+        need(start <= end, "a record ends before it starts")
+        stored, start = Cursor(rest.take(end - start)), end
+        size = stored.varint() if codec else 0
+        need(size <= decoded, "a record is larger than its chunk")
+        record = decode(codec, stored.read(), size, size, dictionary) if size else stored.read()
+        need((h128(record) ^ mix(crc << 32 | i)) % 2**32 == check, "wrong check word")
+        records.append(record)
+        decoded -= len(record)
+    need(not rest.read(), "bytes follow the last record")
+    return records
+
+
+def read_solid(body: bytes, codec: int, count: int, decoded: int, dictionary: bytes) -> list[bytes]:
+    most = decoded + 5 * count
+    need(len(body) <= most, "a solid chunk is too large")
+    block = Cursor(decode(codec, body, decoded + count, most, dictionary))
+    payload = Cursor(block.take(decoded))
+    records = [payload.take(block.varint()) for _ in range(count)]
+    need(not block.read(), "bytes follow the last length")
+    return records
+
+
+def read_metadata(contents: bytes) -> dict[str, bytes]:
+    rest = Cursor(contents)
+    entries = [(rest.take(rest.varint()), rest.take(rest.varint())) for _ in range(rest.varint())]
+    keys = [key for key, _ in entries]
+    need(keys == sorted(set(keys)) and not rest.read(), "malformed metadata")
+    need(all(key.decode(errors="ignore").encode() == key for key in keys), "a key is not UTF-8")
+    need(b"encoding" in keys, "the metadata has no encoding")
+    need(dict(entries)[b"encoding"] in ENCODINGS, "the encoding needs a newer reader")
+    return {key.decode(): value for key, value in entries}
+
+
+def read_shard(data: bytes) -> Contents:
+    rest = Cursor(data)
+    magic, version, link = rest.take(8), rest.take(12), integer(rest.take(4))
+    need(magic == b"\x89RCS\r\n\x1a\n" and link == crc32(data[:20]), "damaged file header")
+    need(version == struct.pack("<IQ", 1, 0), "the version or a feature needs a newer reader")
+    records: list[bytes] = []
+    entries: list[bytes] = []
+    sections: dict[int, tuple[int, bytes, bytes]] = {}
+    kind, order, stamp, dictionary = 0, "", 0, b""
+    while kind != INDEX:
+        offset, header = rest.tell(), rest.take(72)
+        marker, kind, codec, count, stored, decoded, *fields, crc = CHUNK_HEADER.unpack(header)
+        first, stated_offset, body_hash, digest, stated_stamp, stated_link = fields
+        need(marker == b"\xc5\x9d" and crc == crc32(header[:68]), f"damaged header at {offset}")
+        known = METADATA <= kind <= INDEX and codec <= 3
+        need(known or kind >= SKIPPABLE, "a chunk's kind or codec needs a newer reader")
+        is_data = kind in (DIRECT, SOLID)
+        if is_data:
+            need(1 <= count <= 2**20 and decoded <= 2 ** (30 if count == 1 else 26), "over a limit")
+            stamp = stamp or h64(header[32:40], seed=link) | 1
+        else:
+            most = 70 * 2**22 if kind == INDEX else 2**24
+            need(count == 0 and stored <= decoded <= most, "a section is over a limit")
+        chain = (stated_offset, first, stated_link, stated_stamp)
+        need(chain == (offset, len(records), link, stamp), f"the chain breaks at {offset}")
+        body = rest.take(stored)
+        actual_hash = hash_direct(body, count) if kind == DIRECT else h64(body)
+        need(body_hash == actual_hash, f"damaged body at {offset}")
+        if kind < SKIPPABLE:
+            if kind == DIRECT:
+                held = read_direct(body, codec, count, decoded, crc, dictionary)
+            elif kind == SOLID:
+                held = read_solid(body, codec, count, decoded, dictionary)
+            else:
+                held = [decode(codec, body, decoded, decoded)]
+                section = (codec, body, held[0])
+                need(sections.setdefault(kind, section) == section, "a section's copies differ")
+                if kind == DICTIONARY:
+                    dictionary = held[0]
+                    need(dictionary.startswith(b"\x37\xa4\x30\xec"), "not a dictionary")
+            need(sum(map(len, held)) == decoded, f"wrong decoded size at {offset}")
+            need(digest_of(held) == integer(digest), f"wrong digest at {offset}")
+            records += held if is_data else []
+            order += "?MDRRI"[kind]
+        need(order, "a skippable chunk precedes the metadata")
+        entries.append(header[2:])
+        link = crc
+    need(re.fullmatch(r"(MD?)R*\1I", order), "the chunks are out of order")
+    need(codec == 0 and body == b"".join(entries[:-1]), "the index does not match the chunks")
+    footer = struct.pack("<Q16s12s", offset, digest, version)
+    footer += struct.pack("<I8s", crc32(footer), b"\x89END\r\n\x1a\n")
+    need(rest.read() == footer, "the footer is damaged, or does not end the file")
+    return Contents(records, read_metadata(sections[METADATA][2]), integer(digest))
+
+
+def read_dataset(folder: Path) -> Contents:
+    """Reads every shard. The metadata returned is that of the first."""
+    path = folder / "manifest.json"
+    need(path.is_file() and path.stat().st_size <= 2**28, "the manifest is missing or too large")
+    text = path.read_bytes()
+    need(text[-36:] == b'%032x"\n}\n' % h128(text[:-36]), "damaged manifest")
+    manifest = json.loads(text.decode())
+    need(manifest["format"] == "recshard", "not a recshard manifest")
+    need(manifest["version"] == 1, "the manifest needs a newer reader")
+    names = [entry["name"] for entry in manifest["shards"]]
+    need(1 <= len(set(names)) == len(names) <= 500_000, "wrong list of shards")
+    shards = []
+    for name, entry in zip(names, manifest["shards"], strict=True):
+        need(SHARD_NAME.fullmatch(name) and len(name.encode()) <= 255, f"bad name {name!r}")
+        need((folder / name).is_file(), f"{name} is missing")
+        data = (folder / name).read_bytes()
+        shard = read_shard(data)
+        index = integer(data[-48:-40])
+        found = {
+            "records": len(shard.records),
+            "bytes": len(data),
+            "record_bytes": sum(map(len, shard.records)),
+            "digest": f"{digest_of(shard.records):032x}",
+            "identity": f"{shard.identity:032x}",
+            "stamp": f"{integer(data[index + 56 : index + 64]):016x}",
+        }
+        need(found.items() <= entry.items(), f"{name} is not the shard that the manifest lists")
+        need(shard.metadata["encoding"].decode() == manifest["encoding"], f"{name}: wrong encoding")
+        shards.append(shard)
+    identity = h128(b"".join(shard.identity.to_bytes(16, "little") for shard in shards))
+    return Contents([r for shard in shards for r in shard.records], shards[0].metadata, identity)
+
+
+def read(path: Path) -> Contents:
+    return read_dataset(path) if path.is_dir() else read_shard(path.read_bytes())

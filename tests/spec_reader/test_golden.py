@@ -1,0 +1,83 @@
+"""The golden files and the worked example, as read by the reader written from SPEC.md."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from reader import RefusedError, read, read_shard
+
+ROOT = Path(__file__).parents[2]
+GOLDEN = ROOT / "testdata" / "v1"
+EXAMPLE = (ROOT / "SPEC.md").read_text("utf-8").partition("## Worked example")[2]
+EXAMPLE_SHARD = bytes.fromhex("".join(re.findall(r"\d \|(.*?)\|", EXAMPLE.split("```")[1])))
+
+
+def random_bytes(seed, size):
+    state = seed * 0x9E3779B97F4A7C15 % 2**64 | 1
+    for _ in range(size):
+        state ^= state >> 12
+        state ^= (state << 25) % 2**64
+        state ^= state >> 27
+        yield (state * 0x2545F4914F6CDD1D >> 32) % 256
+
+
+def record(n):
+    """The same as `record` in tests/it/common.rs."""
+    if n % 10 == 3:
+        return b""
+    if n % 10 == 7:
+        return bytes(random_bytes(n, n % 50 + 1))
+    note = "calm and clear " * (n % 4)
+    return f'{{"id": {n}, "station": "north-ridge-{n % 7}", "note": "{note}"}}'.encode()
+
+
+@pytest.mark.parametrize("path", sorted(GOLDEN.glob("*.recs")), ids=lambda path: path.stem)
+def test_shard(path):
+    count = 0 if path.stem == "empty" else 60
+    assert read(path).records == [record(n) for n in range(count)]
+
+
+def test_dataset():
+    dataset = read(GOLDEN / "dataset")
+    assert dataset.records == [record(n) for n in range(1200)]
+    assert dataset.metadata["user.origin"] == b"golden"
+    assert dataset.identity == 0xF0EA289B4A66B4EF0E90F33243937EB0
+
+
+def test_worked_example(tmp_path):
+    (tmp_path / "data-00000-of-00001.recs").write_bytes(EXAMPLE_SHARD)
+    (tmp_path / "manifest.json").write_bytes(
+        EXAMPLE.partition("```json\n")[2].partition("```")[0].encode()
+    )
+    assert read(tmp_path).records == [b"hi", b"", b"there"]
+
+
+@pytest.mark.parametrize(
+    "intact", [EXAMPLE_SHARD, (GOLDEN / "solid-zstd.recs").read_bytes()], ids=["direct", "solid"]
+)
+def test_every_flipped_bit_is_refused(intact):
+    shard = bytearray(intact)
+    for bit in range(8 * len(shard)):
+        shard[bit // 8] ^= 1 << bit % 8
+        with pytest.raises(RefusedError):
+            read_shard(bytes(shard))
+        shard[bit // 8] ^= 1 << bit % 8
+
+
+def test_every_other_length_is_refused():
+    shard = (GOLDEN / "solid-zstd.recs").read_bytes()
+    for damaged in [shard + b"\0", *(shard[:size] for size in range(len(shard)))]:
+        with pytest.raises(RefusedError):
+            read_shard(damaged)
+
+
+def test_a_replaced_shard_and_an_edited_manifest_are_refused(tmp_path):
+    folder = shutil.copytree(GOLDEN / "dataset", tmp_path / "dataset")
+    shutil.copy(folder / "data-00000-of-00002.recs", folder / "data-00001-of-00002.recs")
+    with pytest.raises(RefusedError, match="not the shard that the manifest lists"):
+        read(folder)
+    manifest = folder / "manifest.json"
+    manifest.write_bytes(b" " + manifest.read_bytes())
+    with pytest.raises(RefusedError, match="damaged manifest"):
+        read(folder)
