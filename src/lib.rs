@@ -36,6 +36,7 @@ pub use dataset::Dataset;
 pub use dataset::describe::ChunkInfo;
 pub use dataset::open::OpenOptions;
 pub use dataset::records::Records;
+pub use dataset::repair::Repaired;
 pub use dataset::validate::Report;
 pub use dataset::writer::Writer;
 pub use error::{Error, ErrorKind, Gap, Result};

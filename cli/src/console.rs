@@ -31,6 +31,19 @@ pub fn progress(action: &'static str, total: Option<u64>) -> ProgressBar {
         Some(_) => "{msg} [{wide_bar}] {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left",
         None => "{msg} {bytes}, {bytes_per_sec}, {elapsed}",
     };
+    bar(action, total, template)
+}
+
+/// Like [`progress`], counting records.
+pub fn record_progress(action: &'static str) -> ProgressBar {
+    bar(
+        action,
+        Some(0),
+        "{msg} [{wide_bar}] {human_pos}/{human_len} records, {per_sec:0}, {eta} left",
+    )
+}
+
+fn bar(action: &'static str, total: Option<u64>, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates are valid");
     ProgressBar::with_draw_target(total, indicatif::ProgressDrawTarget::stderr())
         .with_style(style.progress_chars("=> "))

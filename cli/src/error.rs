@@ -13,6 +13,8 @@ pub enum Error {
     Usage(String),
     /// Something could not be read or written.
     Io(String),
+    /// The work is done, but records were lost or skipped.
+    Incomplete(String),
     /// This signal asked the command to stop.
     Interrupted(u8),
     /// Whatever was reading standard output has seen enough.
@@ -26,6 +28,7 @@ impl Error {
             Self::Data(_) => 1,
             Self::Usage(_) => 2,
             Self::Io(_) => 3,
+            Self::Incomplete(_) => 4,
             Self::Interrupted(signal) => 128 + signal,
         }
     }
@@ -45,7 +48,10 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Data(message) | Self::Usage(message) | Self::Io(message) => f.write_str(message),
+            Self::Data(message)
+            | Self::Usage(message)
+            | Self::Io(message)
+            | Self::Incomplete(message) => f.write_str(message),
             Self::Interrupted(_) => f.write_str("interrupted; nothing was published"),
             Self::OutputClosed => f.write_str("standard output was closed"),
         }
@@ -60,8 +66,7 @@ impl From<recshard::Error> for Error {
         let message = error.to_string();
         match error.kind() {
             Kind::Io | Kind::Changed | Kind::Busy => Self::Io(message),
-            Kind::InvalidArgument | Kind::OutOfRange => Self::Usage(message),
-            Kind::AlreadyExists => Self::Usage(format!("{message} (--overwrite, --append)")),
+            Kind::InvalidArgument | Kind::OutOfRange | Kind::AlreadyExists => Self::Usage(message),
             _ => Self::Data(message),
         }
     }

@@ -32,6 +32,10 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
     };
     match outcome {
         Ok(()) | Err(Error::OutputClosed) => 0,
+        Err(error @ Error::Incomplete(_)) => {
+            console::say(format_args!("warning: {error}"));
+            error.status()
+        }
         Err(error) => {
             console::say(format_args!("error: {error}"));
             error.status()

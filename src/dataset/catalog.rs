@@ -25,10 +25,14 @@ pub(super) struct Catalog {
     /// What the user opened, for messages.
     pub name: String,
     pub manifest: Manifest,
+    /// The manifest as it is stored, if repair has corrected the names in `manifest`.
+    pub listed: Option<Manifest>,
     pub locator: Locator,
     pub options: OpenOptions,
     /// The folder that holds the manifest. Without one, every shard is open from the start.
     pub folder: Option<Location>,
+    /// Where the shards are, if there is no such folder but they are files.
+    pub files: Vec<Location>,
     /// The ends of shards that are cut or missing, where no manifest says how much is lost.
     pub open_ends: Vec<Gap>,
     /// The last solid chunks that single gets decoded, by their first record.
@@ -54,6 +58,8 @@ impl Catalog {
             manifest,
             options: options.clone(),
             folder,
+            listed: None,
+            files: Vec::new(),
             open_ends: Vec::new(),
             solid_chunks: Slots::new(1),
             access: Access { map: options.mmap, ..Access::default() },
@@ -175,7 +181,9 @@ impl Catalog {
     /// An overwrite deletes the old shards, which must not pass for damage.
     fn was_replaced(&self, folder: &Location) -> bool {
         match read_manifest(folder) {
-            Ok(now) => !now.shards.starts_with(&self.manifest.shards),
+            Ok(now) => {
+                !now.shards.starts_with(&self.listed.as_ref().unwrap_or(&self.manifest).shards)
+            }
             Err(error) => error.is_not_found(),
         }
     }

@@ -11,6 +11,8 @@ mod publish;
 mod reading;
 pub(crate) mod records;
 mod relay;
+mod remains;
+pub(crate) mod repair;
 mod roller;
 mod spool;
 mod staging;

@@ -116,10 +116,13 @@ impl OpenOptions {
     pub(super) fn open_files(&self, name: String, files: Vec<ShardFile>) -> Result<Dataset> {
         // Every shard stays open, and a process may have only so many maps.
         let access = Access { map: self.mmap && files.len() <= 8192, ..Access::default() };
+        let locations = files.iter().map(|file| file.location.clone()).collect();
         let open = |ShardFile { location, absence }| {
             (location.name(), absence.map_or_else(|| location.open(&access), Err))
         };
-        Catalog::of_files(name, files.into_iter().map(open), self).map(Dataset::of)
+        let mut catalog = Catalog::of_files(name, files.into_iter().map(open), self)?;
+        catalog.files = locations;
+        Ok(Dataset::of(catalog))
     }
 }
 
@@ -136,7 +139,7 @@ impl Dataset {
     }
 
     /// Even a tolerant reader must not take a file with no trace of a shard for an empty one.
-    fn require_a_shard(self) -> Result<Self> {
+    pub(super) fn require_a_shard(self) -> Result<Self> {
         if self.catalog.folder.is_none() && self.shards().len() == 1 {
             let shard = self.catalog.shard(0)?;
             if let ([], None, [fault, ..]) = (&shard.chunks[..], &shard.metadata, &shard.faults[..])

@@ -26,7 +26,7 @@ impl Roller {
     pub(super) fn new(destination: Box<dyn Destination>, options: &WriteOptions) -> Self {
         let size_limit = match options.sharding {
             Sharding::Size(bytes) => Some(bytes),
-            Sharding::Count(_) => None,
+            Sharding::Count(_) | Sharding::OnRequest(_) => None,
         };
         let written = Manifest { encoding: options.metadata.encoding, ..Manifest::default() };
         Self { open: None, destination, sections: Arc::new([]), size_limit, written }

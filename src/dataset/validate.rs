@@ -4,13 +4,12 @@ use std::io::Read;
 use std::path::Path;
 
 use super::Dataset;
-use super::discover::{Contents, ShardFile, discover, shards_in, with_absentees};
+use super::discover::shards_in;
 use super::open::{OpenOptions, copy_to_file};
 use super::reading::{Run, Runs};
-use super::staging;
+use super::remains::Remains;
 use crate::error::{Error, Result};
 use crate::shard::Scrutiny;
-use crate::storage::location::Location;
 
 /// The findings of [`OpenOptions::validate`].
 #[derive(Clone, Debug, Default)]
@@ -45,8 +44,18 @@ impl OpenOptions {
         path: impl AsRef<Path>,
         progress: impl FnMut(u64, u64),
     ) -> Result<Report> {
-        let (dataset, fault) = self.open_remains(&Location::parse(path.as_ref())?)?;
-        let mut report = Report { problems: Vec::from_iter(fault), ..Report::default() };
+        self.validate_shards(&[path], progress)
+    }
+
+    /// Like [`validate`](Self::validate), with `paths` as for [`open_shards`](Self::open_shards).
+    pub fn validate_shards(
+        &self,
+        paths: &[impl AsRef<Path>],
+        progress: impl FnMut(u64, u64),
+    ) -> Result<Report> {
+        let Remains { dataset, manifest_fault, is_unfinished } = Remains::open(paths, self)?;
+        let problems = Vec::from_iter(manifest_fault);
+        let mut report = Report { problems, open_ended: is_unfinished, ..Report::default() };
         if let Some(folder) = &dataset.catalog.folder {
             let listed: std::collections::HashSet<_> =
                 dataset.shards().iter().map(|s| &s.name).collect();
@@ -57,47 +66,10 @@ impl OpenOptions {
         Ok(dataset.audit(report, progress))
     }
 
-    /// Like [`validate`](Self::validate), with `paths` as for [`open_shards`](Self::open_shards).
-    pub fn validate_shards(
-        &self,
-        paths: &[impl AsRef<Path>],
-        progress: impl FnMut(u64, u64),
-    ) -> Result<Report> {
-        match paths {
-            [only] => self.validate(only, progress),
-            _ => Ok(self.tolerant().open_shards(paths)?.audit(Report::default(), progress)),
-        }
-    }
-
     /// Like [`validate`](Self::validate), for one shard from a pipe, by way of a temporary file.
     pub fn validate_stream(&self, name: &str, stream: impl Read) -> Result<Report> {
         let dataset = self.tolerant().open_one(name, copy_to_file(name, stream)?)?;
         Ok(dataset.audit(Report::default(), |_, _| {}))
-    }
-
-    fn tolerant(&self) -> Self {
-        Self { skip_damaged: true, thorough: true, threads: self.threads, ..Self::default() }
-    }
-
-    /// Opens whatever is left at `location`, and says so if that lacks its manifest.
-    pub(super) fn open_remains(&self, location: &Location) -> Result<(Dataset, Option<Error>)> {
-        let (folder, fault) = match discover(location)? {
-            Contents::Unlisted { folder, fault } => (folder, fault),
-            contents => return Ok((self.tolerant().open_contents(location, contents)?, None)),
-        };
-        let (named, staged) =
-            (shards_in(&folder)?, shards_in(&folder.join(staging::FOLDER)).unwrap_or_default());
-        // A writer that was killed while renaming has the rest of its shards still staged.
-        let files = if staged.is_empty() {
-            with_absentees(named)
-        } else {
-            named
-                .into_iter()
-                .chain(staged)
-                .map(|location| ShardFile { location, absence: None })
-                .collect()
-        };
-        Ok((self.tolerant().open_files(location.to_string(), files)?, Some(fault)))
     }
 }
 

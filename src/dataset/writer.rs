@@ -99,18 +99,22 @@ impl Writer {
     /// Hands the records so far to the system. If the process is then killed there is still no
     /// dataset, but repair finds them. Records that wait for their count are not covered.
     pub fn flush(&mut self) -> Result<()> {
-        self.flush_and(false)
+        self.with_pipeline(|pipeline| pipeline.flush(false))
     }
 
     /// Like [`flush`](Self::flush), and repair finds the records after a power cut too, unless
     /// [`sync`](WriteOptions::sync) is off.
     pub fn sync(&mut self) -> Result<()> {
-        self.flush_and(true)
+        self.with_pipeline(|pipeline| pipeline.flush(true))
     }
 
-    fn flush_and(&mut self, sync: bool) -> Result<()> {
+    pub(super) fn end_shard(&mut self) -> Result<()> {
+        self.with_pipeline(|pipeline| pipeline.encoder.end_shard())
+    }
+
+    fn with_pipeline(&mut self, step: impl FnOnce(&mut Pipeline) -> Result<()>) -> Result<()> {
         let result = match &mut self.stage {
-            Stage::Encoding(pipeline) => pipeline.flush(sync),
+            Stage::Encoding(pipeline) => step(pipeline),
             Stage::Spooling(..) => Ok(()),
             Stage::Failed(error) => Err(error.clone()),
         };
@@ -210,6 +214,7 @@ impl Pipeline {
                 (ShardScale::Records(each), counts.collect())
             }
             (Sharding::Count(_), _) => (ShardScale::Bytes(u64::MAX), Vec::new()),
+            (Sharding::OnRequest(records), _) => (ShardScale::Records(records), Vec::new()),
             (Sharding::Size(bytes), _) => {
                 // Shards end between chunks, so small ones need small chunks.
                 options.chunk_size = (options.chunk_size as u64).min((bytes / 8).max(1)) as usize;

@@ -102,7 +102,8 @@ impl Entry {
 
     #[inline]
     pub(crate) fn stored_in<'a>(&self, body: &'a [u8]) -> Result<&'a [u8], Flaw> {
-        body.get(self.stored.clone()).ok_or(OUT_OF_BOUNDS)
+        // An empty record outlives a cut before its place.
+        body.get(self.stored.clone()).or(self.stored.is_empty().then_some(&[])).ok_or(OUT_OF_BOUNDS)
     }
 
     /// Checks a decoded record, and returns its hash.

@@ -31,6 +31,8 @@ pub struct WriteOptions {
 pub(crate) enum Sharding {
     Size(u64),
     Count(usize),
+    /// Shards end when the writer is told, after about this many records.
+    OnRequest(u64),
 }
 
 /// What a writer does with a dataset that is already at its destination.

@@ -71,6 +71,11 @@ impl Location {
         Error::io(action, error).in_file(self)
     }
 
+    /// Whether both exist and are one place, whatever links lead there.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        matches!((self.path.canonicalize(), other.path.canonicalize()), (Ok(a), Ok(b)) if a == b)
+    }
+
     pub(crate) fn is_folder(&self) -> Result<bool> {
         fs::metadata(&self.path).map(|found| found.is_dir()).map_err(|e| self.error("open", e))
     }

@@ -1,8 +1,14 @@
 //! The library, tested through its public interface.
 
+mod anatomy;
 mod common;
+mod damage;
 mod datasets;
 mod golden;
+mod lies;
 mod origin;
+mod readings;
+mod repair;
 mod round_trip;
 mod spec;
+mod sweeps;

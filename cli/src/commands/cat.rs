@@ -4,8 +4,9 @@ use std::ops::Range;
 use recshard::{Dataset, OpenOptions, StreamReader};
 
 use super::dataset::{Paths, Place, no_such_record};
+use super::losses;
 use crate::error::{Error, Result};
-use crate::{output, text};
+use crate::{console, output, text};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,21 +27,30 @@ pub struct Args {
     /// frames]
     #[arg(long, value_name = "FORMAT")]
     to: Option<output::Format>,
+    /// Write every intact record, list the lost ones on standard error, and exit 4 if there are any
+    #[arg(long)]
+    skip_damaged: bool,
+    /// With --skip-damaged, fail once more than this many records are lost
+    #[arg(long, value_name = "N", requires = "skip_damaged")]
+    max_lost: Option<u64>,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let mut out = BufWriter::with_capacity(128 << 10, io::stdout().lock());
+    let options = OpenOptions::new().skip_damaged(args.skip_damaged);
+    let options = args.max_lost.into_iter().fold(options, OpenOptions::max_lost);
     let copied = match args.paths.place()? {
-        Place::Stored(paths) => {
-            copy_dataset(&OpenOptions::new().open_shards(paths)?, args, &mut out)
-        }
-        Place::Stream(name, stream) => {
+        Place::Stream(name, stream) if !args.skip_damaged => {
             copy_stream(StreamReader::new(name, stream)?, args, &mut out)
         }
+        place => copy_dataset(&place.open(&options)?, args, &mut out),
     };
     // The records before a failure are good, so they go out too.
     let flushed = out.flush().map_err(Error::writing_stdout);
-    copied.and(flushed)
+    match (copied, flushed) {
+        (Err(Error::Incomplete(_)), Err(failure)) => Err(failure),
+        (copied, flushed) => copied.and(flushed),
+    }
 }
 
 impl Args {
@@ -63,12 +73,21 @@ fn copy_dataset(dataset: &Dataset, args: &Args, out: &mut dyn Write) -> Result<(
     args.check_range(dataset.len())?;
     let Range { start, end } = args.range();
     let mut records = dataset.range(start..end.min(dataset.len()))?;
-    let mut number = start;
-    while let Some(record) = records.next_record()? {
-        exporter.write(number, record, out)?;
-        number += 1;
+    let mut reported = 0;
+    loop {
+        let more = records.prepare();
+        for gap in &records.gaps()[reported..] {
+            console::say(format_args!("lost: {gap}"));
+            reported += 1;
+        }
+        if !more? {
+            return losses::verdict(records.gaps());
+        }
+        while records.is_ready() {
+            let number = records.next_number();
+            exporter.write(number, records.next_record()?.unwrap_or_default(), out)?;
+        }
     }
-    Ok(())
 }
 
 fn copy_stream(mut shard: StreamReader<impl Read>, args: &Args, out: &mut dyn Write) -> Result<()> {

@@ -43,12 +43,14 @@ impl Paths {
             paths => Ok(Place::Stored(paths)),
         }
     }
+}
 
+impl Place<'_> {
     /// A stream is copied to a temporary file first.
-    pub fn open(&self, options: &OpenOptions) -> Result<Dataset> {
-        Ok(match self.place()? {
-            Place::Stored(paths) => options.open_shards(paths)?,
-            Place::Stream(name, stream) => options.open_stream(name, stream)?,
+    pub fn open(self, options: &OpenOptions) -> Result<Dataset> {
+        Ok(match self {
+            Self::Stored(paths) => options.open_shards(paths)?,
+            Self::Stream(name, stream) => options.open_stream(name, stream)?,
         })
     }
 }

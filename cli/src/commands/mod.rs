@@ -5,6 +5,8 @@ mod completions;
 mod convert;
 mod dataset;
 mod inspect;
+mod losses;
+mod repair;
 mod validate;
 
 use crate::error::Result;
@@ -15,8 +17,10 @@ Examples:
   recshard inspect train
   recshard validate train
   recshard cat train --range ..5
+  recshard repair train -o train-repaired
 
-Exit status: 0 fine, 1 damaged or invalid data, 2 wrong usage, 3 could not read or write.";
+Exit status: 0 fine, 1 damaged or invalid data, 2 wrong usage, 3 could not read or write,
+4 finished, but records were lost or skipped.";
 
 /// Checksummed, seekable record shards for training data
 #[derive(clap::Parser)]
@@ -33,6 +37,7 @@ enum Command {
     Inspect(inspect::Args),
     Validate(validate::Args),
     Cat(cat::Args),
+    Repair(repair::Args),
     Completions(completions::Args),
 }
 
@@ -43,6 +48,7 @@ impl Cli {
             Command::Inspect(args) => inspect::run(&args),
             Command::Validate(args) => validate::run(&args),
             Command::Cat(args) => cat::run(&args),
+            Command::Repair(args) => repair::run(&args),
             Command::Completions(args) => completions::run(&args),
         }
     }

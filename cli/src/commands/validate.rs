@@ -4,6 +4,7 @@ use recshard::{ErrorKind, OpenOptions, Report};
 use serde_json::{Value, json};
 
 use super::dataset::{Paths, Place};
+use super::losses;
 use crate::error::{Error, Result};
 use crate::{console, text};
 
@@ -69,11 +70,7 @@ fn validate(place: Place, options: &OpenOptions) -> recshard::Result<Report> {
 fn verdict(report: &Report) -> Result<()> {
     let statuses = report.problems.iter().map(|problem| Error::from(problem.clone()).status());
     let problems = text::count(report.problems.len() as u64, "problem");
-    let lost = match (text::count(report.lost_records, "record"), report.open_ended) {
-        (known, false) => known,
-        (_, true) if report.lost_records == 0 => "an unknown number of records".into(),
-        (known, true) => format!("{known} and an unknown number more"),
-    };
+    let lost = losses::describe(report.lost_records, report.open_ended);
     match statuses.min() {
         None => Ok(()),
         Some(1) => Err(Error::Data(format!("found {problems}; {lost} lost"))),

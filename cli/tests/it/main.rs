@@ -1,6 +1,7 @@
 mod cat;
 mod convert;
 mod corpus;
+mod damage;
 mod inspect;
 mod parsers;
 mod support;

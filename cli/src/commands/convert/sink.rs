@@ -1,7 +1,7 @@
 //! Where `convert` puts the records that parsers find.
 
 use indicatif::{ProgressBar, WeakProgressBar};
-use recshard::{Dataset, Encoding, ShardInfo, WriteOptions, Writer};
+use recshard::{Dataset, Encoding, ErrorKind, ShardInfo, WriteOptions, Writer};
 
 use super::Args;
 use crate::error::{Error, Result};
@@ -60,8 +60,13 @@ impl<'a> DatasetSink<'a> {
         let existing = existing.map(|dataset| dataset.encoding());
         let (options, encoding) =
             (args.write_options(), args.label.or(existing).unwrap_or_default());
+        let reserved = options.clone().encoding(encoding).create(&args.output);
+        let reserved = reserved.map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists => Error::Usage(format!("{error} (--overwrite, --append)")),
+            _ => error.into(),
+        });
         Ok(Self {
-            reservation: Some(options.clone().encoding(encoding).create(&args.output)?),
+            reservation: Some(reserved?),
             args,
             options,
             started: None,

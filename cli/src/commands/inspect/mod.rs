@@ -35,6 +35,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let facts = Facts::gather(&args.paths.open(&OpenOptions::new())?, args)?;
+    let facts = Facts::gather(&args.paths.place()?.open(&OpenOptions::new())?, args)?;
     if args.json { console::print_json(&facts) } else { console::print(render::report(&facts)) }
 }

@@ -1,0 +1,57 @@
+//! Opens whatever is left of a dataset, for validation and repair.
+
+use std::path::Path;
+
+use super::Dataset;
+use super::discover::{Contents, ShardFile, discover, shards_in, with_absentees};
+use super::open::OpenOptions;
+use super::staging;
+use crate::error::{Error, Result};
+use crate::storage::location::Location;
+
+pub(super) struct Remains {
+    pub dataset: Dataset,
+    /// Why the folder's manifest could not be used.
+    pub manifest_fault: Option<Error>,
+    /// Whether a writer stopped before it had sealed all its shards.
+    pub is_unfinished: bool,
+}
+
+impl OpenOptions {
+    /// Reads by position, around damage, and looks for every fault.
+    pub(super) fn tolerant(&self) -> Self {
+        Self { skip_damaged: true, thorough: true, threads: self.threads, ..Self::default() }
+    }
+}
+
+impl Remains {
+    pub(super) fn of(dataset: Dataset) -> Self {
+        Self { dataset, manifest_fault: None, is_unfinished: false }
+    }
+
+    pub(super) fn open(paths: &[impl AsRef<Path>], options: &OpenOptions) -> Result<Self> {
+        let options = options.tolerant();
+        let [path] = paths else { return options.open_shards(paths).map(Self::of) };
+        let location = Location::parse(path.as_ref())?;
+        let (folder, fault) = match discover(&location)? {
+            Contents::Unlisted { folder, fault } => (folder, fault),
+            contents => return options.open_contents(&location, contents).map(Self::of),
+        };
+        let staging = folder.join(staging::FOLDER);
+        let (named, staged) = (shards_in(&folder)?, shards_in(&staging).unwrap_or_default());
+        let is_unfinished =
+            staging.list().is_ok_and(|names| !names.iter().any(|name| name == staging::JOURNAL));
+        // A writer that was killed while renaming has the rest of its shards still staged.
+        let files = if staged.is_empty() {
+            with_absentees(named)
+        } else {
+            named
+                .into_iter()
+                .chain(staged)
+                .map(|location| ShardFile { location, absence: None })
+                .collect()
+        };
+        let dataset = options.open_files(location.to_string(), files)?;
+        Ok(Self { dataset, manifest_fault: Some(fault), is_unfinished })
+    }
+}

@@ -1,0 +1,133 @@
+//! Writes a new dataset from everything in an old one that verifies.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::catalog::Catalog;
+use super::discover::shards_in;
+use super::open::OpenOptions;
+use super::remains::Remains;
+use super::{Dataset, staging};
+use crate::error::{Error, Gap, Result};
+use crate::format::codec::Compression;
+use crate::format::manifest::ShardInfo;
+use crate::shard::options::{Sharding, WriteOptions};
+use crate::storage::location::Location;
+
+/// What [`OpenOptions::repair`] saved, and what it could not.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Repaired {
+    /// The shards of the new dataset.
+    pub shards: Vec<ShardInfo>,
+    /// What was lost, by the record numbers of the old dataset.
+    pub gaps: Vec<Gap>,
+}
+
+impl OpenOptions {
+    /// Copies every record that verifies into a new dataset at `output`, with the same shard
+    /// boundaries, codec, layout and metadata. Later records move up to close the gaps.
+    ///
+    /// `inputs` are one folder, which may have lost its manifest or hold the leftovers of a
+    /// killed writer, or else shards or a glob. They are only read. `watch` gets the records
+    /// done and the records in all; its error abandons the new dataset.
+    pub fn repair<E: From<Error>>(
+        &self,
+        inputs: &[impl AsRef<Path>],
+        output: impl AsRef<Path>,
+        mut watch: impl FnMut(u64, u64) -> Result<(), E>,
+    ) -> Result<Repaired, E> {
+        let Remains { dataset, is_unfinished, .. } = Remains::open(inputs, self)?;
+        let dataset = dataset.require_a_shard()?.with_swaps_undone();
+        dataset.refuse_as_output(&Location::parse(output.as_ref())?)?;
+
+        let mut writer = dataset.write_options()?.threads(self.threads).create(output)?;
+        let mut records = dataset.iter();
+        let (mut shard_end, mut unwatched) = (0, 0);
+        while records.prepare()? {
+            let number = records.next_number();
+            if number >= shard_end {
+                if shard_end > 0 {
+                    writer.end_shard()?;
+                }
+                let locator = &dataset.catalog.locator;
+                shard_end = locator.range(locator.find(number)).end;
+            }
+            let record = records.next_record()?.expect("a record was prepared");
+            writer.write(record)?;
+            unwatched += record.len() + 8;
+            if unwatched >= 1 << 20 {
+                unwatched = 0;
+                watch(number, dataset.len())?;
+            }
+        }
+        let mut gaps = records.gaps().to_vec();
+        if is_unfinished && !gaps.last().is_some_and(|gap| gap.open_ended) {
+            gaps.push(Gap {
+                file: dataset.catalog.name.clone(),
+                bytes: 0..0,
+                records: dataset.len()..dataset.len(),
+                open_ended: true,
+                cause: "the writer did not finish".to_owned(),
+            });
+        }
+        Ok(Repaired { shards: writer.finish()?, gaps })
+    }
+}
+
+impl Dataset {
+    /// A writer tidies its folder, so it must not be one that holds the input.
+    fn refuse_as_output(&self, output: &Location) -> Result<()> {
+        let is_used = |folder: &Location| {
+            folder.is_same(output) || folder.is_same(&output.join(staging::FOLDER))
+        };
+        let unlisted = self.catalog.files.iter().map(Location::parent);
+        if self.catalog.folder.iter().cloned().chain(unlisted).any(|folder| is_used(&folder)) {
+            let error = Error::argument("repair cannot write into the folder of its input");
+            return Err(error.in_file(output).with_remedy("choose another output"));
+        }
+        Ok(())
+    }
+
+    /// Finds listed shards that are whole but lie in the folder under another name.
+    fn with_swaps_undone(self) -> Self {
+        let Some(folder) = &self.catalog.folder else { return self };
+        let is_absent =
+            |place| self.catalog.shard(place).is_ok_and(|shard| shard.metadata.is_none());
+        let absent: Vec<usize> =
+            (0..self.shards().len()).filter(|&place| is_absent(place)).collect();
+        if absent.is_empty() {
+            return self;
+        }
+        let identify = |file: Location| {
+            Some((Self::open(file.to_string()).ok()?.shards().first()?.identity, file.name()))
+        };
+        let names: HashMap<_, _> =
+            shards_in(folder).into_iter().flatten().filter_map(identify).collect();
+        let mut manifest = self.catalog.manifest.clone();
+        for place in absent {
+            let shard = &mut manifest.shards[place];
+            shard.name = names.get(&shard.identity).unwrap_or(&shard.name).clone();
+        }
+        let Catalog { name, options, .. } = &*self.catalog;
+        let mut catalog = Catalog::new(name.clone(), manifest, Some(folder.clone()), options);
+        catalog.listed = Some(self.catalog.manifest.clone());
+        Self { catalog: Arc::new(catalog) }
+    }
+
+    /// Settings that write a dataset like this one. A zstd level is not stored, so that is the default.
+    fn write_options(&self) -> Result<WriteOptions> {
+        let mut options = WriteOptions::new().encoding(self.encoding());
+        options.metadata.user = self.metadata()?;
+        options.sharding = Sharding::OnRequest(self.len() / self.shards().len().max(1) as u64);
+        for place in 0..self.shards().len() {
+            if let Some(chunk) = self.chunks(place)?.first() {
+                return Ok(options
+                    .solid(chunk.solid)
+                    .compression(chunk.codec.parse::<Compression>()?));
+            }
+        }
+        Ok(options)
+    }
+}
