@@ -1,0 +1,12 @@
+//! What the fuzz targets do. Each takes the fuzzer's bytes, and panics if a promise is broken.
+
+mod allocator;
+mod damage;
+pub mod manifest;
+pub mod model;
+pub mod paddle;
+pub mod parsers;
+mod reading;
+pub mod recover;
+mod reseal;
+pub mod shard;

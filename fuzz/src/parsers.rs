@@ -1,0 +1,110 @@
+//! The input parsers of `convert`, on any bytes.
+
+use std::io::{self, Read};
+
+use recshard::Encoding;
+use recshard_cli::input::{self, Error, Format, Head, Options, Result, Sink, Source, formats};
+
+/// A compressed input can hold a great deal. The sink refuses more than this many bytes.
+const MAX_BYTES: usize = 1 << 20;
+
+/// What a parser gave.
+#[derive(Debug, Default, PartialEq)]
+pub struct Parsed {
+    pub encoding: Option<Encoding>,
+    pub records: Vec<Vec<u8>>,
+    /// Whether it took the whole input.
+    pub accepted: bool,
+    bytes: usize,
+}
+
+impl Sink for Parsed {
+    fn begin(&mut self, encoding: Encoding) -> Result<()> {
+        assert!(self.encoding.replace(encoding).is_none(), "began twice");
+        Ok(())
+    }
+
+    fn record(&mut self, record: &[u8]) -> Result<()> {
+        let encoding = self.encoding.expect("a record came before its encoding");
+        if matches!(encoding, Encoding::Text | Encoding::Json) {
+            str::from_utf8(record).expect("text is UTF-8");
+        }
+        self.bytes += record.len() + size_of::<Vec<u8>>();
+        if self.bytes > MAX_BYTES {
+            return Err(Error::OutputClosed);
+        }
+        self.records.push(record.to_vec());
+        Ok(())
+    }
+}
+
+/// Gives a few bytes at a time, as a pipe may.
+struct Trickle<'a>(&'a [u8]);
+
+impl Read for Trickle<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = buffer.len().min(1 + self.0.len() % 13);
+        self.0.read(&mut buffer[..count])
+    }
+}
+
+fn collect(read: impl FnOnce(&mut Parsed) -> Result<()>) -> Parsed {
+    let mut parsed = Parsed::default();
+    match read(&mut parsed) {
+        Ok(()) => parsed.accepted = true,
+        Err(Error::OutputClosed) => {}
+        Err(Error::Data(message) | Error::Usage(message)) => {
+            assert!(message.starts_with("x: "), "the input is not named: {message}");
+        }
+        Err(error) => panic!("bad data is reported as {error:?}"),
+    }
+    parsed
+}
+
+/// Checks what holds for every format, which is enough for a target.
+pub fn parse(format: &Format, bytes: &[u8]) -> Parsed {
+    for is_whole in [false, true] {
+        (format.sniff)(Head { bytes, is_whole });
+    }
+    let read = |mut source| collect(|sink| (format.read)(&mut source, &Options::default(), sink));
+    let parsed = read(Source::new("x", bytes));
+    assert_eq!(parsed, read(Source::new("x", Trickle(bytes))), "the size of reads matters");
+    parsed
+}
+
+/// Decompression and detection, and `lines`, which takes what no other format does.
+pub fn detect(bytes: &[u8]) {
+    collect(|sink| {
+        input::read_source(Source::new("x", bytes), &Options::default(), sink).map(drop)
+    });
+    parse(&formats::lines::FORMAT, bytes);
+}
+
+/// Agrees with serde_json, but for `NaN` and `Infinity`.
+pub fn jsonl(bytes: &[u8]) {
+    let parsed = parse(&formats::jsonl::FORMAT, bytes);
+    let Ok(text) = str::from_utf8(bytes) else { return assert!(!parsed.accepted) };
+    let lines = text.strip_prefix('\u{feff}').unwrap_or(text).lines();
+    let lines: Vec<_> = lines.filter(|l| !l.trim_matches([' ', '\t', '\r']).is_empty()).collect();
+    let is_json = |line: &&str| serde_json::from_str::<serde::de::IgnoredAny>(line).is_ok();
+    if !text.contains("NaN") && !text.contains("Infinity") {
+        assert_eq!(parsed.accepted, lines.iter().all(is_json));
+    }
+    assert!(!parsed.accepted || parsed.records.iter().eq(lines.iter().map(|l| l.as_bytes())));
+}
+
+pub fn frames(bytes: &[u8]) {
+    let parsed = parse(&formats::frames::FORMAT, bytes);
+    let frame = |record: &Vec<u8>| [&(record.len() as u64).to_le_bytes(), &record[..]].concat();
+    let framed: Vec<u8> = parsed.records.iter().flat_map(frame).collect();
+    assert!(bytes.starts_with(&framed));
+    assert_eq!(parsed.accepted, framed == bytes);
+}
+
+pub fn pickle(bytes: &[u8]) {
+    let parsed = parse(&formats::pickle::FORMAT, bytes);
+    let joined = parsed.records.concat();
+    assert!(bytes.starts_with(&joined));
+    assert_eq!(parsed.accepted, joined == bytes);
+    assert!(parsed.records.iter().all(|record| input::opcodes::is_pickle(record)));
+}
