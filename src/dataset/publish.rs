@@ -110,6 +110,19 @@ impl Folder {
         if self.sync { self.disk.sync_folder(path) } else { Ok(()) }
     }
 
+    /// All of them, since a killed writer may have made any. It made none in those closed to us.
+    fn sync_parents(&self) -> io::Result<()> {
+        use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+        self.location.path().ancestors().skip(1).try_for_each(|parent| {
+            match self.disk.sync_folder(parent) {
+                Err(error) if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem) => {
+                    Ok(())
+                }
+                result => result,
+            }
+        })
+    }
+
     fn stage(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         let mut file = self.disk.create(&self.staging().join(name))?;
         file.write_all(bytes)?;
@@ -121,6 +134,9 @@ impl Folder {
 
     fn commit(&self, manifest: &Manifest, journal: &Journal) -> io::Result<()> {
         let (folder, staging) = (self.location.path(), self.staging());
+        if self.sync {
+            self.sync_parents()?;
+        }
         self.stage(MANIFEST, &manifest.to_bytes())?;
         self.stage(staging::JOURNAL, &serde_json::to_vec(journal)?)?;
         self.sync_folder(folder)?;
@@ -130,11 +146,7 @@ impl Folder {
         self.sync_folder(folder)?;
         self.disk.rename(&staging.join(MANIFEST), &folder.join(MANIFEST))?;
         self.sync_folder(folder)?;
-        self.sync_folder(&staging)?;
-        self.created
-            .iter()
-            .filter_map(|made| made.parent())
-            .try_for_each(|parent| self.sync_folder(parent))
+        self.sync_folder(&staging)
     }
 }
 
@@ -153,11 +165,10 @@ impl Destination for Folder {
     }
 
     fn sync(&mut self) -> Result<()> {
-        let staging = self.staging();
-        let parents = self.created.iter().filter_map(|made| made.parent());
-        let mut folders = [&*staging, self.location.path()].into_iter().chain(parents);
-        folders
+        [&self.staging(), self.location.path()]
+            .into_iter()
             .try_for_each(|folder| self.disk.sync_folder(folder))
+            .and_then(|()| self.sync_parents())
             .map_err(|e| self.location.error("sync", e))
     }
 
@@ -221,3 +232,6 @@ impl ShardSink for StagedShard {
         self.file.sync().map_err(|error| Error::io("sync", error))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -74,8 +74,11 @@ impl Leftovers {
         let staging = self.folder.join(FOLDER);
         let remove = |path: PathBuf| if_present(disk.remove_file(&path)).map(drop);
         let settle = |folder| if sync { disk.sync_folder(folder) } else { Ok(()) };
-        if !self.shards.is_empty() {
+        // Until the manifest's rename is synced, a power cut can make the journal needed again.
+        if staged.iter().any(|name| name == JOURNAL) {
             settle(&self.folder)?;
+        }
+        if !self.shards.is_empty() {
             self.shards.iter().try_for_each(|name| remove(self.folder.join(name)))?;
             settle(&self.folder)?;
             remove(staging.join(JOURNAL))?;

@@ -4,6 +4,7 @@ mod anatomy;
 mod common;
 mod damage;
 mod datasets;
+mod faults;
 mod golden;
 mod lies;
 mod origin;

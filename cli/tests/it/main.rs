@@ -3,6 +3,7 @@ mod convert;
 mod corpus;
 mod damage;
 mod inspect;
+mod kills;
 mod parsers;
 mod support;
 mod usage;
