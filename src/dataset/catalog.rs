@@ -169,7 +169,12 @@ impl Catalog {
             thorough: self.options.thorough,
             dictionaries: &self.dictionaries,
         };
-        let shard = open_or_lose(file, opening);
+        let shard = open_or_lose(file, opening).and_then(|shard| match &shard.metadata {
+            Some(metadata) if metadata.encoding != self.manifest.encoding => {
+                Err(Error::corrupt("the manifest states another encoding").in_file(&location))
+            }
+            _ => Ok(shard),
+        });
         let is_faulty =
             shard.as_ref().map_or_else(Error::is_corrupt, |shard| !shard.faults.is_empty());
         if is_faulty && self.was_replaced(folder) {

@@ -99,12 +99,6 @@ impl Dataset {
     ) -> Result<()> {
         let shard = self.catalog.shard(place)?;
         let mut faults = shard.faults.clone();
-        if shard.metadata.as_ref().is_some_and(|metadata| metadata.encoding != self.encoding()) {
-            faults.push(
-                Error::corrupt("the manifest states another encoding")
-                    .in_file(&self.shards()[place].name),
-            );
-        }
         let mut gaps = Vec::new();
         let mut runs = Runs::of_shard(self, place, Scrutiny::Body);
         let (mut spent, mut failure) = (Run::default(), None);

@@ -41,7 +41,12 @@ impl Span {
 
     #[inline]
     pub(super) fn new(home: u32, range: Range<usize>) -> Self {
-        Self { start: range.start, len: range.len() as u32, home }
+        // The place of an empty record may lie beyond the end of a cut file.
+        Self {
+            start: if range.is_empty() { 0 } else { range.start },
+            len: range.len() as u32,
+            home,
+        }
     }
 
     #[inline]
