@@ -43,6 +43,7 @@ pub use error::{Error, ErrorKind, Gap, Result};
 pub use format::MAX_RECORD_SIZE;
 pub use format::codec::Compression;
 pub use format::encoding::Encoding;
+pub use format::fields;
 pub use format::hash::Digest;
 pub use format::manifest::ShardInfo;
 pub use shard::batch::Batch;

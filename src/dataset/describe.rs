@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::format::chunk::Kind;
 use crate::format::codec::Codec;
 use crate::format::encoding::Encoding;
+use crate::format::fields::Field;
 use crate::format::hash::Digest;
 use crate::format::manifest::ShardInfo;
 
@@ -36,6 +37,12 @@ impl Dataset {
     /// What the records hold.
     pub fn encoding(&self) -> Encoding {
         self.catalog.manifest.encoding
+    }
+
+    /// The names, types and shapes found in a [`fields`](crate::fields) dataset, as its manifest
+    /// sums them up. `None` without a manifest, or with more than 50,000 names.
+    pub fn fields(&self) -> Option<&[Field]> {
+        self.catalog.manifest.fields.as_deref()
     }
 
     /// The shards, in order.

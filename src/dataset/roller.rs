@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::destination::{Destination, ShardSink};
 use crate::error::{Error, Result};
+use crate::format::fields::Field;
 use crate::format::manifest::{MAX_SHARDS, Manifest, ShardInfo};
 use crate::format::section::Section;
 use crate::shard::encode::Draft;
@@ -54,11 +55,11 @@ impl Roller {
     }
 
     /// A dataset of no records still gets a shard, which holds its metadata.
-    pub(super) fn finish(mut self) -> Result<Vec<ShardInfo>> {
+    pub(super) fn finish(mut self, fields: Option<Vec<Field>>) -> Result<Vec<ShardInfo>> {
         if self.open.is_some() || self.written.shards.is_empty() {
             self.close_shard()?;
         }
-        self.destination.publish(self.written)
+        self.destination.publish(Manifest { fields, ..self.written })
     }
 
     fn close_shard(&mut self) -> Result<()> {

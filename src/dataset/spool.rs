@@ -69,11 +69,6 @@ pub(super) struct Replay<'a> {
 }
 
 impl Replay<'_> {
-    /// The bytes of the file that are still to be read.
-    pub(super) fn remaining(&self) -> u64 {
-        self.extent.end - self.extent.start
-    }
-
     pub(super) fn next_record(&mut self) -> Result<Option<&[u8]>> {
         if self.taken == self.block.len() {
             if self.extent.is_empty() {
@@ -93,6 +88,10 @@ impl Replay<'_> {
         let (len, body) = (u64::from_le_bytes(array_at(&header, 0)), start + BLOCK_HEADER as u64);
         self.extent.start =
             body.checked_add(len).filter(|&end| end <= self.extent.end).ok_or_else(damaged)?;
+        // A merge has many replays, which must not each keep the room for a large record.
+        if self.block.len() > 2 * BLOCK_SIZE {
+            self.block = Buffer::default();
+        }
         self.block.clear();
         self.taken = 0;
         read_exact_at(self.file, body, self.block.spare(len as usize)?).map_err(failed)?;

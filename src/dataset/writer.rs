@@ -3,17 +3,18 @@
 use std::path::Path;
 
 use super::destination::Destination;
+use super::holding::Holding;
+use super::pipeline::Pipeline;
 use super::publish::Folder;
-use super::relay::Relay;
-use super::roller::Roller;
-use super::spool::{Replay, Spool};
 use crate::error::{Error, Result};
+use crate::format::encoding::Encoding;
+use crate::format::fields::{self, schema::Summary};
 use crate::format::manifest::ShardInfo;
-use crate::shard::encoder::{Encoder, ShardScale, check_size};
+use crate::shard::encoder::check_size;
 use crate::shard::options::{Sharding, WriteOptions};
 use crate::storage::disk::RealDisk;
 use crate::storage::location::Location;
-use crate::support::process::{self, Owner};
+use crate::support::process::Owner;
 
 /// Writes a dataset, which appears whole at [`finish`](Self::finish) or not at all.
 ///
@@ -38,13 +39,16 @@ pub struct Writer {
     name: String,
     options: WriteOptions,
     written: u64,
+    written_bytes: u64,
+    /// Kept for the `fields` encoding.
+    summary: Option<Summary>,
     owner: Owner,
 }
 
 enum Stage {
     Encoding(Box<Pipeline>),
-    /// The records wait, since their number decides where shards end.
-    Spooling(Spool, Box<dyn Destination>),
+    /// The records wait, for a shuffle or since their number decides where shards end.
+    Holding(Box<Holding>, Box<dyn Destination>),
     Failed(Error),
 }
 
@@ -70,34 +74,43 @@ impl Writer {
         name: String,
         options: &WriteOptions,
     ) -> Result<Self> {
-        let stage = match (options.sharding, options.expected_records) {
-            (Sharding::Count(2..), None) => {
-                Stage::Spooling(Spool::new(destination.temporary_file()?), destination)
-            }
-            (_, total) => Stage::Encoding(Pipeline::new(destination, options, total)),
+        let needs_count =
+            matches!((options.sharding, options.expected_records), (Sharding::Count(2..), None));
+        let stage = if needs_count || options.shuffle.is_some() {
+            let shuffle = options.shuffle.map(|seed| (seed, options.shuffle_memory));
+            Stage::Holding(Holding::new(destination.temporary_file()?, shuffle).into(), destination)
+        } else {
+            Stage::Encoding(Pipeline::new(destination, options, options.expected_records))
         };
-        Ok(Self { stage, name, options: options.clone(), written: 0, owner: Owner::current() })
+        let summary = (options.metadata.encoding == Encoding::Fields).then(Summary::new);
+        let (options, owner) = (options.clone(), Owner::current());
+        Ok(Self { stage, name, options, written: 0, written_bytes: 0, summary, owner })
     }
 
-    /// Adds a record. One over [`MAX_RECORD_SIZE`](crate::MAX_RECORD_SIZE) is refused, and the
-    /// writer stays usable.
+    /// Adds a record. One over [`MAX_RECORD_SIZE`](crate::MAX_RECORD_SIZE) is refused, as is an
+    /// invalid one in a [`fields`] dataset, and the writer stays usable.
     #[inline]
     pub fn write(&mut self, record: impl AsRef<[u8]>) -> Result<()> {
         let (record, number) = (record.as_ref(), self.written);
-        check_size(record)
-            .map_err(|error| error.in_file(&self.name).for_records(number..number + 1))?;
+        let refused = |error: Error| error.in_file(&self.name).for_records(number..number + 1);
+        check_size(record).map_err(refused)?;
+        if let Some(summary) = &mut self.summary {
+            summary.observe(fields::parse(record).map_err(refused)?);
+        }
         let result = match &mut self.stage {
             _ if self.options.expected_records == Some(number) => Err(self.miscounted("more")),
             Stage::Encoding(pipeline) => pipeline.write(record),
-            Stage::Spooling(spool, _) => spool.push(record),
+            Stage::Holding(holding, _) => holding.push(record),
             Stage::Failed(error) => Err(error.clone()),
         };
         self.written += 1;
+        self.written_bytes += weight(record);
         result.map_err(|error| self.fail(error))
     }
 
     /// Hands the records so far to the system. If the process is then killed there is still no
-    /// dataset, but repair finds them. Records that wait for their count are not covered.
+    /// dataset, but repair finds them. Records that wait for a shuffle or their count are not
+    /// covered.
     pub fn flush(&mut self) -> Result<()> {
         self.with_pipeline(|pipeline| pipeline.flush(false))
     }
@@ -109,13 +122,13 @@ impl Writer {
     }
 
     pub(super) fn end_shard(&mut self) -> Result<()> {
-        self.with_pipeline(|pipeline| pipeline.encoder.end_shard())
+        self.with_pipeline(Pipeline::end_shard)
     }
 
     fn with_pipeline(&mut self, step: impl FnOnce(&mut Pipeline) -> Result<()>) -> Result<()> {
         let result = match &mut self.stage {
             Stage::Encoding(pipeline) => step(pipeline),
-            Stage::Spooling(..) => Ok(()),
+            Stage::Holding(..) => Ok(()),
             Stage::Failed(error) => Err(error.clone()),
         };
         result.map_err(|error| self.fail(error))
@@ -127,29 +140,33 @@ impl Writer {
         self.finish_with(|_, _| Ok(()))
     }
 
-    /// Like [`finish`](Self::finish). While records that waited for their count are put into
+    /// Like [`finish`](Self::finish). While records that had to wait are put into
     /// shards, `watch` gets the bytes done and the bytes in all; its error abandons the dataset.
     pub fn finish_with<E: From<Error>>(
         mut self,
         mut watch: impl FnMut(u64, u64) -> Result<(), E>,
     ) -> Result<Vec<ShardInfo>, E> {
         self.owner.may_write()?;
+        let fields = self.summary.take().and_then(Summary::finish);
         let finished = match self.take_stage() {
             Stage::Failed(error) => Err(error),
             _ if self.options.expected_records.is_some_and(|n| n != self.written) => {
                 Err(self.miscounted("fewer"))
             }
-            Stage::Encoding(pipeline) => pipeline.finish(),
-            Stage::Spooling(mut spool, destination) => {
+            Stage::Encoding(pipeline) => pipeline.finish(fields),
+            Stage::Holding(holding, destination) => {
                 let mut pipeline = Pipeline::new(destination, &self.options, Some(self.written));
-                let named = |error: Error| error.in_file(&self.name);
-                let size = spool.end_block().map_err(named)?;
-                let mut replay = spool.replay(0..size);
-                while pipeline.write_some(&mut replay).map_err(named)? {
-                    watch(size - replay.remaining(), size)?;
-                }
-                drop(spool);
-                pipeline.finish()
+                let (mut done, mut watched) = (0, 0);
+                holding.release(|record| {
+                    pipeline.write(record).map_err(|error| error.in_file(&self.name))?;
+                    done += weight(record);
+                    if done - watched >= 1 << 20 {
+                        watched = done;
+                        watch(done, self.written_bytes)?;
+                    }
+                    Ok::<(), E>(())
+                })?;
+                pipeline.finish(fields)
             }
         };
         Ok(finished.map_err(|error| error.in_file(&self.name))?)
@@ -191,73 +208,7 @@ impl Drop for Writer {
     }
 }
 
-/// The way from records to published shards.
-struct Pipeline {
-    encoder: Encoder<Relay>,
-    /// The sizes of the shards still to come, if those are fixed, last first.
-    counts: Vec<u64>,
-    /// How many more records the open shard takes.
-    room: u64,
-}
-
-impl Pipeline {
-    fn new(
-        destination: Box<dyn Destination>,
-        options: &WriteOptions,
-        total: Option<u64>,
-    ) -> Box<Self> {
-        let mut options = options.clone();
-        let (scale, mut counts) = match (options.sharding, total) {
-            (Sharding::Count(shards @ 2..), Some(total)) => {
-                let (each, extra) = (total / shards as u64, total % shards as u64);
-                let counts = (0..shards as u64).rev().map(|shard| each + u64::from(shard < extra));
-                (ShardScale::Records(each), counts.collect())
-            }
-            (Sharding::Count(_), _) => (ShardScale::Bytes(u64::MAX), Vec::new()),
-            (Sharding::OnRequest(records), _) => (ShardScale::Records(records), Vec::new()),
-            (Sharding::Size(bytes), _) => {
-                // Shards end between chunks, so small ones need small chunks.
-                options.chunk_size = (options.chunk_size as u64).min((bytes / 8).max(1)) as usize;
-                (ShardScale::Bytes(bytes), Vec::new())
-            }
-        };
-        let relay =
-            Relay::new(Roller::new(destination, &options), process::threads(options.threads));
-        let room = counts.pop().unwrap_or(u64::MAX);
-        Box::new(Self { encoder: Encoder::new(&options, scale, relay), counts, room })
-    }
-
-    #[inline]
-    fn write(&mut self, record: &[u8]) -> Result<()> {
-        if self.room == 0 {
-            self.encoder.end_shard()?;
-            self.room = self.counts.pop().unwrap_or(u64::MAX);
-        }
-        self.room -= 1;
-        self.encoder.write(record)
-    }
-
-    fn flush(&mut self, sync: bool) -> Result<()> {
-        self.encoder.drain(false)?;
-        self.encoder.sink.roller()?.flush(sync)
-    }
-
-    /// Writes about a mebibyte of spooled records, and returns whether there may be more.
-    fn write_some(&mut self, replay: &mut Replay) -> Result<bool> {
-        let before = replay.remaining();
-        while before - replay.remaining() < 1 << 20 {
-            let Some(record) = replay.next_record()? else { return Ok(false) };
-            self.write(record)?;
-        }
-        Ok(true)
-    }
-
-    fn finish(mut self: Box<Self>) -> Result<Vec<ShardInfo>> {
-        // Fewer records than shards leave some empty.
-        if !self.counts.is_empty() {
-            (0..=self.counts.len()).try_for_each(|_| self.encoder.end_shard())?;
-        }
-        self.encoder.drain(true)?;
-        self.encoder.sink.take_roller()?.finish()
-    }
+/// What a record counts for in progress, so that empty ones count too.
+fn weight(record: &[u8]) -> u64 {
+    record.len() as u64 + 8
 }

@@ -19,7 +19,7 @@ pub enum Encoding {
     Postcard,
     /// One serialised `tf.train.Example`.
     TfExample,
-    /// Named values in recshard's own language-neutral encoding.
+    /// Named values: see [`fields`](crate::fields).
     Fields,
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::encoding::Encoding;
+use super::fields::schema::{self, Field};
 use super::hash::{Digest, hash128, hex64};
 use super::{Flaw, MAX_NUMBER, VERSION, names};
 use crate::error::{Error, Result};
@@ -41,6 +42,8 @@ pub struct ShardInfo {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Manifest {
     pub encoding: Encoding,
+    /// A summary of `fields` records.
+    pub fields: Option<Vec<Field>>,
     pub shards: Vec<ShardInfo>,
 }
 
@@ -49,6 +52,7 @@ struct Stored {
     format: String,
     version: u32,
     encoding: String,
+    fields: Option<Vec<Field>>,
     shards: Vec<ShardInfo>,
 }
 
@@ -59,13 +63,12 @@ struct Versioned {
 
 impl Manifest {
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        let json = |shard| serde_json::to_string(shard).expect("plain fields always serialise");
-        let shards: Vec<String> = self.shards.iter().map(json).collect();
+        let fields = self.fields.as_ref().map_or(String::new(), |fields| list("fields", fields));
         let covered = format!(
-            "{{\n  \"format\": \"{FORMAT}\",\n  \"version\": {VERSION},\n  \"encoding\": \"{}\",\n  \
-             \"shards\": [\n    {}\n  ],\n  \"checksum\": \"",
+            "{{\n  \"format\": \"{FORMAT}\",\n  \"version\": {VERSION},\n  \"encoding\": \"{}\",\n\
+             {fields}{}  \"checksum\": \"",
             self.encoding,
-            shards.join(",\n    "),
+            list("shards", &self.shards),
         );
         format!("{covered}{}{CLOSING}", Digest::of(covered.as_bytes())).into_bytes()
     }
@@ -86,7 +89,7 @@ impl Manifest {
         }
         let encoding =
             Encoding::from_name(&stored.encoding).ok_or(Flaw::Newer("record encoding"))?;
-        let manifest = Self { encoding, shards: stored.shards };
+        let manifest = Self { encoding, fields: stored.fields, shards: stored.shards };
         manifest.check()?;
         Ok(manifest)
     }
@@ -99,6 +102,8 @@ impl Manifest {
 
     /// Appends the shards of `more`.
     pub(crate) fn extend(&mut self, more: &Self) -> Result<()> {
+        let (ours, theirs) = (self.fields.take(), more.fields.clone());
+        self.fields = if self.shards.is_empty() { theirs } else { schema::merge(ours, theirs) };
         self.shards.extend_from_slice(&more.shards);
         self.check().map_err(|error| Error::argument(error.message()))
     }
@@ -129,6 +134,13 @@ impl Manifest {
         let identities = self.shards.iter().flat_map(|shard| shard.identity.0.to_le_bytes());
         Digest(hash128(&identities.collect::<Vec<u8>>()))
     }
+}
+
+/// A key of the manifest and its items, each on a line.
+fn list(key: &str, items: &[impl Serialize]) -> String {
+    let json = |item| serde_json::to_string(item).expect("plain fields always serialise");
+    let items: Vec<String> = items.iter().map(json).collect();
+    format!("  \"{key}\": [\n    {}\n  ],\n", items.join(",\n    "))
 }
 
 fn verify(bytes: &[u8]) -> Result<()> {

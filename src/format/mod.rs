@@ -5,6 +5,7 @@ pub(crate) mod codec;
 pub(crate) mod direct;
 pub(crate) mod encoding;
 pub(crate) mod envelope;
+pub mod fields;
 pub(crate) mod hash;
 pub(crate) mod index;
 pub(crate) mod manifest;

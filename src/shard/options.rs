@@ -22,6 +22,8 @@ pub struct WriteOptions {
     pub(crate) metadata: Metadata,
     pub(crate) sharding: Sharding,
     pub(crate) expected_records: Option<u64>,
+    pub(crate) shuffle: Option<u64>,
+    pub(crate) shuffle_memory: usize,
     pub(crate) name: String,
     pub(crate) if_exists: IfExists,
     pub(crate) sync: bool,
@@ -58,6 +60,8 @@ impl Default for WriteOptions {
             metadata: Metadata::default(),
             sharding: Sharding::Size(256 << 20),
             expected_records: None,
+            shuffle: None,
+            shuffle_memory: 256 << 20,
             name: "data".to_owned(),
             if_exists: IfExists::Fail,
             sync: true,
@@ -121,6 +125,19 @@ impl WriteOptions {
         Self { expected_records: Some(count), ..self }
     }
 
+    /// Shuffles all the records uniformly. The order depends only on `seed` and their number.
+    /// Those that exceed [`shuffle_memory`](Self::shuffle_memory) wait uncompressed in a
+    /// temporary file until `finish`.
+    pub fn shuffle(self, seed: u64) -> Self {
+        Self { shuffle: Some(seed), ..self }
+    }
+
+    /// How much a shuffle holds in memory: 256 MiB by default, 1 MiB at least. Merging then
+    /// takes 32 KiB for each time that this was filled.
+    pub fn shuffle_memory(self, bytes: usize) -> Self {
+        Self { shuffle_memory: bytes, ..self }
+    }
+
     /// The `NAME` of `NAME-00000-of-00003.recs`; `data` by default.
     pub fn name(self, name: impl Into<String>) -> Self {
         Self { name: name.into(), ..self }
@@ -150,6 +167,8 @@ impl WriteOptions {
             "the shard size must be above zero".to_owned()
         } else if matches!(self.sharding, Sharding::Count(n) if !(1..=MAX_SHARDS).contains(&n)) {
             format!("the number of shards must be from 1 to {MAX_SHARDS}")
+        } else if self.shuffle_memory < 1 << 20 {
+            "a shuffle needs at least 1 MiB of memory".to_owned()
         } else if self.metadata.to_bytes().len() > MAX_SECTION_SIZE {
             "the metadata exceeds 16 MiB; store large values as records".to_owned()
         } else if !name_is_usable {

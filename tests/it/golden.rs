@@ -21,3 +21,10 @@ fn a_version_1_dataset_opens_whole() {
     assert_eq!(dataset.metadata().unwrap()["origin"], b"golden");
     assert_eq!(dataset.identity().to_string(), "f0ea289b4a66b4ef0e90f33243937eb0");
 }
+
+#[test]
+fn version_1_fields_open_whole() {
+    let path = testdata("v1/fields");
+    assert_holds(&path, &(0..4).map(crate::fields::sample).collect::<Rows>());
+    assert_eq!(Dataset::open(path).unwrap().fields().unwrap()[3].to_string(), "array u1[?, 2]");
+}

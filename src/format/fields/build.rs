@@ -1,0 +1,133 @@
+//! Encoding values.
+
+use std::ops::Range;
+
+use super::parse::check;
+use super::{CANONICAL_NAN, List, MAX_DEPTH, Map, Value, invalid, tag};
+use crate::error::Result;
+use crate::format::varint;
+
+/// Builds a record, or a map inside one. Reuse it with [`clear`](Self::clear).
+#[derive(Clone, Debug, Default)]
+pub struct MapBuilder {
+    bytes: Vec<u8>,
+    entries: Vec<Entry>,
+    sorted: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    name: Range<usize>,
+    whole: Range<usize>,
+}
+
+impl MapBuilder {
+    /// An empty map.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a value. Names may come in any order, but sorted ones save a copy.
+    pub fn insert(&mut self, name: &str, value: Value) -> Result<()> {
+        let start = self.bytes.len();
+        put_sized(&mut self.bytes, name.as_bytes());
+        let name_end = self.bytes.len();
+        put_value(&mut self.bytes, value).inspect_err(|_| self.bytes.truncate(start))?;
+        self.entries
+            .push(Entry { name: name_end - name.len()..name_end, whole: start..self.bytes.len() });
+        Ok(())
+    }
+
+    /// The map so far. Fails if a name was given twice.
+    pub fn finish(&mut self) -> Result<Map<'_>> {
+        let name = |entry: &Entry| &self.bytes[entry.name.clone()];
+        if self.entries.is_sorted_by(|a, b| name(a) < name(b) && a.whole.end == b.whole.start) {
+            return Ok(Map(&self.bytes));
+        }
+        self.entries.sort_unstable_by(|a, b| name(a).cmp(name(b)));
+        if let Some(pair) = self.entries.windows(2).find(|pair| name(&pair[0]) == name(&pair[1])) {
+            return Err(invalid(format!(
+                "two fields are named {:?}",
+                String::from_utf8_lossy(name(&pair[0]))
+            )));
+        }
+        self.sorted.clear();
+        self.entries
+            .iter()
+            .for_each(|entry| self.sorted.extend_from_slice(&self.bytes[entry.whole.clone()]));
+        Ok(Map(&self.sorted))
+    }
+
+    /// Removes every value, keeping the memory.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.entries.clear();
+    }
+}
+
+/// Builds a list. Reuse it with [`clear`](Self::clear).
+#[derive(Clone, Debug, Default)]
+pub struct ListBuilder(Vec<u8>);
+
+impl ListBuilder {
+    /// An empty list.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a value at the end.
+    pub fn push(&mut self, value: Value) -> Result<()> {
+        put_value(&mut self.0, value)
+    }
+
+    /// The list so far.
+    pub fn finish(&self) -> List<'_> {
+        List(&self.0)
+    }
+
+    /// Removes every value, keeping the memory.
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {
+    varint::put(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}
+
+/// A failure adds nothing.
+fn put_value(out: &mut Vec<u8>, value: Value) -> Result<()> {
+    check(value, MAX_DEPTH - 1)
+        .ok_or_else(|| invalid(format!("lists and maps may nest at most {MAX_DEPTH} deep")))?;
+    let mut sized = |tag, bytes| {
+        out.push(tag);
+        put_sized(out, bytes);
+    };
+    match value {
+        Value::Text(text) => sized(tag::TEXT, text.as_bytes()),
+        Value::Bytes(bytes) => sized(tag::BYTES, bytes),
+        Value::List(List(contents)) => sized(tag::LIST, contents),
+        Value::Map(Map(contents)) => sized(tag::MAP, contents),
+        Value::Null => out.push(tag::NULL),
+        Value::Bool(truth) => out.push(if truth { tag::TRUE } else { tag::FALSE }),
+        Value::Int(int) => {
+            let (tag, magnitude) = match (u64::try_from(int), i64::try_from(int)) {
+                (Ok(natural), _) => (tag::NATURAL, natural),
+                (_, Ok(negative)) => (tag::NEGATIVE, !negative as u64),
+                _ => return Err(invalid(format!("the integer {int} does not fit 64 bits"))),
+            };
+            out.push(tag);
+            varint::put(out, magnitude);
+        }
+        Value::Float(float) => {
+            out.push(tag::FLOAT);
+            out.extend(if float.is_nan() { CANONICAL_NAN } else { float.to_bits() }.to_le_bytes());
+        }
+        Value::Array(array) => {
+            out.push(tag::ARRAY);
+            array.put(out);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,224 @@
+//! A summary of the fields of many records, which a writer keeps in the manifest.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Map, Value};
+
+/// A summary stops describing a map that would take it past this many fields.
+/// Maps keyed by data, such as word counts, would otherwise grow it without end.
+const MAX_FIELDS: usize = 50_000;
+const MAX_NESTED_FIELDS: usize = 1000;
+const MAX_NAME: usize = 1000;
+
+/// The type that all of a field's values have, nulls aside.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Kind {
+    /// It is always null.
+    #[default]
+    Null,
+    /// [`Value::Bool`].
+    Bool,
+    /// [`Value::Int`].
+    Int,
+    /// [`Value::Float`].
+    Float,
+    /// [`Value::Text`].
+    Text,
+    /// [`Value::Bytes`].
+    Bytes,
+    /// [`Value::Array`], of one element type and one number of dimensions.
+    Array,
+    /// [`Value::List`].
+    List,
+    /// [`Value::Map`].
+    Map,
+    /// Its values differ in type, or are maps with too many names to list.
+    #[serde(other)]
+    Mixed,
+}
+
+/// What the records of a dataset have under one name. It displays as its type, such as
+/// `array u1[28, 28]` or `list of text`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Field {
+    /// The name; `item` for the values in a list.
+    pub name: String,
+    /// The type of the values.
+    #[serde(rename = "type")]
+    pub kind: Kind,
+    /// How many values there are, nulls included.
+    pub count: u64,
+    /// How many of them are null.
+    pub nulls: u64,
+    /// The element type of arrays. For integers, `u8` if any is 2^63 or more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dtype: Option<String>,
+    /// The shape of arrays, with `None` for a dimension whose length varies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<Vec<Option<u64>>>,
+    /// The fields of maps, by name, or the one `item` of lists that are not all empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<Field>,
+}
+
+/// Summarises records as they pass.
+#[derive(Debug)]
+pub(crate) struct Summary {
+    root: Field,
+    room: usize,
+}
+
+impl Summary {
+    pub(crate) fn new() -> Self {
+        Self { root: Field { kind: Kind::Map, ..Field::default() }, room: MAX_FIELDS }
+    }
+
+    pub(crate) fn observe(&mut self, record: Map) {
+        if self.root.kind == Kind::Map {
+            self.root.observe_entries(record.iter(), MAX_FIELDS, &mut self.room);
+        }
+    }
+
+    /// `None` if the records have too many names to list.
+    pub(crate) fn finish(self) -> Option<Vec<Field>> {
+        (self.root.kind == Kind::Map).then_some(self.root.fields)
+    }
+}
+
+/// The summary of two sets of records together.
+pub(crate) fn merge(a: Option<Vec<Field>>, b: Option<Vec<Field>>) -> Option<Vec<Field>> {
+    let root = |fields| Field { kind: Kind::Map, fields, ..Field::default() };
+    let mut merged = root(a?);
+    merged.merge(root(b?), MAX_FIELDS);
+    (merged.kind == Kind::Map).then_some(merged.fields)
+}
+
+impl Field {
+    fn observe(&mut self, value: Value, room: &mut usize) {
+        self.count += 1;
+        let kind = match value {
+            Value::Null => return self.nulls += 1,
+            Value::Bool(_) => Kind::Bool,
+            Value::Int(_) => Kind::Int,
+            Value::Float(_) => Kind::Float,
+            Value::Text(_) => Kind::Text,
+            Value::Bytes(_) => Kind::Bytes,
+            Value::Array(_) => Kind::Array,
+            Value::List(_) => Kind::List,
+            Value::Map(_) => Kind::Map,
+        };
+        if !self.agree(kind) {
+            return;
+        }
+        match value {
+            Value::Int(int) if int > i64::MAX.into() => {
+                _ = self.dtype.get_or_insert_with(|| "u8".into())
+            }
+            Value::Array(array) => {
+                self.observe_array(array.dtype().name(), array.shape().map(Some))
+            }
+            Value::List(list) => {
+                self.observe_entries(list.iter().map(|item| ("item", item)), 1, room)
+            }
+            Value::Map(map) => self.observe_entries(map.iter(), MAX_NESTED_FIELDS, room),
+            _ => {}
+        }
+    }
+
+    /// Whether the field is still all of one `kind`.
+    #[inline]
+    fn agree(&mut self, kind: Kind) -> bool {
+        if self.kind == Kind::Null {
+            self.kind = kind;
+        } else if self.kind != kind {
+            self.give_up();
+        }
+        self.kind != Kind::Mixed
+    }
+
+    fn give_up(&mut self) {
+        (self.kind, self.dtype, self.shape, self.fields) = (Kind::Mixed, None, None, Vec::new());
+    }
+
+    fn observe_array(&mut self, dtype: &str, shape: impl Iterator<Item = Option<u64>> + Clone) {
+        let known = self.shape.get_or_insert_with(|| shape.clone().collect());
+        if self.dtype.get_or_insert_with(|| dtype.into()) != dtype
+            || known.len() != shape.clone().count()
+        {
+            return self.give_up();
+        }
+        known
+            .iter_mut()
+            .zip(shape)
+            .for_each(|(known, length)| *known = known.filter(|_| *known == length));
+    }
+
+    fn observe_entries<'a>(
+        &mut self,
+        entries: impl Iterator<Item = (&'a str, Value<'a>)>,
+        most: usize,
+        room: &mut usize,
+    ) {
+        // Records mostly repeat the names of the one before, in the same order.
+        let mut next = 0;
+        for (name, value) in entries {
+            if self.fields.get(next).is_none_or(|field| field.name != name) {
+                next = match self.fields.binary_search_by(|field| field.name.as_str().cmp(name)) {
+                    Ok(place) => place,
+                    Err(_) if self.fields.len() == most || *room == 0 || name.len() > MAX_NAME => {
+                        return self.give_up();
+                    }
+                    Err(place) => {
+                        *room -= 1;
+                        self.fields.insert(place, Self { name: name.into(), ..Self::default() });
+                        place
+                    }
+                };
+            }
+            self.fields[next].observe(value, room);
+            next += 1;
+        }
+    }
+
+    fn merge(&mut self, other: Self, most: usize) {
+        self.count = self.count.saturating_add(other.count);
+        self.nulls = self.nulls.saturating_add(other.nulls);
+        if other.kind == Kind::Null || !self.agree(other.kind) {
+            return;
+        }
+        match (other.dtype, other.shape) {
+            (Some(dtype), Some(shape)) => self.observe_array(&dtype, shape.into_iter()),
+            (dtype, _) => self.dtype = self.dtype.take().or(dtype),
+        }
+        for field in other.fields {
+            match self.fields.binary_search_by(|ours| ours.name.cmp(&field.name)) {
+                Ok(place) => self.fields[place].merge(field, MAX_NESTED_FIELDS),
+                Err(_) if self.fields.len() >= most => return self.give_up(),
+                Err(place) => self.fields.insert(place, field),
+            }
+        }
+    }
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{:?}", self.kind).to_lowercase())?;
+        if let (Some(dtype), Some(shape)) = (&self.dtype, &self.shape) {
+            let lengths = shape.iter().map(|length| length.map_or("?".into(), |n| n.to_string()));
+            write!(f, " {dtype}[{}]", lengths.collect::<Vec<_>>().join(", "))?;
+        }
+        match (self.kind, &self.fields[..]) {
+            (Kind::List, [item]) => write!(f, " of {item}"),
+            (Kind::Map, fields) => {
+                let fields = fields.iter().map(|field| format!("{}: {field}", field.name));
+                write!(f, " {{{}}}", fields.collect::<Vec<_>>().join(", "))
+            }
+            _ => Ok(()),
+        }
+    }
+}
