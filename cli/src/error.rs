@@ -5,7 +5,7 @@ use std::{fmt, io};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a command stopped. It carries the exit status.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Error {
     /// The data is damaged or invalid.
     Data(String),

@@ -16,6 +16,9 @@ pub fn catch() -> Result<()> {
     let pressed_once = Arc::new(AtomicBool::new(false));
     let register = || {
         flag::register_conditional_shutdown(SIGINT, 128 + SIGINT, pressed_once.clone())?;
+        // Caught, a file-size limit is a write error like a full disk.
+        #[cfg(unix)]
+        flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
         flag::register(SIGINT, pressed_once.clone())?;
         flag::register_usize(SIGINT, SIGNAL.clone(), SIGINT as usize)?;
         flag::register_usize(SIGTERM, SIGNAL.clone(), SIGTERM as usize)

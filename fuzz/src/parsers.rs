@@ -75,7 +75,7 @@ pub fn parse(format: &Format, bytes: &[u8]) -> Parsed {
 /// Decompression and detection, and `lines`, which takes what no other format does.
 pub fn detect(bytes: &[u8]) {
     collect(|sink| {
-        input::read_source(Source::new("x", bytes), &Options::default(), sink).map(drop)
+        input::read_source(Source::new("x", bytes), &Options::default(), sink)
     });
     parse(&formats::lines::FORMAT, bytes);
 }

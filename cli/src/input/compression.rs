@@ -4,8 +4,8 @@ use std::io::{self, Read};
 
 use flate2::bufread::{GzDecoder, MultiGzDecoder};
 
-use super::formats::Likeness;
-use super::{Error, FORMATS, Format, Head, Result, Source};
+use super::formats::{self, Likeness};
+use super::{Error, Format, Head, Result, Source};
 
 /// Name endings that say nothing about the format inside.
 pub const EXTENSIONS: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
@@ -34,7 +34,7 @@ pub fn unwrap<'a>(mut source: Source<'a>, named: Option<&Format>) -> Result<Sour
 
 /// A format that starts with a length spells gzip's magic when that length is 559,903.
 fn only_resembles_gzip(head: Head, named: Option<&Format>) -> bool {
-    FORMATS.iter().any(|format| (format.sniff)(head) == Likeness::Certain)
+    formats::all().any(|format| (format.sniff)(head) == Likeness::Certain)
         || named.is_some_and(|format| (format.sniff)(head) != Likeness::None && !inflates(head))
 }
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::formats::Likeness;
-use super::{Error, FORMATS, Format, Result, Source, compression};
+use super::formats::{self, Likeness};
+use super::{Error, Format, Result, Source, compression};
 
 /// The first bytes of things that are given by mistake, and what to say about them.
 const MISTAKES: &[(&[u8], &str)] = &[
@@ -21,14 +21,14 @@ pub fn by_name(name: &str) -> Option<&'static Format> {
     let name = Path::new(name).file_name()?.to_str()?.to_ascii_lowercase();
     let extension =
         name.split('.').skip(1).filter(|e| !compression::EXTENSIONS.contains(e)).last()?;
-    FORMATS.iter().find(|format| format.extensions.contains(&extension))
+    formats::all().find(|format| format.extensions.contains(&extension))
 }
 
 /// Content that leaves no doubt wins, then the name, then the best guess from the content.
 pub fn by_content(source: &mut Source, named: Option<&'static Format>) -> Result<&'static Format> {
     let head = source.head()?;
     // Reversed, so that the first in the table wins a tie.
-    let ranked = FORMATS.iter().rev().map(|format| ((format.sniff)(head), format));
+    let ranked = formats::all().rev().map(|format| ((format.sniff)(head), format));
     let best = ranked.max_by_key(|(likeness, _)| *likeness);
     let mistake = MISTAKES.iter().find(|(magic, _)| head.bytes.starts_with(magic));
     let problem = match (best, mistake, named) {
@@ -39,7 +39,7 @@ pub fn by_content(source: &mut Source, named: Option<&'static Format>) -> Result
         (_, _, Some(format)) => return Ok(format),
         (Some((likeness, format)), _, _) if likeness > Likeness::None => return Ok(format),
         _ => {
-            let names: Vec<_> = FORMATS.iter().map(|format| format.name).collect();
+            let names: Vec<_> = formats::all().map(|format| format.name).collect();
             format!("cannot tell the format; name it with --from ({})", names.join(", "))
         }
     };

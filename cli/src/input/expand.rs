@@ -1,9 +1,9 @@
-//! Expands the arguments of `convert` into a list of inputs, opening none of them.
+//! Expands the arguments of `convert` into a list of inputs.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
-use super::{Error, Result};
+use super::{Error, Result, dataset};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Input {
@@ -15,20 +15,28 @@ pub enum Input {
     /// A FIFO or a device, such as the shell's `<(...)`.
     Pipe(PathBuf),
     Stdin,
+    /// A folder of files.
+    Folder(PathBuf),
+    /// The folder of a dataset, or shards that were named one after another.
+    Dataset {
+        paths: Vec<PathBuf>,
+        size: u64,
+    },
 }
 
 impl Input {
-    /// The stored size, known only of inputs that can be read more than once.
+    /// The stored size, known only of inputs that are cheap to read more than once.
     pub fn size(&self) -> Option<u64> {
         match self {
-            Self::File { size, .. } => Some(*size),
-            Self::Pipe(_) | Self::Stdin => None,
+            Self::File { size, .. } | Self::Dataset { size, .. } => Some(*size),
+            Self::Pipe(_) | Self::Stdin | Self::Folder(_) => None,
         }
     }
 
     pub fn path(&self) -> Option<&Path> {
         match self {
-            Self::File { path, .. } | Self::Pipe(path) => Some(path),
+            Self::File { path, .. } | Self::Pipe(path) | Self::Folder(path) => Some(path),
+            Self::Dataset { paths, .. } => paths.first().map(PathBuf::as_path),
             Self::Stdin => None,
         }
     }
@@ -58,6 +66,25 @@ pub fn expand(arguments: &[PathBuf]) -> Result<Vec<Input>> {
             }
         } else {
             inputs.push(classify(argument.clone())?);
+        }
+    }
+    // Shards open together, so that a missing one is noticed. A glob may have caught their manifest.
+    let is_shard = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "recs");
+    inputs.dedup_by(|next, last| match (last, next) {
+        (Input::Dataset { paths, .. }, Input::Dataset { paths: next, .. })
+            if is_shard(&paths[0]) =>
+        {
+            if is_shard(&next[0]) {
+                paths.append(next);
+                return true;
+            }
+            next[0] == paths[0].with_file_name("manifest.json")
+        }
+        _ => false,
+    });
+    for input in &mut inputs {
+        if let Input::Dataset { paths, size } = input {
+            *size = dataset::open(paths)?.shards().iter().map(|shard| shard.bytes).sum();
         }
     }
     Ok(inputs)
@@ -98,10 +125,10 @@ fn matches(pattern: &str) -> Result<Vec<PathBuf>> {
 
 fn classify(path: PathBuf) -> Result<Input> {
     let metadata = fs::metadata(&path).map_err(|cause| Error::reading(path.display(), cause))?;
-    if metadata.is_dir() {
-        let (folder, files) = (path.display(), path.join("*"));
-        let files = files.display();
-        return Err(Error::Usage(format!("{folder} is a folder; name its files, as in '{files}'")));
+    if dataset::is_dataset(&path) {
+        return Ok(Input::Dataset { paths: vec![path], size: 0 });
+    } else if metadata.is_dir() {
+        return Ok(Input::Folder(path));
     }
     // On some systems, opening one of these again goes on from where the last read ended.
     let is_descriptor = path.starts_with("/dev/fd") || path == Path::new("/dev/stdin");

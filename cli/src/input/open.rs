@@ -11,13 +11,14 @@ pub fn open<'a>(input: &'a Input, progress: &'a dyn Fn(u64)) -> Result<Source<'a
     let unreadable = |cause| Error::reading(input, cause);
     let reader: Box<dyn Read> = match input.clone() {
         Input::File { path, .. } => Box::new(File::open(path).map_err(unreadable)?),
+        Input::Folder(_) | Input::Dataset { .. } => unreachable!("these are not streams of bytes"),
         Input::Pipe(path) => Box::new(Pipe::spawn(|| File::open(path)).map_err(unreadable)?),
         Input::Stdin => Box::new(Pipe::spawn(|| Ok(io::stdin())).map_err(unreadable)?),
     };
     let source = Source::new(input.to_string(), Stored { input, reader, progress });
     Ok(match input {
         Input::File { path, .. } => source.backed_by(path),
-        Input::Pipe(_) | Input::Stdin => source,
+        _ => source,
     })
 }
 

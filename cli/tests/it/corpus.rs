@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::support::{Folder, Run};
 
-fn corpus() -> Option<PathBuf> {
+pub fn corpus() -> Option<PathBuf> {
     let corpus = std::env::var_os("RECSHARD_CORPUS").map(|path| std::path::absolute(path).unwrap());
     if corpus.is_none() {
         eprintln!("skipped: RECSHARD_CORPUS is not set");
@@ -15,27 +15,34 @@ fn corpus() -> Option<PathBuf> {
     corpus
 }
 
-fn convert(folder: &Folder, input: &Path, flags: &str) -> Run {
+pub fn convert(folder: &Folder, input: &Path, flags: &str) -> Run {
     folder.command(&format!("convert -o out {flags}")).arg(input).output().unwrap().into()
+}
+
+/// Each file of these formats and its entry in `expected.json`; none without the corpus.
+pub fn entries(formats: &[&str]) -> Vec<(PathBuf, Value)> {
+    let Some(corpus) = corpus() else { return Vec::new() };
+    let expected = std::fs::read(corpus.join("expected.json")).unwrap();
+    let mut entries: Vec<Value> = serde_json::from_slice(&expected).unwrap();
+    entries.retain(|entry| formats.contains(&entry["format"].as_str().unwrap()));
+    assert!(!entries.is_empty());
+    entries.into_iter().map(|entry| (corpus.join(entry["file"].as_str().unwrap()), entry)).collect()
+}
+
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[test]
 fn record_formats_give_the_expected_digests_by_name_and_from_a_pipe() {
-    let Some(corpus) = corpus() else { return };
-    let expected = std::fs::read(corpus.join("expected.json")).unwrap();
-    let mut entries: Vec<Value> = serde_json::from_slice(&expected).unwrap();
-    entries.retain(|e| matches!(e["format"].as_str(), Some("paddle" | "pickle" | "jsonl")));
-    assert!(!entries.is_empty());
-    for entry in entries {
-        let (folder, file) = (Folder::new(), corpus.join(entry["file"].as_str().unwrap()));
+    for (file, entry) in entries(&["paddle", "pickle", "jsonl"]) {
+        let folder = Folder::new();
         let run = convert(&folder, &file, "").ok();
         let should_warn = file.ends_with("shared-memo.pkl") || entry["records"] == 0;
         assert_eq!(run.stderr.contains("warning"), should_warn, "{file:?}: {}", run.stderr);
         folder.pipe(std::fs::read(&file).unwrap(), "convert - -o piped").ok();
         for dataset in ["out", "piped"] {
-            let digest =
-                Sha256::digest(folder.run(&format!("cat {dataset} --to frames")).ok().stdout);
-            let digest: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+            let digest = sha256(folder.run(&format!("cat {dataset} --to frames")).ok().stdout);
             assert_eq!(entry["sha256"], digest, "{file:?}");
             assert_eq!(entry["records"], folder.shard_counts(dataset).iter().sum::<u64>());
         }

@@ -100,7 +100,7 @@ fn a_write_error_is_reported_and_leaves_things_as_they_were() {
     for target in ["new", "out --overwrite", "out --append"] {
         let arguments = format!("convert big.jsonl --compression none -o {target}");
         let mut shell = Command::new("sh");
-        shell.arg("-c").arg(format!("trap '' XFSZ; ulimit -f 16; exec \"$0\" {arguments}"));
+        shell.arg("-c").arg(format!("ulimit -f 16; exec \"$0\" {arguments}"));
         shell.arg(env!("CARGO_BIN_EXE_recshard")).current_dir(folder.path(""));
         Run::from(shell.output().unwrap()).exits(3, "cannot write");
         assert!(!folder.path("new").exists());

@@ -1,10 +1,14 @@
+mod arrays;
 mod cat;
 mod convert;
 mod corpus;
 mod damage;
+mod export;
 mod inspect;
 mod kills;
 mod parsers;
+mod samples;
 mod support;
+mod tables;
 mod usage;
 mod validate;

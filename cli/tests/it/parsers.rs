@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use recshard_cli::input::json::Checker;
-use recshard_cli::input::{self, FORMATS, Options, Result, Source, formats};
+use recshard_cli::input::{self, Options, Result, Sink, Source, formats};
 
 use crate::support::{frames, gzip};
 
@@ -32,10 +32,27 @@ fn parse(format: &str, bytes: &[u8]) -> Result<Records> {
     whole
 }
 
+#[derive(Default)]
+struct Found(String, Records);
+
+impl Sink for Found {
+    fn detected(&mut self, description: &str) {
+        description.clone_into(&mut self.0);
+    }
+
+    fn begin(&mut self, _: recshard::Encoding) -> Result<()> {
+        Ok(())
+    }
+
+    fn record(&mut self, record: &[u8]) -> Result<()> {
+        self.1.record(record)
+    }
+}
+
 fn detect(name: &str, bytes: &[u8]) -> Result<(String, Records)> {
-    let mut records = Records::new();
-    let found = input::read_source(Source::new(name, bytes), &Options::default(), &mut records)?;
-    Ok((found, records))
+    let mut found = Found::default();
+    input::read_source(Source::new(name, bytes), &Options::default(), &mut found)?;
+    Ok((found.0, found.1))
 }
 
 #[track_caller]
@@ -224,7 +241,7 @@ proptest! {
         rest in prop::collection::vec(any::<u8>(), 0..40),
     ) {
         let bytes = [start, &rest].concat();
-        let outcomes = FORMATS.iter().map(|format| parse(format.name, &bytes).map(drop));
+        let outcomes = formats::all().map(|format| parse(format.name, &bytes).map(drop));
         for outcome in outcomes.chain([detect("in", &bytes).map(drop)]) {
             prop_assert!(outcome.err().is_none_or(|error| error.status() == 1));
         }

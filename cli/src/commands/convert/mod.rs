@@ -25,14 +25,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
 
     let bar = progress(args, "Converting", size);
-    let mut formats = Vec::new();
-    for input in &inputs {
-        sink.next_input(input, &bar);
-        let format = input::read(input, &args.input, &|bytes| bar.inc(bytes), &mut sink)?;
-        if !formats.contains(&format) {
-            formats.push(format);
-        }
-    }
+    sink.follow(&bar);
+    input::read(&inputs, &args.input, &|bytes| bar.inc(bytes), &mut sink)?;
+    let formats = sink.formats.clone();
     bar.finish_and_clear();
 
     let (encoding, shards) = sink.finish(|total| progress(args, "Sharding", Some(total)))?;
@@ -47,9 +42,7 @@ fn progress(args: &Args, action: &'static str, total: Option<u64>) -> ProgressBa
 /// Reading files twice is cheaper than spooling their records until their number is known.
 fn count(inputs: &[Input], args: &Args, bar: &ProgressBar) -> Result<u64> {
     let mut counter = Counter::default();
-    for input in inputs {
-        input::read(input, &args.input, &|bytes| bar.inc(bytes), &mut counter)?;
-    }
+    input::read(inputs, &args.input, &|bytes| bar.inc(bytes), &mut counter)?;
     Ok(counter.records)
 }
 

@@ -5,7 +5,7 @@ use recshard::{Dataset, Encoding, ErrorKind, ShardInfo, WriteOptions, Writer};
 
 use super::Args;
 use crate::error::{Error, Result};
-use crate::input::{Input, Sink};
+use crate::input::Sink;
 use crate::{console, interrupt};
 
 /// Ten thousand inputs with the same flaw should not fill the screen.
@@ -45,6 +45,7 @@ pub struct DatasetSink<'a> {
     encoding: Encoding,
     bar: WeakProgressBar,
     warnings: usize,
+    pub formats: Vec<String>,
 }
 
 struct Started {
@@ -75,6 +76,7 @@ impl<'a> DatasetSink<'a> {
             encoding,
             bar: WeakProgressBar::new(),
             warnings: 0,
+            formats: Vec::new(),
         })
     }
 
@@ -83,8 +85,7 @@ impl<'a> DatasetSink<'a> {
     }
 
     /// Warnings are printed around `bar`.
-    pub fn next_input(&mut self, input: &Input, bar: &ProgressBar) {
-        self.input = input.to_string();
+    pub fn follow(&mut self, bar: &ProgressBar) {
         self.bar = bar.downgrade();
     }
 
@@ -114,6 +115,16 @@ impl<'a> DatasetSink<'a> {
 }
 
 impl Sink for DatasetSink<'_> {
+    fn enter(&mut self, name: &str) {
+        name.clone_into(&mut self.input);
+    }
+
+    fn detected(&mut self, description: &str) {
+        if !self.formats.iter().any(|known| known == description) {
+            self.formats.push(description.into());
+        }
+    }
+
     fn begin(&mut self, encoding: Encoding) -> Result<()> {
         self.encoding = self.args.label.unwrap_or(encoding);
         Ok(())

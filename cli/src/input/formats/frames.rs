@@ -11,6 +11,7 @@ pub const FORMAT: Format = Format {
     extensions: &["frames"],
     sniff,
     read,
+    together: None,
 };
 
 const PREFIX: usize = size_of::<u64>();

@@ -12,6 +12,7 @@ pub const FORMAT: Format = Format {
     extensions: &["jsonl", "ndjson", "json", "jsonlines"],
     sniff,
     read,
+    together: None,
 };
 
 /// What starts like JSON Lines is taken for it, so that a bad line is an error and not a reason

@@ -11,6 +11,7 @@ pub const FORMAT: Format = Format {
     extensions: &["txt", "text", "log"],
     sniff,
     read,
+    together: None,
 };
 
 pub const BOM: &[u8] = b"\xef\xbb\xbf";

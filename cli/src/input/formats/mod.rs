@@ -1,24 +1,31 @@
-//! The input formats. To add one, give it a file here and a line in [`FORMATS`].
+//! The input formats. To add one, give it a file and a line in a list of formats.
 
+pub mod arrays;
 pub mod frames;
 pub mod jsonl;
 pub mod lines;
 pub mod paddle;
 pub mod pickle;
+pub mod samples;
+pub mod tables;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
-use super::{Head, Options, Result, Sink, Source};
+use super::{Group, Head, Options, Result, Sink, Source, dataset};
 
-/// Of two formats that suit an input equally well, the earlier is chosen.
-#[rustfmt::skip]
-pub static FORMATS: &[Format] = &[
+const PLAIN: &[Format] = &[
     jsonl::FORMAT,
     lines::FORMAT,
     frames::FORMAT,
     pickle::FORMAT,
     paddle::FORMAT,
+    dataset::FORMAT,
 ];
+
+/// Of two formats that suit an input equally well, the earlier is chosen.
+pub fn all() -> impl DoubleEndedIterator<Item = &'static Format> {
+    [PLAIN, samples::FORMATS, arrays::FORMATS, tables::FORMATS].into_iter().flatten()
+}
 
 #[derive(Debug)]
 pub struct Format {
@@ -31,6 +38,16 @@ pub struct Format {
     pub sniff: fn(Head) -> Likeness,
     /// Pushes every record of the source into the sink.
     pub read: fn(&mut Source, &Options, &mut dyn Sink) -> Result<()>,
+    /// Set if inputs of this format depend on each other. They are then read by this, not by `read`.
+    pub together: Option<&'static Family>,
+}
+
+/// Formats whose inputs are read as one [`Group`].
+#[derive(Debug)]
+pub struct Family {
+    /// A plural noun, for messages.
+    pub name: &'static str,
+    pub read: fn(&Group, &Options, &mut dyn Sink) -> Result<()>,
 }
 
 /// How much the start of an input looks like a format.
@@ -46,10 +63,10 @@ pub enum Likeness {
 }
 
 pub fn find(name: &str) -> Option<&'static Format> {
-    FORMATS.iter().find(|format| format.name == name)
+    all().find(|format| format.name == name)
 }
 
 pub(super) fn by_name() -> impl TypedValueParser<Value = &'static Format> {
-    let names = FORMATS.iter().map(|format| PossibleValue::new(format.name).help(format.about));
+    let names = all().map(|format| PossibleValue::new(format.name).help(format.about));
     PossibleValuesParser::new(names).try_map(|name| find(&name).ok_or("no such format"))
 }

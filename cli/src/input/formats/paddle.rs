@@ -22,6 +22,7 @@ pub const FORMAT: Format = Format {
     extensions: &["recordio"],
     sniff,
     read,
+    together: None,
 };
 
 const MAGIC: [u8; 4] = [4, 3, 2, 1];

@@ -12,6 +12,7 @@ pub const FORMAT: Format = Format {
     extensions: &["pkl", "pickle", "pickles"],
     sniff,
     read,
+    together: None,
 };
 
 /// An input that is one pickle of this size is more likely a list of samples than a sample.

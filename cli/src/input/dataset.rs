@@ -1,0 +1,85 @@
+//! recshard's own datasets and shards as input, to reshard, recompress or merge them.
+
+use std::path::{Path, PathBuf};
+
+use recshard::{Dataset, OpenOptions, StreamReader};
+
+use super::formats::Likeness;
+use super::{Error, Format, Head, Options, Result, Sink, Source};
+use crate::interrupt;
+
+/// A shard that arrives as a stream. Files and folders are opened by [`read`].
+pub const FORMAT: Format = Format {
+    name: "recshard",
+    about: "A dataset or a shard",
+    extensions: &["recs"],
+    sniff,
+    read: read_stream,
+    together: None,
+};
+
+fn sniff(head: Head) -> Likeness {
+    if head.bytes.starts_with(b"\x89RCS") { Likeness::Certain } else { Likeness::None }
+}
+
+fn read_stream(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<()> {
+    let name = source.name().to_owned();
+    let mut shard = StreamReader::new(name, source).map_err(from_source)?;
+    sink.begin(shard.encoding())?;
+    sink.inherit(shard.metadata(), None);
+    while let Some(record) = shard.next_record().map_err(from_source)? {
+        sink.record(record)?;
+    }
+    Ok(())
+}
+
+/// A source's own failures, such as a cut gzip stream, reach the library as I/O errors.
+fn from_source(error: recshard::Error) -> Error {
+    let ours = error.io_error().and_then(|cause| cause.get_ref()?.downcast_ref::<Error>());
+    ours.cloned().unwrap_or_else(|| error.into())
+}
+
+/// Whether `path` is a shard, or a folder that is or was a dataset.
+pub fn is_dataset(path: &Path) -> bool {
+    let is_shard = |path: &Path| path.extension().is_some_and(|extension| extension == "recs");
+    match path.read_dir() {
+        Ok(entries) => {
+            entries.flatten().any(|entry| is_shard(&entry.path()))
+                || names_shards(&path.join("manifest.json"))
+        }
+        Err(_) => {
+            path.is_file()
+                && (is_shard(path) || path.ends_with("manifest.json") && names_shards(path))
+        }
+    }
+}
+
+fn names_shards(manifest: &Path) -> bool {
+    manifest.is_file() && Dataset::open(manifest).is_ok()
+}
+
+/// `paths` are one folder, or shards.
+pub fn open(paths: &[PathBuf]) -> Result<Dataset> {
+    Ok(OpenOptions::new().open_shards(paths)?)
+}
+
+pub fn read(paths: &[PathBuf], progress: &dyn Fn(u64), sink: &mut dyn Sink) -> Result<()> {
+    let dataset = open(paths)?;
+    sink.begin(dataset.encoding())?;
+    if sink.add_count(dataset.len()) {
+        return Ok(());
+    }
+    sink.inherit(&dataset.metadata()?, Some(dataset.digest()));
+    let size: u64 = dataset.shards().iter().map(|shard| shard.bytes).sum();
+    let (mut records, mut reported) = (dataset.iter(), 0);
+    while records.prepare()? {
+        interrupt::check()?;
+        while records.is_ready() {
+            sink.record(records.next_record()?.unwrap_or_default())?;
+        }
+        let done = (u128::from(size) * u128::from(records.next_number())
+            / u128::from(dataset.len())) as u64;
+        progress(done - std::mem::replace(&mut reported, done));
+    }
+    Ok(())
+}
