@@ -2,6 +2,7 @@
 
 mod allocator;
 mod damage;
+pub mod fields;
 pub mod manifest;
 pub mod model;
 pub mod paddle;

@@ -29,6 +29,9 @@ impl Sink for Parsed {
         if matches!(encoding, Encoding::Text | Encoding::Json) {
             str::from_utf8(record).expect("text is UTF-8");
         }
+        if encoding == Encoding::Fields {
+            recshard::fields::parse(record).expect("fields are valid");
+        }
         self.bytes += record.len() + size_of::<Vec<u8>>();
         if self.bytes > MAX_BYTES {
             return Err(Error::OutputClosed);
@@ -74,9 +77,7 @@ pub fn parse(format: &Format, bytes: &[u8]) -> Parsed {
 
 /// Decompression and detection, and `lines`, which takes what no other format does.
 pub fn detect(bytes: &[u8]) {
-    collect(|sink| {
-        input::read_source(Source::new("x", bytes), &Options::default(), sink)
-    });
+    collect(|sink| input::read_source(Source::new("x", bytes), &Options::default(), sink));
     parse(&formats::lines::FORMAT, bytes);
 }
 
@@ -107,4 +108,59 @@ pub fn pickle(bytes: &[u8]) {
     assert!(bytes.starts_with(&joined));
     assert_eq!(parsed.accepted, joined == bytes);
     assert!(parsed.records.iter().all(|record| input::opcodes::is_pickle(record)));
+}
+
+fn parse_as(name: &str, bytes: &[u8]) -> Parsed {
+    parse(formats::find(name).expect("a known format"), bytes)
+}
+
+/// Gives the items that serde_json finds.
+pub fn json(bytes: &[u8]) {
+    let parsed = parse_as("json", bytes);
+    if let Ok(items) = serde_json::from_slice::<Vec<serde_json::Value>>(bytes) {
+        let found = parsed.records.iter().map(|r| serde_json::from_slice::<serde_json::Value>(r));
+        assert!(parsed.accepted && found.map(|item| item.unwrap()).eq(items));
+    }
+}
+
+pub fn table(bytes: &[u8]) {
+    parse_as(["csv", "tsv", "whitespace"][bytes.len() % 3], bytes);
+}
+
+pub fn arrays(bytes: &[u8]) {
+    let format = match bytes.first() {
+        Some(b'P') => "npz",
+        Some(0) => "idx",
+        _ => "npy",
+    };
+    parse_as(format, bytes);
+}
+
+/// Also as the one record of a sound file, to get past the checksums to `tf.Example`.
+pub fn tfrecord(bytes: &[u8]) {
+    parse_as("tfrecord", bytes);
+    let length = (bytes.len() as u64).to_le_bytes();
+    let crc = |bytes| formats::samples::tfrecord::masked_crc(bytes).to_le_bytes();
+    let file = [&length[..], &crc(&length), bytes, &crc(bytes)].concat();
+    assert_eq!(parse_as("tfrecord", &file).records, [bytes]);
+    let mut options = Options::default();
+    options.samples.parse_example = true;
+    collect(|sink| input::read_source(Source::new("x", &file[..]), &options, sink));
+}
+
+pub fn mxnet(bytes: &[u8]) {
+    let parsed = parse_as("mxnet", bytes);
+    assert!(parsed.records.iter().map(|record| record.len() + 8).sum::<usize>() <= bytes.len());
+}
+
+/// Also with the checksum of each block that resembles a header made right.
+pub fn webdataset(bytes: &[u8]) {
+    parse_as("webdataset", bytes);
+    let mut sealed = bytes.to_vec();
+    for header in sealed.chunks_exact_mut(512).filter(|block| block[257..].starts_with(b"ustar")) {
+        header[148..156].fill(b' ');
+        let sum: u32 = header.iter().copied().map(u32::from).sum();
+        header[148..156].copy_from_slice(format!("{sum:07o}\0").as_bytes());
+    }
+    parse_as("webdataset", &sealed);
 }

@@ -1,13 +1,15 @@
 //! What a dataset is, told without reading its records.
 
 use std::collections::BTreeMap;
+use std::ops::RangeBounds;
 
 use super::Dataset;
 use crate::error::{Error, Result};
 use crate::format::chunk::Kind;
 use crate::format::codec::Codec;
 use crate::format::encoding::Encoding;
-use crate::format::fields::Field;
+use crate::format::fields::schema::Summary;
+use crate::format::fields::{self, Field};
 use crate::format::hash::Digest;
 use crate::format::manifest::ShardInfo;
 
@@ -43,6 +45,17 @@ impl Dataset {
     /// sums them up. `None` without a manifest, or with more than 50,000 names.
     pub fn fields(&self) -> Option<&[Field]> {
         self.catalog.manifest.fields.as_deref()
+    }
+
+    /// Sums up the fields of the records in `range` by reading them, for when
+    /// [`fields`](Self::fields) has nothing. `None` with more than 50,000 names.
+    pub fn survey_fields(&self, range: impl RangeBounds<u64>) -> Result<Option<Vec<Field>>> {
+        let (mut records, mut summary) = (self.range(range)?, Summary::new());
+        while let Some(record) = records.next_record()? {
+            let observed = fields::parse(record).map(|fields| summary.observe(fields));
+            observed.map_err(|error| self.blame(error, records.next_number() - 1))?;
+        }
+        Ok(summary.finish())
     }
 
     /// The shards, in order.

@@ -220,5 +220,35 @@ def read_dataset(folder: Path) -> Contents:
     return Contents([r for shard in shards for r in shard.records], shards[0].metadata, identity)
 
 
+def read_fields(record: bytes) -> dict[str, object]:
+    """An array comes back as its element type, its shape and its bytes."""
+    rest, fields = Cursor(record), {}
+    while rest.tell() < len(record):
+        name = rest.take(rest.varint()).decode()
+        fields[name] = read_value(rest)
+    return fields
+
+
+def read_value(rest: Cursor) -> object:
+    tag = rest.take(1)[0]
+    if tag < 3:
+        return [None, False, True][tag]
+    if tag < 5:
+        return rest.varint() if tag == 3 else -1 - rest.varint()
+    if tag == 5:
+        return struct.unpack("<d", rest.take(8))[0]
+    data = rest.take(rest.varint())
+    inner, items = Cursor(data), []
+    if tag == 8:
+        dtype = inner.take(inner.varint()).decode()
+        return dtype, [inner.varint() for _ in range(inner.varint())], inner.read()
+    if tag == 9:
+        while inner.tell() < len(data):
+            items.append(read_value(inner))
+        return items
+    need(tag <= 10, "unknown tag")
+    return data.decode() if tag == 6 else data if tag == 7 else read_fields(data)
+
+
 def read(path: Path) -> Contents:
     return read_dataset(path) if path.is_dir() else read_shard(path.read_bytes())

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from reader import RefusedError, read, read_shard
+from reader import RefusedError, read, read_fields, read_shard
 
 ROOT = Path(__file__).parents[2]
 GOLDEN = ROOT / "testdata" / "v1"
@@ -43,6 +43,19 @@ def test_dataset():
     assert dataset.records == [record(n) for n in range(1200)]
     assert dataset.metadata["user.origin"] == b"golden"
     assert dataset.identity == 0xF0EA289B4A66B4EF0E90F33243937EB0
+
+
+def test_fields():
+    assert read_fields(read(GOLDEN / "fields").records[3]) == {
+        "id": 3,
+        "odd": True,
+        "half": 1.5,
+        "raw": b"\0\3",
+        "pixels": ("u1", [3, 2], b"\3" * 6),
+        "time": ("M8[s]", [], b"\3" + bytes(7)),
+        "tags": ["é", None],
+        "range": {"min": -(2**63), "max": 2**64 - 1},
+    }
 
 
 def test_worked_example(tmp_path):

@@ -12,6 +12,7 @@ const EXAMPLES: &str = "\
 Examples:
   recshard cat train --range ..5
   recshard cat train --to jsonl | gzip > train.jsonl.gz
+  recshard cat images --to tar > images.tar
   recshard cat - --to frames < train/data-00000-of-00008.recs | sha256sum";
 
 /// Write records to standard output
@@ -23,7 +24,7 @@ pub struct Args {
     /// Only these records, numbered from 0: A..B (without B), A.., ..B or one number
     #[arg(long, value_name = "A..B", value_parser = text::parse_range)]
     range: Option<Range<u64>>,
-    /// The output format [default: jsonl for json records, lines for text or a terminal, else
+    /// The output format [default: jsonl for json and fields, lines for text or a terminal, else
     /// frames]
     #[arg(long, value_name = "FORMAT")]
     to: Option<output::Format>,
@@ -81,6 +82,7 @@ fn copy_dataset(dataset: &Dataset, args: &Args, out: &mut dyn Write) -> Result<(
             reported += 1;
         }
         if !more? {
+            exporter.finish(out)?;
             return losses::verdict(records.gaps());
         }
         while records.is_ready() {
@@ -97,8 +99,8 @@ fn copy_stream(mut shard: StreamReader<impl Read>, args: &Args, out: &mut dyn Wr
         match shard.next_record()? {
             Some(record) if number >= range.start => exporter.write(number, record, out)?,
             Some(_) => {}
-            None => return args.check_range(number),
+            None => return args.check_range(number).and_then(|()| exporter.finish(out)),
         }
     }
-    Ok(())
+    exporter.finish(out)
 }

@@ -1,14 +1,15 @@
-//! Takes gzip or zstd off an input.
+//! Takes gzip, zlib or zstd off an input.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 
-use flate2::bufread::{GzDecoder, MultiGzDecoder};
+use flate2::bufread::{GzDecoder, MultiGzDecoder, ZlibDecoder};
 
+use super::formats::samples::tfrecord;
 use super::formats::{self, Likeness};
 use super::{Error, Format, Head, Result, Source};
 
 /// Name endings that say nothing about the format inside.
-pub const EXTENSIONS: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
+pub const EXTENSIONS: [&str; 5] = ["gz", "gzip", "zlib", "zst", "zstd"];
 
 /// Large public dumps are written with `zstd --long=31`.
 const ZSTD_WINDOW_LOG: u32 = if usize::BITS < 64 { 30 } else { 31 };
@@ -18,21 +19,25 @@ pub fn unwrap<'a>(mut source: Source<'a>, named: Option<&Format>) -> Result<Sour
     let name = source.name().to_owned();
     let head = source.head()?;
     match head.bytes {
+        // A format that starts with a length can spell any magic: 559,903 spells gzip's.
+        _ if (tfrecord::FORMAT.sniff)(head) == Likeness::Certain => Ok(source),
         [0x1f, 0x8b, 0x08, ..] if !only_resembles_gzip(head, named) => {
-            Ok(Source::new(name, MultiGzDecoder::new(source)).decompressed_from("gzip"))
+            Ok(Source::new(name, MultiGzDecoder::new(source)).inside("gzip"))
         }
         // A frame, or the skippable frame that pzstd puts first.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             let failed = |cause| Error::reading(&name, cause);
             let mut decoder = zstd::Decoder::with_buffer(source).map_err(failed)?;
             decoder.window_log_max(ZSTD_WINDOW_LOG).map_err(failed)?;
-            Ok(Source::new(name, decoder).decompressed_from("zstd"))
+            Ok(Source::new(name, decoder).inside("zstd"))
+        }
+        [method, ..] if method & 0x8f == 8 && is_zlib(head) => {
+            Ok(Source::new(name, MultiZlib(Some(ZlibDecoder::new(source)))).inside("zlib"))
         }
         _ => Ok(source),
     }
 }
 
-/// A format that starts with a length spells gzip's magic when that length is 559,903.
 fn only_resembles_gzip(head: Head, named: Option<&Format>) -> bool {
     formats::all().any(|format| (format.sniff)(head) == Likeness::Certain)
         || named.is_some_and(|format| (format.sniff)(head) != Likeness::None && !inflates(head))
@@ -42,5 +47,29 @@ fn inflates(head: Head) -> bool {
     match io::copy(&mut GzDecoder::new(head.bytes).take(4096), &mut io::sink()) {
         Ok(_) => true,
         Err(cause) => cause.kind() == io::ErrorKind::UnexpectedEof,
+    }
+}
+
+/// Plain text can pass for zlib's header, so this takes only a TFRecord or an empty stream.
+fn is_zlib(head: Head) -> bool {
+    let mut start = Vec::new();
+    let inflated = ZlibDecoder::new(head.bytes).take(12).read_to_end(&mut start);
+    (tfrecord::FORMAT.sniff)(Head { bytes: &start, is_whole: false }) == Likeness::Certain
+        || matches!(inflated, Ok(0))
+}
+
+/// Goes on after the end of a stream, where `ZlibDecoder` would ignore the rest.
+struct MultiZlib<R>(Option<ZlibDecoder<R>>);
+
+impl<R: BufRead> Read for MultiZlib<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while let Some(decoder) = &mut self.0 {
+            let count = decoder.read(out)?;
+            if count > 0 || decoder.get_mut().fill_buf()?.is_empty() {
+                return Ok(count);
+            }
+            self.0 = self.0.take().map(|ended| ZlibDecoder::new(ended.into_inner()));
+        }
+        Ok(0)
     }
 }

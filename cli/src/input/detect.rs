@@ -10,9 +10,10 @@ const MISTAKES: &[(&[u8], &str)] = &[
     (b"\xfd7zXZ\0", "xz data; pipe it through `xz -dc`"),
     (b"BZh91AY&SY", "bzip2 data; pipe it through `bzip2 -dc`"),
     (b"\x04\x22\x4d\x18", "LZ4 data; pipe it through `lz4 -dc`"),
-    (b"PK\x03\x04", "a ZIP archive; unpack it first"),
-    (b"\xff\xfe", "UTF-16 text; pipe it through `iconv -f UTF-16 -t UTF-8`"),
-    (b"\xfe\xff", "UTF-16 text; pipe it through `iconv -f UTF-16 -t UTF-8`"),
+    (b"PK\x03\x04", "a ZIP archive or a workbook; unpack it, or save it as CSV"),
+    (b"\xd0\xcf\x11\xe0", "an Excel or Word file; save it as CSV"),
+    (b"\x89HDF", "an HDF5 file; save its arrays as .npy, or write it from Python"),
+    (b"ARROW1", "an Arrow file; save it as Parquet"),
     (b"version https://git-lfs", "a Git LFS pointer; fetch the data with `git lfs pull`"),
 ];
 
@@ -21,6 +22,8 @@ pub fn by_name(name: &str) -> Option<&'static Format> {
     let name = Path::new(name).file_name()?.to_str()?.to_ascii_lowercase();
     let extension =
         name.split('.').skip(1).filter(|e| !compression::EXTENSIONS.contains(e)).last()?;
+    // As in `train.tfrecord-00000-of-00010`.
+    let extension = extension.split('-').next()?;
     formats::all().find(|format| format.extensions.contains(&extension))
 }
 

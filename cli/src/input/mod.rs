@@ -3,6 +3,7 @@
 //! Arguments [`expand`] to [`Input`]s. Each in turn is opened as a [`Source`], unwrapped if it is
 //! compressed, and given to the parser of its [`Format`], which pushes records into a [`Sink`].
 
+mod charset;
 mod compression;
 mod dataset;
 mod detect;
@@ -33,6 +34,9 @@ pub struct Options {
     /// The format of the inputs [default: told from the content, then the name]
     #[arg(long, value_name = "FORMAT", value_parser = formats::by_name())]
     pub from: Option<&'static Format>,
+    /// The character set of text, such as windows-1252 [default: UTF-8, or as a BOM says]
+    #[arg(long, value_name = "CHARSET", value_parser = charset::by_label)]
+    pub encoding: Option<&'static encoding_rs::Encoding>,
     #[command(flatten)]
     pub tables: formats::tables::Options,
     #[command(flatten)]
@@ -59,8 +63,18 @@ pub trait Sink {
         Err(error)
     }
 
+    fn skips_bad_rows(&self) -> bool {
+        false
+    }
+
     /// Passes on the metadata of a dataset that is read, and its digest if that is known.
     fn inherit(&mut self, _metadata: &BTreeMap<String, Vec<u8>>, _digest: Option<Digest>) {}
+
+    /// Passes on the order of a table's columns, which records sorted by name do not keep.
+    fn note_columns(&mut self, names: &[&str]) {
+        let names = serde_json::Value::from(names).to_string();
+        self.inherit(&[("columns".into(), names.into())].into(), None);
+    }
 
     /// Offers the number of records in place of the records. Returns whether that is enough.
     fn add_count(&mut self, _records: u64) -> bool {
@@ -120,7 +134,7 @@ pub fn read(
         }
         match (input, found) {
             (Input::Folder(path), _) => {
-                formats::samples::read_folder(path, options, progress, sink)?
+                formats::samples::folder::read(path, options, progress, sink)?
             }
             (Input::Dataset { paths, .. }, _) => {
                 sink.detected(dataset::FORMAT.name);
@@ -147,13 +161,14 @@ pub fn read_source(source: Source, options: &Options, sink: &mut dyn Sink) -> Re
     read_identified(source, format, options, sink)
 }
 
-/// Takes off any compression, and tells the format. An empty input need have none.
+/// Takes off any compression, makes text UTF-8, and tells the format. An empty input need have none.
 fn identify<'a>(
     source: Source<'a>,
     options: &Options,
 ) -> Result<(Source<'a>, Option<&'static Format>)> {
     let named = options.from.or_else(|| detect::by_name(source.name()));
-    let mut source = compression::unwrap(source, named)?;
+    let source = compression::unwrap(source, named)?;
+    let mut source = charset::unwrap(source, options.encoding, named)?;
     let format = match options.from {
         None if named.is_none() && source.at_end()? => None,
         None => Some(detect::by_content(&mut source, named)?),
@@ -172,9 +187,8 @@ fn read_identified(
         sink.detected("empty");
         return Ok(());
     };
-    sink.detected(&match source.compression() {
-        Some(compression) => format!("{} ({compression})", format.name),
-        None => format.name.into(),
-    });
+    if format.together.is_none() {
+        sink.detected(&source.describe(format.name, &[]));
+    }
     (format.read)(&mut source, options, sink)
 }

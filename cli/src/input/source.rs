@@ -29,7 +29,8 @@ pub struct Source<'a> {
     reader: Box<dyn Read + 'a>,
     /// The regular file that holds exactly the reader's bytes.
     file: Option<PathBuf>,
-    compression: Option<&'static str>,
+    /// What has been taken off the stored bytes, such as `gzip`, outermost first.
+    wrappers: Vec<&'static str>,
     buffer: Vec<u8>,
     start: usize,
     end: usize,
@@ -44,7 +45,7 @@ impl<'a> Source<'a> {
             name: name.into(),
             reader: Box::new(reader),
             file: None,
-            compression: None,
+            wrappers: Vec::new(),
             buffer: Vec::new(),
             start: 0,
             end: 0,
@@ -57,16 +58,38 @@ impl<'a> Source<'a> {
         Self { file: Some(file.into()), ..self }
     }
 
-    pub(super) fn decompressed_from(self, compression: &'static str) -> Self {
-        Self { compression: Some(compression), ..self }
+    pub(super) fn inside(mut self, wrapper: &'static str) -> Self {
+        self.wrappers.push(wrapper);
+        self
     }
 
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    pub fn compression(&self) -> Option<&'static str> {
-        self.compression
+    pub fn wrappers(&self) -> &[&'static str] {
+        &self.wrappers
+    }
+
+    /// The input's format as the summary gives it, such as `jsonl (gzip)`.
+    pub fn describe(&self, format: &str, details: &[&str]) -> String {
+        match [&self.wrappers, details].concat().join(", ") {
+            details if details.is_empty() => format.into(),
+            details => format!("{format} ({details})"),
+        }
+    }
+
+    /// How many bytes have been consumed.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Drops `prefix` if the input goes on with it.
+    pub fn skip_prefix(&mut self, prefix: &[u8]) -> Result<()> {
+        if self.require(prefix.len())? && self.window().starts_with(prefix) {
+            self.advance(prefix.len());
+        }
+        Ok(())
     }
 
     /// The bytes that have been read and not yet consumed.
@@ -158,7 +181,7 @@ impl<'a> Source<'a> {
 
     /// Bad data at the start of the window.
     pub fn invalid(&self, problem: impl Display) -> Error {
-        let after = if self.compression.is_some() { " after decompression" } else { "" };
+        let after = if self.wrappers.is_empty() { "" } else { " after decompression" };
         self.invalid_at(format_args!("offset {}{after}", self.offset), problem)
     }
 
@@ -183,7 +206,7 @@ impl<'a> Source<'a> {
             Ok(from_storage) => return from_storage,
             Err(cause) => cause,
         };
-        let Some(compression) = self.compression else {
+        let Some(compression) = self.wrappers.last() else {
             return Error::reading(&self.name, cause);
         };
         let state = match cause.kind() {

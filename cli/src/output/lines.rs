@@ -2,8 +2,12 @@
 
 use std::io::Write;
 
-use super::{Exporter, write_parts};
+use recshard::Encoding;
+use recshard::fields::{MapBuilder, Value};
+
+use super::{Exporter, json, parse_fields, write_parts};
 use crate::error::{Error, Result};
+use crate::input::formats::samples::example;
 use crate::text;
 
 /// The record as it is.
@@ -57,6 +61,29 @@ impl Exporter for Quoted {
         let text = str::from_utf8(record)
             .map_err(|_| Error::Data(format!("record {number} is not UTF-8; use --to frames")))?;
         write_json(out, serde_json::Value::from(text).to_string().as_bytes(), self.to_terminal)
+    }
+}
+
+/// Fields, or a `tf.Example`, as a JSON object.
+pub struct Objects {
+    pub to_terminal: bool,
+    pub encoding: Encoding,
+    pub line: Vec<u8>,
+}
+
+impl Exporter for Objects {
+    fn write(&mut self, number: u64, record: &[u8], out: &mut dyn Write) -> Result<()> {
+        let mut features = MapBuilder::new();
+        let fields = if self.encoding == Encoding::Fields {
+            parse_fields(number, record)?
+        } else if example::decode(record, &mut features).is_some() {
+            features.finish()?
+        } else {
+            return Err(Error::Data(format!("record {number} is no tf.Example; use --to frames")));
+        };
+        self.line.clear();
+        json::write(Value::Map(fields), &mut self.line);
+        write_json(out, &self.line, self.to_terminal)
     }
 }
 

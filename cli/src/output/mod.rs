@@ -1,28 +1,45 @@
 //! The formats that `cat` writes. To add one, give it a file here and a variant of [`Format`].
 
+mod elements;
+mod example;
 mod frames;
+pub mod json;
 mod lines;
+mod member_names;
+mod tar;
+mod tfrecord;
+mod time;
 
 use std::io::{self, Write};
 
-use recshard::Encoding;
+use recshard::{Encoding, fields};
 
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
-    /// JSON Lines: json records as they are, text records as strings
+    /// JSON Lines: json records as they are, text as strings, fields as objects
     Jsonl,
     /// Each record and a line feed; escaped on a terminal
     Lines,
     /// Each record as a little-endian u64 length, then its bytes
     Frames,
+    /// TFRecord: fields as tf.Example, other records as they are
+    Tfrecord,
+    /// A WebDataset tar: a sample for each record, a member for each field
+    #[value(alias = "webdataset")]
+    Tar,
 }
 
 /// Writes records in one format.
 pub trait Exporter {
     /// `number` is the record's place in the dataset.
     fn write(&mut self, number: u64, record: &[u8], out: &mut dyn Write) -> Result<()>;
+
+    /// Ends the output. It is not called after a failure, so that such output looks cut.
+    fn finish(&mut self, _out: &mut dyn Write) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// The exporter for records of `encoding`, in the format asked for or the one that suits them.
@@ -32,7 +49,7 @@ pub fn exporter(
     to_terminal: bool,
 ) -> Result<Box<dyn Exporter>> {
     let format = format.unwrap_or(match encoding {
-        Encoding::Json => Format::Jsonl,
+        Encoding::Json | Encoding::Fields => Format::Jsonl,
         Encoding::Text => Format::Lines,
         _ if to_terminal => Format::Lines,
         _ => Format::Frames,
@@ -40,15 +57,40 @@ pub fn exporter(
     match (format, encoding) {
         (Format::Jsonl, Encoding::Json) => Ok(Box::new(lines::Json { to_terminal })),
         (Format::Jsonl, Encoding::Text) => Ok(Box::new(lines::Quoted { to_terminal })),
+        (Format::Jsonl, Encoding::Fields | Encoding::TfExample) => {
+            Ok(Box::new(lines::Objects { to_terminal, encoding, line: Vec::new() }))
+        }
         (Format::Jsonl, _) => Err(Error::Usage(format!(
             "{encoding} records cannot be written as JSON Lines; use --to frames or --to lines"
         ))),
         (Format::Lines, _) if to_terminal => Ok(Box::new(lines::Escaped)),
         (Format::Lines, _) => Ok(Box::new(lines::Plain)),
-        (Format::Frames, _) if to_terminal => Err(Error::Usage(
-            "frames are binary; redirect them to a file or a pipe, or use --to lines".into(),
+        _ if to_terminal => Err(Error::Usage(
+            "this format is binary; redirect it to a file or a pipe, or use --to lines".into(),
         )),
         (Format::Frames, _) => Ok(Box::new(frames::Frames)),
+        (Format::Tfrecord, _) => Ok(Box::new(tfrecord::Tfrecord::new(encoding))),
+        (Format::Tar, _) => Ok(Box::new(tar::Tar::new(encoding))),
+    }
+}
+
+fn parse_fields(number: u64, record: &[u8]) -> Result<fields::Map<'_>> {
+    fields::parse(record).map_err(|error| Error::Data(format!("record {number}: {error}")))
+}
+
+/// Something that is said only of the first record that calls for it.
+#[derive(Default)]
+struct Warning {
+    was_given: bool,
+}
+
+impl Warning {
+    fn once(&mut self, number: u64, message: impl std::fmt::Display) {
+        if !std::mem::replace(&mut self.was_given, true) {
+            crate::console::say(format_args!(
+                "warning: record {number}, and maybe others: {message}"
+            ));
+        }
     }
 }
 

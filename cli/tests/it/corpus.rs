@@ -35,7 +35,7 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
 
 #[test]
 fn record_formats_give_the_expected_digests_by_name_and_from_a_pipe() {
-    for (file, entry) in entries(&["paddle", "pickle", "jsonl"]) {
+    for (file, entry) in entries(&["paddle", "pickle", "jsonl", "tfrecord", "mxnet"]) {
         let folder = Folder::new();
         let run = convert(&folder, &file, "").ok();
         let should_warn = file.ends_with("shared-memo.pkl") || entry["records"] == 0;
@@ -56,4 +56,14 @@ fn uci_housing_splits_into_three_shards_of_pickles() {
     convert(&folder, &corpus.join("paddle/uci_housing_train-00000"), "--shards 3").ok();
     assert_eq!(folder.shard_counts("out"), [135, 135, 134]);
     assert_eq!(folder.run("inspect out --json").ok().json()["encoding"], "pickle");
+}
+
+#[test]
+fn every_format_of_the_corpus_has_a_test() {
+    let Some(corpus) = corpus() else { return };
+    let all: Vec<Value> =
+        serde_json::from_slice(&std::fs::read(corpus.join("expected.json")).unwrap()).unwrap();
+    let tested =
+        "paddle pickle jsonl tfrecord mxnet webdataset idx npy npz parquet csv tsv whitespace";
+    assert_eq!(entries(&Vec::from_iter(tested.split(' '))).len(), all.len());
 }

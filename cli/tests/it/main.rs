@@ -7,6 +7,7 @@ mod export;
 mod inspect;
 mod kills;
 mod parsers;
+mod reshape;
 mod samples;
 mod support;
 mod tables;

@@ -149,13 +149,13 @@ fn paddle_elasticdl_gzip_and_a_snappy_bomb() {
 
 #[test]
 fn content_comes_before_the_name() {
-    let long_array = format!("[{}1]\n[]", "1,".repeat(40_000));
+    let long_array = format!("[{}1]\n", "1,".repeat(40_000));
     let cases: [(&str, &[u8], &str); 14] = [
         ("a.txt", b"{\"a\": 1}\n", "jsonl"),
         ("a.jsonl", b"\x80\x04N.", "pickle"),
         ("a.pkl", &go_chunk(), "paddle"),
         ("a", b"[1]\n\"b\"\n", "jsonl"),
-        ("a", long_array.as_bytes(), "jsonl"),
+        ("a", long_array.as_bytes(), "json"),
         ("a.TXT.gz", b"1\n2\n", "lines"),
         ("a", b"[INFO] started\n", "lines"),
         ("a", b"Sample 1\nSample 2\n", "lines"),
@@ -174,7 +174,7 @@ fn content_comes_before_the_name() {
 #[test]
 fn mistaken_inputs_are_called_what_they_are() {
     assert_refused(detect("a", b"{\"a\": oops}\n"), "line 1, column 7");
-    assert_refused(detect("a.jsonl", b"\xff\xfe{\0}\0"), "UTF-16");
+    assert_refused(detect("a.jsonl", b"{\0}\0\n\0"), "--encoding utf-16le");
     assert_refused(detect("a.jsonl", b"version https://git-lfs.github.com/spec/v1\n"), "Git LFS");
     assert_refused(detect("a.jsonl.xz", b"\xfd7zXZ\0\0\x04"), "xz -dc");
     assert_refused(detect("a", b"\x01\x02\x03\xff\xff\xff\xff\xff\xff"), "--from");

@@ -89,6 +89,16 @@ impl Folder {
         })
     }
 
+    pub fn records(&self, dataset: &str) -> Vec<Vec<u8>> {
+        recshard::Dataset::open(self.path(dataset)).unwrap().iter().map(Result::unwrap).collect()
+    }
+
+    /// The records as `cat --to jsonl` prints them, in one array.
+    pub fn rows(&self, dataset: &str) -> Value {
+        let run = self.run(&format!("cat {dataset} --to jsonl")).ok();
+        run.text().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect()
+    }
+
     pub fn shard_counts(&self, dataset: &str) -> Vec<u64> {
         let report = self.run(&format!("inspect {dataset} --json")).ok().json();
         let shards = report["shards"].as_array().unwrap();

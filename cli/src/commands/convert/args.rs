@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use recshard::{Compression, Encoding, IfExists, WriteOptions};
 
+use super::split::Shares;
 use crate::{input, text};
 
 const EXAMPLES: &str = "\
@@ -12,13 +13,16 @@ Examples:
   recshard convert train.jsonl.gz -o train --shards 8
   recshard convert 'logs/*.txt.zst' -o logs --solid --shard-size 1GiB
   python make_samples.py | recshard convert - --from pickle -o samples
+  recshard convert photos/ --labels -o photos-split --shuffle --split train=0.9,val=0.1
+  recshard convert mnist.npz --field image=x_train --field label=y_train -o mnist
+  recshard convert train -o train-small --solid --compression zstd:19
   recshard convert more.jsonl -o train --append";
 
 /// Turn files of records into a dataset
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, group = clap::ArgGroup::new("random").multiple(true))]
 pub struct Args {
-    /// Files, globs, or - for standard input; gzip and zstd are taken off
+    /// Files, folders, datasets, globs, or - for standard input; gzip and zstd are taken off
     #[arg(required = true, value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
     /// The folder to write the dataset in
@@ -37,6 +41,10 @@ pub struct Args {
     #[arg(short, long)]
     pub quiet: bool,
 
+    /// Leave out bad rows instead of stopping; they are listed, and the exit status is 4
+    #[arg(long)]
+    pub skip_bad: bool,
+
     #[command(flatten)]
     pub input: input::Options,
 
@@ -46,6 +54,25 @@ pub struct Args {
     /// Start a new shard at about this size [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = text::parse_size, help_heading = "Output")]
     shard_size: Option<u64>,
+    /// Shuffle all the records, on disk if need be
+    #[arg(long, group = "random", help_heading = "Output")]
+    pub shuffle: bool,
+    /// How much memory the shuffle may use
+    #[arg(long, value_name = "SIZE", value_parser = text::parse_size, default_value = "256MiB")]
+    #[arg(requires = "shuffle", help_heading = "Output")]
+    shuffle_memory: u64,
+    /// Deal the records at random into datasets inside --output, as in train=0.9,val=0.1
+    #[arg(long, value_name = "NAME=SHARE,...", group = "random", help_heading = "Output")]
+    pub split: Option<Shares>,
+    /// The seed of --shuffle and --split
+    #[arg(
+        long,
+        value_name = "S",
+        default_value_t = 0,
+        requires = "random",
+        help_heading = "Output"
+    )]
+    pub seed: u64,
     /// The NAME of NAME-00000-of-00003.recs [default: data]
     #[arg(long, help_heading = "Output")]
     name: Option<String>,
@@ -64,12 +91,12 @@ pub struct Args {
     pub label: Option<Encoding>,
     /// Store a note in every shard; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_note, help_heading = "Output")]
-    meta: Vec<(String, String)>,
+    pub meta: Vec<(String, String)>,
 }
 
 impl Args {
-    /// All but the encoding and the count, which only the inputs can tell.
-    pub fn write_options(&self) -> WriteOptions {
+    /// For a dataset that gets this `share` of the records. The inputs tell the encoding and count.
+    pub fn write_options(&self, share: f64) -> WriteOptions {
         let mut options = WriteOptions::new()
             .compression(self.compression)
             .solid(self.solid)
@@ -91,9 +118,12 @@ impl Args {
         if let Some(name) = &self.name {
             options = options.name(name);
         }
-        self.meta
-            .iter()
-            .fold(options, |options, (key, value)| options.metadata(key, value.as_str()))
+        if self.shuffle {
+            let memory = (self.shuffle_memory as f64 * share) as usize;
+            let least = self.shuffle_memory.min(1 << 20) as usize;
+            options = options.shuffle(self.seed).shuffle_memory(memory.max(least));
+        }
+        options
     }
 }
 

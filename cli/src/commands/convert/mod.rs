@@ -1,38 +1,45 @@
 mod args;
+mod report;
 mod sink;
+mod split;
+mod target;
 
 use std::path::Path;
 
 use indicatif::ProgressBar;
-use recshard::{Encoding, ShardInfo};
 
 pub use self::args::Args;
 use self::sink::{Counter, DatasetSink};
 use crate::error::{Error, Result};
 use crate::input::{self, Input};
-use crate::{console, interrupt, text};
+use crate::{console, interrupt};
 
 pub fn run(args: &Args) -> Result<()> {
     let inputs = input::expand(&args.inputs)?;
-    refuse_own_input(&inputs, &args.output)?;
+    match &args.split {
+        Some(shares) => {
+            shares
+                .0
+                .iter()
+                .try_for_each(|(name, _)| refuse_own_input(&inputs, &args.output.join(name)))?;
+        }
+        None => refuse_own_input(&inputs, &args.output)?,
+    }
     interrupt::catch()?;
     let mut sink = DatasetSink::reserve(args)?;
 
     // Only inputs that can be read twice have a size.
     let size = inputs.iter().map(Input::size).sum::<Option<u64>>();
-    if size.is_some() && args.shards.is_some_and(|shards| shards.get() > 1) {
+    let is_in_order = !args.shuffle && args.split.is_none();
+    if size.is_some() && is_in_order && args.shards.is_some_and(|shards| shards.get() > 1) {
         sink.expect(count(&inputs, args, &progress(args, "Counting", size))?);
     }
 
     let bar = progress(args, "Converting", size);
     sink.follow(&bar);
     input::read(&inputs, &args.input, &|bytes| bar.inc(bytes), &mut sink)?;
-    let formats = sink.formats.clone();
     bar.finish_and_clear();
-
-    let (encoding, shards) = sink.finish(|total| progress(args, "Sharding", Some(total)))?;
-    report(args, &formats, encoding, &shards);
-    Ok(())
+    sink.finish(|total| progress(args, "Sharding", Some(total)))?.report(args, inputs.len())
 }
 
 fn progress(args: &Args, action: &'static str, total: Option<u64>) -> ProgressBar {
@@ -41,13 +48,24 @@ fn progress(args: &Args, action: &'static str, total: Option<u64>) -> ProgressBa
 
 /// Reading files twice is cheaper than spooling their records until their number is known.
 fn count(inputs: &[Input], args: &Args, bar: &ProgressBar) -> Result<u64> {
-    let mut counter = Counter::default();
+    let mut counter = Counter { records: 0, skip_bad: args.skip_bad };
     input::read(inputs, &args.input, &|bytes| bar.inc(bytes), &mut counter)?;
     Ok(counter.records)
 }
 
 /// Other files in the output's folder are fine as inputs, since a writer never touches them.
 fn refuse_own_input(inputs: &[Input], output: &Path) -> Result<()> {
+    let absolute = std::path::absolute(output).unwrap_or_default();
+    let nearest = absolute.ancestors().find_map(|folder| folder.canonicalize().ok());
+    for input in inputs {
+        if let (Input::Folder(path), Some(nearest)) = (input, &nearest)
+            && path.canonicalize().is_ok_and(|path| nearest.starts_with(path))
+        {
+            return Err(Error::Usage(format!(
+                "{input}: the output lies inside this input; choose another --output"
+            )));
+        }
+    }
     let Ok(folder) = output.canonicalize() else { return Ok(()) };
     let is_own = |path: &Path| {
         let is_dataset_file =
@@ -60,25 +78,5 @@ fn refuse_own_input(inputs: &[Input], output: &Path) -> Result<()> {
             "{input}: a dataset cannot be written over its own input; choose another --output"
         ))),
         None => Ok(()),
-    }
-}
-
-fn report(args: &Args, formats: &[String], encoding: Encoding, shards: &[ShardInfo]) {
-    let records = shards.iter().map(|shard| shard.records).sum();
-    if records == 0 {
-        console::say("warning: the input holds no records");
-    } else if records < shards.len() as u64 {
-        console::say("warning: there are fewer records than shards, so some shards are empty");
-    }
-    if !args.quiet {
-        console::say(format_args!(
-            "{}: {} {} in {} ({}), from {}",
-            args.output.display(),
-            if args.append { "added" } else { "wrote" },
-            text::count(records, &format!("{encoding} record")),
-            text::count(shards.len() as u64, "shard"),
-            text::size(shards.iter().map(|shard| shard.bytes).sum()),
-            formats.join(", "),
-        ));
     }
 }

@@ -1,9 +1,14 @@
 //! Where `convert` puts the records that parsers find.
 
+use std::collections::BTreeMap;
+
 use indicatif::{ProgressBar, WeakProgressBar};
-use recshard::{Dataset, Encoding, ErrorKind, ShardInfo, WriteOptions, Writer};
+use recshard::{Digest, Encoding};
 
 use super::Args;
+use super::report::Outcome;
+use super::split::Dealer;
+use super::target::Target;
 use crate::error::{Error, Result};
 use crate::input::Sink;
 use crate::{console, interrupt};
@@ -11,9 +16,9 @@ use crate::{console, interrupt};
 /// Ten thousand inputs with the same flaw should not fill the screen.
 const MAX_WARNINGS: usize = 10;
 
-#[derive(Default)]
 pub struct Counter {
     pub records: u64,
+    pub skip_bad: bool,
 }
 
 impl Sink for Counter {
@@ -26,91 +31,104 @@ impl Sink for Counter {
         Ok(())
     }
 
+    fn bad_row(&mut self, error: Error) -> Result<()> {
+        if self.skip_bad { Ok(()) } else { Err(error) }
+    }
+
+    fn skips_bad_rows(&self) -> bool {
+        self.skip_bad
+    }
+
+    fn add_count(&mut self, records: u64) -> bool {
+        self.records += if self.skip_bad { 0 } else { records };
+        !self.skip_bad
+    }
+
     fn only_counts(&self) -> bool {
-        true
+        !self.skip_bad
     }
 }
 
-/// Starts its writer at the first record, so that an empty input has no say in the encoding.
+/// Starts its writers at the first record, so that an empty input has no say in the encoding.
 pub struct DatasetSink<'a> {
     args: &'a Args,
-    options: WriteOptions,
-    /// A writer that only holds the destination until the real one starts.
-    reservation: Option<Writer>,
-    started: Option<Started>,
-    /// The encoding of the dataset being appended to.
-    existing: Option<Encoding>,
+    targets: Vec<Target>,
+    dealer: Dealer,
+    /// The encoding of the first record, and the name of its input.
+    started: Option<(Encoding, String)>,
     /// The name and the encoding of the input being read.
     input: String,
     encoding: Encoding,
+    notes: BTreeMap<String, Vec<u8>>,
     bar: WeakProgressBar,
     warnings: usize,
-    pub formats: Vec<String>,
-}
-
-struct Started {
-    writer: Writer,
-    encoding: Encoding,
-    first_input: String,
+    outcome: Outcome,
 }
 
 impl<'a> DatasetSink<'a> {
-    /// Fails on bad options or a destination that is taken, before any input is read.
     pub fn reserve(args: &'a Args) -> Result<Self> {
-        let existing = args.append.then(|| Dataset::open(&args.output).ok()).flatten();
-        let existing = existing.map(|dataset| dataset.encoding());
-        let (options, encoding) =
-            (args.write_options(), args.label.or(existing).unwrap_or_default());
-        let reserved = options.clone().encoding(encoding).create(&args.output);
-        let reserved = reserved.map_err(|error| match error.kind() {
-            ErrorKind::AlreadyExists => Error::Usage(format!("{error} (--overwrite, --append)")),
-            _ => error.into(),
-        });
+        let (paths, shares): (Vec<_>, Vec<_>) = match &args.split {
+            Some(shares) => {
+                shares.0.iter().map(|(name, share)| (args.output.join(name), *share)).unzip()
+            }
+            None => (vec![args.output.clone()], vec![1.0]),
+        };
+        let reserve = |(path, &share)| Target::reserve(args, path, share);
         Ok(Self {
-            reservation: Some(reserved?),
             args,
-            options,
+            targets: paths.into_iter().zip(&shares).map(reserve).collect::<Result<_>>()?,
+            dealer: Dealer::new(&shares, args.seed),
             started: None,
-            existing,
             input: String::new(),
-            encoding,
+            encoding: args.label.unwrap_or_default(),
+            notes: BTreeMap::new(),
             bar: WeakProgressBar::new(),
             warnings: 0,
-            formats: Vec::new(),
+            outcome: Outcome::default(),
         })
     }
 
+    /// Only for a run with no split.
     pub fn expect(&mut self, records: u64) {
-        self.options = self.options.clone().expected_records(records);
+        self.targets[0].options = self.targets[0].options.clone().expected_records(records);
     }
 
-    /// Warnings are printed around `bar`.
+    /// Messages are printed around `bar`.
     pub fn follow(&mut self, bar: &ProgressBar) {
         self.bar = bar.downgrade();
     }
 
-    /// Publishes the dataset. `new_bar` is called with the size of spooled records, if any wait.
-    pub fn finish(
-        mut self,
-        new_bar: impl Fn(u64) -> ProgressBar,
-    ) -> Result<(Encoding, Vec<ShardInfo>)> {
-        let Started { writer, encoding, .. } = match self.started.take() {
-            Some(started) => started,
-            None => self.start(self.existing.unwrap_or(self.encoding))?,
-        };
+    /// Publishes the datasets. `new_bar` is called with the size of spooled records, if any wait.
+    pub fn finish(mut self, new_bar: impl Fn(u64) -> ProgressBar) -> Result<Outcome> {
+        if self.started.is_none() {
+            self.start(self.targets[0].existing.unwrap_or(self.encoding))?;
+        }
         interrupt::check()?;
-        let mut bar = None;
-        let shards = writer.finish_with(|done, total| {
-            bar.get_or_insert_with(|| new_bar(total)).set_position(done);
-            interrupt::check()
-        })?;
-        Ok((encoding, shards))
+        for Target { path, writer, .. } in self.targets {
+            let (mut bar, is_first) = (None, self.outcome.datasets.is_empty());
+            let shards = writer.finish_with(|done, total| {
+                bar.get_or_insert_with(|| new_bar(total)).set_position(done);
+                // Once one part of a split is published, the others follow.
+                if is_first { interrupt::check() } else { Ok(()) }
+            })?;
+            self.outcome.datasets.push((path, shards));
+        }
+        Ok(self.outcome)
     }
 
-    fn start(&mut self, encoding: Encoding) -> Result<Started> {
-        self.reservation = None;
-        let writer = self.options.clone().encoding(encoding).create(&self.args.output)?;
-        Ok(Started { writer, encoding, first_input: self.input.clone() })
+    fn start(&mut self, encoding: Encoding) -> Result<()> {
+        self.notes
+            .extend(self.args.meta.iter().map(|(key, value)| (key.clone(), value.clone().into())));
+        let targets = std::mem::take(&mut self.targets).into_iter();
+        self.targets =
+            targets.map(|target| target.start(encoding, &self.notes)).collect::<Result<_>>()?;
+        self.started = Some((encoding, self.input.clone()));
+        self.outcome.encoding = encoding;
+        Ok(())
+    }
+
+    fn say(&self, message: String) {
+        self.bar.upgrade().unwrap_or_else(ProgressBar::hidden).suspend(|| console::say(message));
     }
 }
 
@@ -120,8 +138,8 @@ impl Sink for DatasetSink<'_> {
     }
 
     fn detected(&mut self, description: &str) {
-        if !self.formats.iter().any(|known| known == description) {
-            self.formats.push(description.into());
+        if !self.outcome.formats.iter().any(|known| known == description) {
+            self.outcome.formats.push(description.into());
         }
     }
 
@@ -131,29 +149,46 @@ impl Sink for DatasetSink<'_> {
     }
 
     fn record(&mut self, record: &[u8]) -> Result<()> {
-        match &mut self.started {
-            Some(started) if started.encoding == self.encoding => {
-                Ok(started.writer.write(record)?)
+        match &self.started {
+            Some((encoding, _)) if *encoding == self.encoding => {}
+            Some((encoding, first_input)) => {
+                return Err(Error::Usage(format!(
+                    "{} holds {} records, but {first_input} holds {encoding} records; \
+                     convert them apart, or settle it with --from or --as",
+                    self.input, self.encoding,
+                )));
             }
-            Some(Started { encoding, first_input, .. }) => Err(Error::Usage(format!(
-                "{} holds {} records, but {first_input} holds {encoding} records; \
-                 convert them apart, or settle it with --from or --as",
-                self.input, self.encoding,
-            ))),
-            None => {
-                self.started = Some(self.start(self.encoding)?);
-                self.record(record)
-            }
+            None => self.start(self.encoding)?,
         }
+        Ok(self.targets[self.dealer.deal()].writer.write(record)?)
+    }
+
+    fn bad_row(&mut self, error: Error) -> Result<()> {
+        if !self.args.skip_bad {
+            return Err(error);
+        }
+        self.outcome.skipped += 1;
+        self.say(format!("skipped: {error}"));
+        Ok(())
+    }
+
+    fn skips_bad_rows(&self) -> bool {
+        self.args.skip_bad
+    }
+
+    fn inherit(&mut self, notes: &BTreeMap<String, Vec<u8>>, digest: Option<Digest>) {
+        if self.started.is_none() {
+            self.notes.clone_from(notes);
+        }
+        self.outcome.input_digests.extend(digest);
     }
 
     fn warn(&mut self, message: &str) {
         self.warnings += 1;
-        let warning = match self.warnings {
-            ..=MAX_WARNINGS => format!("warning: {}: {message}", self.input),
-            count if count == MAX_WARNINGS + 1 => "further warnings are left out".into(),
-            _ => return,
-        };
-        self.bar.upgrade().unwrap_or_else(ProgressBar::hidden).suspend(|| console::say(warning));
+        match self.warnings {
+            ..=MAX_WARNINGS => self.say(format!("warning: {}: {message}", self.input)),
+            count if count == MAX_WARNINGS + 1 => self.say("further warnings are left out".into()),
+            _ => {}
+        }
     }
 }

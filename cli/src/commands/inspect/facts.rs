@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use recshard::{ChunkInfo, Dataset, Digest, ShardInfo};
+use recshard::fields::{self, Field, Value};
+use recshard::{ChunkInfo, Dataset, Digest, Encoding, ShardInfo};
 use serde::Serialize;
 
 use super::Args;
 use crate::commands::dataset::no_such_record;
 use crate::error::Result;
-use crate::{console, text};
+use crate::{console, output, text};
 
-pub const PREVIEW_SIZE: usize = 1024;
+const PREVIEW_SIZE: usize = 1024;
+/// How many records stand for the rest where no manifest sums up their fields.
+const FIELDS_SAMPLE: u64 = 1000;
 
 #[derive(Serialize)]
 pub struct Facts {
@@ -22,6 +25,11 @@ pub struct Facts {
     pub layouts: BTreeSet<&'static str>,
     pub digest: Digest,
     pub metadata: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fields: Option<Vec<Field>>,
+    /// How many records `fields` describes, if not all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fields_sample: Option<u64>,
     pub shards: Vec<Shard>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub histogram: Option<Vec<Bucket>>,
@@ -65,6 +73,8 @@ pub struct Preview {
     pub number: u64,
     pub bytes: usize,
     pub preview: String,
+    #[serde(skip)]
+    pub is_cut: bool,
 }
 
 impl Facts {
@@ -80,7 +90,16 @@ impl Facts {
         let metadata = dataset.metadata()?.into_iter().map(|(key, value)| {
             (key, String::from_utf8(value).unwrap_or_else(|binary| text::escape(binary.as_bytes())))
         });
+        let sampled = dataset.len().min(FIELDS_SAMPLE);
+        let (fields, fields_sample) = match dataset.fields() {
+            None if dataset.encoding() == Encoding::Fields => {
+                (dataset.survey_fields(..sampled)?, Some(sampled).filter(|&n| n < dataset.len()))
+            }
+            fields => (fields.map(<[Field]>::to_vec), None),
+        };
         Ok(Self {
+            fields,
+            fields_sample,
             records: dataset.len(),
             bytes: shards.iter().map(|shard| shard.bytes).sum(),
             record_bytes: shards.iter().map(|shard| shard.record_bytes).sum(),
@@ -124,11 +143,17 @@ fn preview(dataset: &Dataset, number: u64) -> Result<Preview> {
     if number >= dataset.len() {
         return Err(no_such_record(number, dataset.len()));
     }
-    Ok(dataset.get_with(number, |record| Preview {
-        number,
-        bytes: record.len(),
-        preview: text::escape(&record[..record.len().min(PREVIEW_SIZE)]),
-    })?)
+    let mut record = dataset.get(number)?;
+    let bytes = record.len();
+    if dataset.encoding() == Encoding::Fields
+        && let Ok(fields) = fields::parse(&record)
+    {
+        let mut json = Vec::new();
+        output::json::write(Value::Map(fields), &mut json);
+        record = json;
+    }
+    let preview = text::escape(&record[..record.len().min(PREVIEW_SIZE)]);
+    Ok(Preview { number, bytes, preview, is_cut: record.len() > PREVIEW_SIZE })
 }
 
 /// A bucket for each power of two in use.

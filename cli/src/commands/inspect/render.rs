@@ -2,13 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::facts::{Bucket, Chunk, Facts, PREVIEW_SIZE, Preview, Shard};
+use recshard::fields::Field;
+
+use super::facts::{Bucket, Chunk, Facts, Preview, Shard};
 use crate::text::{self, escape, number, size};
 
 const BAR_WIDTH: u64 = 40;
 
 pub fn report(facts: &Facts) -> String {
-    let mut sections = vec![summary(facts), shards(&facts.shards)];
+    let mut sections = vec![summary(facts)];
+    sections.extend(facts.fields.as_ref().map(|list| fields(list, facts)));
+    sections.push(shards(&facts.shards));
     for shard in &facts.shards {
         sections.extend(shard.chunks.as_ref().map(|list| chunks(&shard.name, list)));
     }
@@ -35,6 +39,17 @@ fn summary(facts: &Facts) -> String {
     let notes =
         facts.metadata.iter().map(|(key, value)| ("Note", escape(format!("{key}={value}"))));
     table("<<", rows.into_iter().chain(notes).map(|(label, value)| [label.into(), value]))
+}
+
+fn fields(fields: &[Field], facts: &Facts) -> String {
+    let records = facts.fields_sample.unwrap_or(facts.records);
+    let header = ["Field", "Null", "Absent", "Type"].map(String::from);
+    let rows = fields.iter().map(|field| {
+        let absent = records.saturating_sub(field.count);
+        [escape(&field.name), number(field.nulls), number(absent), escape(field.to_string())]
+    });
+    let scope = facts.fields_sample.map(|n| format!("In the first {} records:\n", number(n)));
+    scope.unwrap_or_default() + &table("<>><", [header].into_iter().chain(rows))
 }
 
 fn shards(shards: &[Shard]) -> String {
@@ -75,7 +90,7 @@ fn histogram(buckets: &[Bucket]) -> String {
 
 fn preview(record: &Preview) -> String {
     let size = text::count(record.bytes as u64, "byte");
-    let more = if record.bytes > PREVIEW_SIZE { "..." } else { "" };
+    let more = if record.is_cut { "..." } else { "" };
     format!("Record {} ({size})\n{}{more}\n", record.number, record.preview)
 }
 

@@ -3,13 +3,14 @@
 use recshard::Encoding;
 
 use super::{Format, Likeness, lines};
+use crate::input::charset::BOM;
 use crate::input::json::Checker;
 use crate::input::{Head, Options, Result, Sink, Source};
 
 pub const FORMAT: Format = Format {
     name: "jsonl",
     about: "JSON Lines, a JSON value on each line",
-    extensions: &["jsonl", "ndjson", "json", "jsonlines"],
+    extensions: &["jsonl", "ndjson", "jsonlines"],
     sniff,
     read,
     together: None,
@@ -18,7 +19,7 @@ pub const FORMAT: Format = Format {
 /// What starts like JSON Lines is taken for it, so that a bad line is an error and not a reason
 /// to store the whole input as plain text.
 fn sniff(head: Head) -> Likeness {
-    let text = head.bytes.strip_prefix(lines::BOM).unwrap_or(head.bytes).trim_ascii_start();
+    let text = head.bytes.strip_prefix(BOM).unwrap_or(head.bytes).trim_ascii_start();
     let mut checker = Checker::default();
     let mut is_json = |line: &[u8]| checker.check(line).is_ok();
     let mut lines = text.split(|&byte| byte == b'\n').filter(|line| !is_blank(line));
@@ -29,7 +30,8 @@ fn sniff(head: Head) -> Likeness {
     match first {
         [b'{', ..] if is_json(first) => Likeness::Certain,
         [b'{', rest @ ..] if !rest.contains(&0) => Likeness::Likely,
-        [b'[', rest @ ..] if is_json(first) || is_blank(rest) => Likeness::Likely,
+        [b'[', ..] if is_json(first) && lines.next().is_some_and(&mut is_json) => Likeness::Certain,
+        [b'[', ..] => Likeness::None,
         _ if is_json(first) && lines.all(is_json) => Likeness::Likely,
         _ if first_is_cut && checker.check(first).is_err_and(|e| e.index + 9 >= first.len()) => {
             Likeness::Likely
@@ -42,24 +44,28 @@ fn read(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<()> {
     sink.begin(Encoding::Json)?;
     let checks = !sink.only_counts();
     let mut checker = Checker::default();
-    let (mut records, mut is_array) = (0u64, false);
+    let (mut records, mut first_byte) = (0u64, 0);
+    let mut check = |line: &lines::Line| {
+        line.check_utf8()?;
+        checker.check(line.bytes).map_err(|fault| {
+            let remedy = "each line must be one whole JSON value (see --from and --skip-bad)";
+            line.invalid(fault.index, format_args!("invalid JSON: {}; {remedy}", fault.problem))
+        })
+    };
     lines::for_each(source, |line| {
         if is_blank(line.bytes) {
             return Ok(());
         }
-        if checks {
-            line.check_utf8()?;
-            checker.check(line.bytes).map_err(|fault| {
-                let remedy = "each line must be one whole JSON value (--from lines takes any text)";
-                line.invalid(fault.index, format_args!("invalid JSON: {}; {remedy}", fault.problem))
-            })?;
+        if checks && let Err(error) = check(&line) {
+            return sink.bad_row(error);
         }
-        records += 1;
-        is_array = line.bytes.starts_with(b"[");
+        (records, first_byte) = (records + 1, line.bytes[0]);
         sink.record(line.bytes)
     })?;
-    if records == 1 && is_array {
-        sink.warn("one JSON array became one record; `jq -c '.[]'` puts each item on a line");
+    if records == 1 && first_byte == b'[' {
+        sink.warn("one JSON array became one record; --from json makes a record of each item");
+    } else if records == 1 && source.name().ends_with(".json") {
+        sink.warn("one JSON value became one record; `jq .NAME` takes an array out of an object");
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use recshard::Encoding;
 
 use super::{Format, Likeness};
+use crate::input::charset::{BOM, NOT_UTF8};
 use crate::input::{Error, Head, Options, Result, Sink, Source};
 
 pub const FORMAT: Format = Format {
@@ -14,10 +15,8 @@ pub const FORMAT: Format = Format {
     together: None,
 };
 
-pub const BOM: &[u8] = b"\xef\xbb\xbf";
-
 /// Text in the wrong character set counts too, so that reading it names the line at fault.
-fn sniff(head: Head) -> Likeness {
+pub fn sniff(head: Head) -> Likeness {
     let is_binary = |byte: &u8| matches!(byte, 0..=6 | 14..=25);
     if head.bytes.iter().any(is_binary) { Likeness::None } else { Likeness::Possible }
 }
@@ -25,11 +24,9 @@ fn sniff(head: Head) -> Likeness {
 fn read(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<()> {
     sink.begin(Encoding::Text)?;
     let checks = !sink.only_counts();
-    for_each(source, |line| {
-        if checks {
-            line.check_utf8()?;
-        }
-        sink.record(line.bytes)
+    for_each(source, |line| match checks.then(|| line.check_utf8()) {
+        Some(Err(error)) => sink.bad_row(error),
+        _ => sink.record(line.bytes),
     })
 }
 
@@ -42,10 +39,8 @@ pub struct Line<'a> {
 
 impl Line<'_> {
     pub fn check_utf8(&self) -> Result<()> {
-        simdutf8::compat::from_utf8(self.bytes).map(drop).map_err(|cause| {
-            let problem = "not UTF-8; convert the text first, with `iconv -t UTF-8` for one";
-            self.invalid(cause.valid_up_to(), problem)
-        })
+        let checked = simdutf8::compat::from_utf8(self.bytes);
+        checked.map(drop).map_err(|cause| self.invalid(cause.valid_up_to(), NOT_UTF8))
     }
 
     /// Bad data at this index of the line. Columns count characters, from 1, as editors do.
@@ -57,10 +52,7 @@ impl Line<'_> {
 
 /// Splits on LF alone, after dropping a byte order mark. The last line end is optional.
 pub fn for_each(source: &mut Source, mut visit: impl FnMut(Line) -> Result<()>) -> Result<()> {
-    source.require(BOM.len())?;
-    if source.window().starts_with(BOM) {
-        source.advance(BOM.len());
-    }
+    source.skip_prefix(BOM)?;
     let mut number = 0;
     while let Some(taken) = next_line(source)? {
         number += 1;

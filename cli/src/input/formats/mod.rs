@@ -2,6 +2,7 @@
 
 pub mod arrays;
 pub mod frames;
+pub mod json_array;
 pub mod jsonl;
 pub mod lines;
 pub mod paddle;
@@ -13,18 +14,12 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{Group, Head, Options, Result, Sink, Source, dataset};
 
-const PLAIN: &[Format] = &[
-    jsonl::FORMAT,
-    lines::FORMAT,
-    frames::FORMAT,
-    pickle::FORMAT,
-    paddle::FORMAT,
-    dataset::FORMAT,
-];
+const TEXT: &[Format] = &[jsonl::FORMAT, json_array::FORMAT, lines::FORMAT];
+const RECORDS: &[Format] = &[frames::FORMAT, pickle::FORMAT, paddle::FORMAT, dataset::FORMAT];
 
 /// Of two formats that suit an input equally well, the earlier is chosen.
 pub fn all() -> impl DoubleEndedIterator<Item = &'static Format> {
-    [PLAIN, samples::FORMATS, arrays::FORMATS, tables::FORMATS].into_iter().flatten()
+    [TEXT, RECORDS, samples::FORMATS, arrays::FORMATS, tables::FORMATS].into_iter().flatten()
 }
 
 #[derive(Debug)]
@@ -40,6 +35,12 @@ pub struct Format {
     pub read: fn(&mut Source, &Options, &mut dyn Sink) -> Result<()>,
     /// Set if inputs of this format depend on each other. They are then read by this, not by `read`.
     pub together: Option<&'static Family>,
+}
+
+impl Format {
+    pub(super) fn is_text(&self) -> bool {
+        TEXT.iter().chain(tables::FORMATS).any(|format| format.name == self.name)
+    }
 }
 
 /// Formats whose inputs are read as one [`Group`].

@@ -13,6 +13,7 @@ use std::io::{self, Read};
 
 use recshard::{Encoding, MAX_RECORD_SIZE};
 
+use super::samples::tfrecord::masked_crc;
 use super::{Format, Likeness};
 use crate::input::{Head, Options, Result, Sink, Source, opcodes};
 
@@ -191,8 +192,7 @@ fn append_snappystream(stored: &[u8], plain: &mut Vec<u8>) -> io::Result<()> {
             1 => append_snappy(block, plain)?,
             _ => return Err(malformed()),
         }
-        let masked = crc32c::crc32c(&plain[start..]).rotate_right(15).wrapping_add(0xa282_ead8);
-        if masked != u32::from_be_bytes(checksum) {
+        if masked_crc(&plain[start..]) != u32::from_be_bytes(checksum) {
             return Err(io::Error::other("the checksum of a Snappy block does not match"));
         }
         rest = after;

@@ -1,0 +1,82 @@
+//! The element types of stored arrays, and how their bytes become values.
+
+use recshard::fields::{Array, Dtype, MapBuilder, Value};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Element {
+    /// `swap` is the size of the words to reverse, which is 1 for little-endian data.
+    Plain {
+        dtype: String,
+        size: usize,
+        swap: usize,
+    },
+    Struct {
+        members: Vec<Member>,
+        size: usize,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    pub name: String,
+    pub offset: usize,
+    pub element: Element,
+    pub shape: Vec<u64>,
+}
+
+impl Element {
+    pub fn plain(name: &str, is_big_endian: bool) -> recshard::Result<Self> {
+        let dtype = Dtype::parse(name)?;
+        let swap = match dtype.kind() {
+            _ if !is_big_endian => 1,
+            'S' => 1,
+            'U' => 4,
+            'c' => dtype.size() / 2,
+            _ => dtype.size(),
+        };
+        Ok(Self::Plain { dtype: name.into(), size: dtype.size(), swap })
+    }
+
+    pub fn size(&self) -> usize {
+        let (Self::Plain { size, .. } | Self::Struct { size, .. }) = self;
+        *size
+    }
+
+    /// The bytes of an array of `shape`, if a record could hold it.
+    pub fn size_of(&self, shape: &[u64]) -> Option<usize> {
+        let size = shape.iter().try_fold(self.size() as u64, |size, &n| size.checked_mul(n))?;
+        (size <= recshard::MAX_RECORD_SIZE as u64).then_some(size as usize)
+    }
+
+    /// Adds `data`, an array of these elements. A structured one becomes a map of its members
+    /// or, with no `name`, fields of `out` itself.
+    pub fn insert(
+        &self,
+        name: Option<&str>,
+        shape: &[u64],
+        data: &[u8],
+        out: &mut MapBuilder,
+    ) -> recshard::Result<()> {
+        match (self, name) {
+            (Self::Plain { dtype, swap, .. }, name) => {
+                let reversed = || data.chunks(*swap).flat_map(|word| word.iter().rev()).copied();
+                let swapped = (*swap > 1).then(|| reversed().collect::<Vec<u8>>());
+                let array =
+                    Array::new(Dtype::parse(dtype)?, shape, swapped.as_deref().unwrap_or(data))?;
+                out.insert(name.unwrap_or("data"), Value::Array(array))
+            }
+            (Self::Struct { .. }, Some(name)) => {
+                let mut map = MapBuilder::new();
+                self.insert(None, shape, data, &mut map)?;
+                out.insert(name, Value::Map(map.finish()?))
+            }
+            (Self::Struct { members, size }, None) => members.iter().try_for_each(|member| {
+                let length = member.element.size_of(&member.shape).unwrap_or_default();
+                let parts = data.chunks((*size).max(1)).map(|one| &one[member.offset..][..length]);
+                let (shape, data) =
+                    ([shape, &member.shape].concat(), parts.collect::<Vec<_>>().concat());
+                member.element.insert(Some(&member.name), &shape, &data, out)
+            }),
+        }
+    }
+}

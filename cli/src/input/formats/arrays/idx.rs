@@ -1,0 +1,46 @@
+//! The header of MNIST's IDX: two zeros, a type, a count of dimensions, and their lengths.
+
+use super::element::Element;
+use super::rows::Layout;
+use super::{FAMILY, join};
+use crate::input::formats::{Format, Likeness};
+use crate::input::{Group, Head, Result, Source};
+
+pub const FORMAT: Format = Format {
+    name: "idx",
+    about: "An MNIST IDX array, a record for each row",
+    extensions: &["idx", "idx1", "idx2", "idx3"],
+    sniff,
+    read: |source, options, sink| join::read(&Group::of(source, &FORMAT)?, options, sink),
+    together: Some(&FAMILY),
+};
+
+fn parse(bytes: &[u8]) -> Option<(Element, Vec<u64>)> {
+    let [0, 0, code, dimensions @ 1..=32, lengths @ ..] = bytes else { return None };
+    let types = [(8, "u1"), (9, "i1"), (11, "i2"), (12, "i4"), (13, "f4"), (14, "f8")];
+    let (_, dtype) = types.iter().find(|(known, _)| known == code)?;
+    let lengths = lengths.as_chunks().0.get(..usize::from(*dimensions))?;
+    let shape = lengths.iter().map(|&length| u32::from_be_bytes(length).into()).collect();
+    Some((Element::plain(dtype, true).ok()?, shape))
+}
+
+/// The magic is weak, so only a size that agrees with it makes certain.
+fn sniff(head: Head) -> Likeness {
+    let Some((element, shape)) = parse(head.bytes) else { return Likeness::None };
+    let size = element.size_of(&shape).map(|size| 4 + 4 * shape.len() + size);
+    if head.is_whole && size == Some(head.bytes.len()) {
+        Likeness::Certain
+    } else {
+        Likeness::Likely
+    }
+}
+
+pub fn read_header(source: &mut Source) -> Result<Layout> {
+    let Some((element, shape)) = parse(source.head()?.bytes) else {
+        return Err(
+            source.invalid("this is no MNIST IDX header; for MXNet, give the .rec file alone")
+        );
+    };
+    source.advance(4 + 4 * shape.len());
+    Layout::new(source, element, &shape, false)
+}

@@ -1,0 +1,197 @@
+//! Makes records of arrays. Those of one name follow each other, and those of different names
+//! are joined row by row.
+
+use std::collections::VecDeque;
+use std::path::Path;
+
+use recshard::Encoding;
+use recshard::fields::MapBuilder;
+
+use super::rows::{Layout, Rows};
+use super::{idx, npy, npz};
+use crate::input::{Error, Group, Options, Result, Sink};
+use crate::text;
+
+/// One stored array.
+#[derive(Clone)]
+struct Part {
+    place: usize,
+    member: Option<npz::Member>,
+    layout: Layout,
+    /// Its name in an `.npz`, or its file's without the extensions.
+    stem: String,
+}
+
+struct Column<'a> {
+    /// `None` for a lone array, whose members are the fields if it has any.
+    name: Option<String>,
+    parts: VecDeque<Part>,
+    open: Option<Rows<'a>>,
+}
+
+pub fn read(group: &Group, options: &Options, sink: &mut dyn Sink) -> Result<()> {
+    let mut parts = Vec::new();
+    for place in group.places() {
+        let source = group.open(place, false)?;
+        let format = group.format(place).name;
+        sink.detected(&source.describe(format, &[]));
+        let members = match format {
+            "npz" => npz::list(source)?.into_iter().map(Some).collect(),
+            _ => vec![None],
+        };
+        for member in members {
+            let layout = open(group, place, member.as_ref(), false)?.layout;
+            let stem =
+                member.as_ref().map_or(stem(group.name(place)), |member| &member.name).into();
+            parts.push(Part { place, member, layout, stem });
+        }
+    }
+    sink.enter(group.name(0));
+    let mut columns = match &options.arrays.fields[..] {
+        [] => by_own_names(group, parts, sink),
+        fields => as_chosen(group, &parts, fields)?,
+    };
+    let rows = common_length(group, &columns)?;
+    sink.begin(Encoding::Fields)?;
+    if sink.add_count(rows) {
+        return Ok(());
+    }
+    let mut record = MapBuilder::new();
+    for _ in 0..rows {
+        record.clear();
+        for column in &mut columns {
+            column.advance(group)?;
+            let rows = column.open.as_mut().expect("every column has as many rows");
+            let inserted = rows.with_next(|layout, row| {
+                layout.element.insert(column.name.as_deref(), &layout.row_shape, row, &mut record)
+            })?;
+            inserted.map_err(|error| Error::Data(format!("{}: {error}", rows.name())))?;
+        }
+        let fields = record.finish().map_err(|e| Error::Data(format!("{}: {e}", group.name(0))))?;
+        sink.record(fields.as_record())?;
+    }
+    columns.iter_mut().try_for_each(|column| column.advance(group))
+}
+
+fn open<'a>(
+    group: &Group<'a>,
+    place: usize,
+    member: Option<&npz::Member>,
+    is_last_pass: bool,
+) -> Result<Rows<'a>> {
+    let mut source = group.open(place, is_last_pass && member.is_none())?;
+    if let Some(member) = member {
+        source = member.open(source)?;
+    }
+    let is_idx = group.format(place).name == idx::FORMAT.name;
+    let layout =
+        if is_idx { idx::read_header(&mut source) } else { npy::read_header(&mut source) }?;
+    Ok(Rows::new(source, layout))
+}
+
+impl<'a> Column<'a> {
+    /// Goes on to a part that has rows left, if there is one.
+    fn advance(&mut self, group: &Group<'a>) -> Result<()> {
+        while self.open.as_ref().is_none_or(|rows| rows.remaining() == 0) {
+            self.open.take().map_or(Ok(()), Rows::finish)?;
+            let Some(part) = self.parts.pop_front() else { break };
+            let rows = open(group, part.place, part.member.as_ref(), true)?;
+            if rows.layout.rows != part.layout.rows {
+                return Err(Error::Io(format!("{}: changed while it was read", rows.name())));
+            }
+            self.open = Some(rows);
+        }
+        Ok(())
+    }
+
+    fn lengths(&self) -> Vec<u64> {
+        self.parts.iter().map(|part| part.layout.rows).collect()
+    }
+}
+
+fn stem(path: &str) -> &str {
+    let name = Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path);
+    name.split('.').next().unwrap_or(name)
+}
+
+fn add(columns: &mut Vec<Column>, name: Option<String>, part: Part) {
+    match columns.iter_mut().find(|column| column.name == name) {
+        Some(column) => column.parts.push_back(part),
+        None => columns.push(Column { name, parts: [part].into(), open: None }),
+    }
+}
+
+fn by_own_names<'a>(group: &Group, parts: Vec<Part>, sink: &mut dyn Sink) -> Vec<Column<'a>> {
+    let all_pairs = |test: fn(&Part, &Part) -> bool| parts.windows(2).all(|p| test(&p[0], &p[1]));
+    let are_alike = all_pairs(|a, b| {
+        (&a.layout.element, &a.layout.row_shape) == (&b.layout.element, &b.layout.row_shape)
+    });
+    let are_numbered = all_pairs(|a, b| {
+        a.stem.replace(char::is_numeric, "") == b.stem.replace(char::is_numeric, "")
+    });
+    let are_files = parts.iter().all(|part| part.member.is_none());
+    if are_files && are_alike && !are_numbered && all_pairs(|a, b| a.layout.rows == b.layout.rows) {
+        sink.warn("the arrays were put one after another; to join their rows, give --field NAME=FILE for each");
+    }
+    let mut columns = Vec::new();
+    for part in parts {
+        let is_idx = group.format(part.place).name == idx::FORMAT.name;
+        let role = ["images", "labels"].into_iter().find(|role| is_idx && part.stem.contains(role));
+        let is_lone = are_files && (are_alike || are_numbered);
+        add(&mut columns, role.map(String::from).or((!is_lone).then(|| part.stem.clone())), part);
+    }
+    columns
+}
+
+fn as_chosen<'a>(
+    group: &Group,
+    parts: &[Part],
+    fields: &[(String, String)],
+) -> Result<Vec<Column<'a>>> {
+    let (mut columns, mut is_used) = (Vec::new(), vec![false; group.places().len()]);
+    for (name, wanted) in fields {
+        let pattern = glob::Pattern::new(wanted).unwrap_or_default();
+        let is_wanted = |part: &&Part| {
+            let path = Path::new(group.name(part.place));
+            let is_file = path.ends_with(wanted) || pattern.matches_path(path);
+            part.stem == *wanted || (part.member.is_none() && is_file)
+        };
+        if !parts.iter().any(|part| is_wanted(&part)) {
+            let known: Vec<_> = parts.iter().map(|part| part.stem.as_str()).collect();
+            let (input, known) = (group.name(0), known.join(", "));
+            return Err(Error::Usage(format!(
+                "{input}: --field names {wanted:?}, but the arrays are {known}"
+            )));
+        }
+        for part in parts.iter().filter(is_wanted) {
+            is_used[part.place] = true;
+            add(&mut columns, Some(name.clone()), part.clone());
+        }
+    }
+    match is_used.iter().position(|&is_used| !is_used) {
+        Some(place) => {
+            Err(Error::Usage(format!("{}: no --field names this input", group.name(place))))
+        }
+        None => Ok(columns),
+    }
+}
+
+fn common_length(group: &Group, columns: &[Column]) -> Result<u64> {
+    let total = |column: &Column| column.lengths().into_iter().fold(0, u64::saturating_add);
+    // Parts that pair up must do so in order, or rows would meet the wrong labels.
+    let agree = |a: &Column, b: &Column| {
+        total(a) == total(b) && (a.parts.len() != b.parts.len() || a.lengths() == b.lengths())
+    };
+    if columns.windows(2).all(|pair| agree(&pair[0], &pair[1])) {
+        return Ok(columns.first().map_or(0, total));
+    }
+    let describe = |column: &Column| {
+        let lengths: Vec<_> = column.lengths().into_iter().map(text::number).collect();
+        format!("{} has {}", column.name.as_deref().unwrap_or("data"), lengths.join(" + "))
+    };
+    Err(Error::Data(format!(
+        "{}: the arrays differ in length ({}); choose those to join with --field NAME=ARRAY",
+        group.name(0),
+        columns.iter().map(describe).collect::<Vec<_>>().join(", "),
+    )))
+}

@@ -1,0 +1,90 @@
+//! NumPy's `.npz`: a ZIP archive of `.npy` files.
+
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+
+use flate2::CrcReader;
+use flate2::bufread::DeflateDecoder;
+use zip::{CompressionMethod, ZipArchive};
+
+use super::{FAMILY, join};
+use crate::input::formats::{Format, Likeness};
+use crate::input::{Error, Group, Head, Result, Source};
+
+pub const FORMAT: Format = Format {
+    name: "npz",
+    about: "NumPy arrays in one file, joined row by row",
+    extensions: &["npz"],
+    sniff,
+    read: |source, options, sink| join::read(&Group::of(source, &FORMAT)?, options, sink),
+    together: Some(&FAMILY),
+};
+
+fn sniff(head: Head) -> Likeness {
+    let first_name = head.bytes.strip_prefix(b"PK\x03\x04").and_then(|header| {
+        header.get(26..)?.get(..u16::from_le_bytes(*header.get(22..)?.first_chunk()?).into())
+    });
+    if first_name.is_some_and(|name| name.ends_with(b".npy")) {
+        Likeness::Certain
+    } else {
+        Likeness::None
+    }
+}
+
+/// Where one array is. The zip crate lends one member at a time, and a join reads several.
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub name: String,
+    start: u64,
+    stored: u64,
+    is_deflated: bool,
+    crc: u32,
+}
+
+pub fn list(mut source: Source) -> Result<Vec<Member>> {
+    let file = BufReader::new(source.seekable()?);
+    let damaged = |cause: zip::result::ZipError| {
+        source.invalid_at("directory", format_args!("the .npz is damaged or cut short ({cause})"))
+    };
+    let mut archive = ZipArchive::new(file).map_err(damaged)?;
+    let count = archive.len();
+    let member = |index| {
+        let entry = archive.by_index_raw(index).map_err(damaged)?;
+        let (name, method) = (entry.name().map_err(damaged)?, entry.compression());
+        let is_deflated = method == CompressionMethod::DEFLATE;
+        let is_readable = !entry.encrypted() && (is_deflated || method == CompressionMethod::STORE);
+        match (name.strip_suffix(".npy"), entry.data_start()) {
+            (Some(name), Some(start)) if is_readable => {
+                let (stored, crc) = (entry.compressed_size(), entry.crc32());
+                Ok(Member { name: name.into(), start, stored, is_deflated, crc })
+            }
+            _ => Err(source.invalid_at(&name, "this is not an array as numpy.savez stores it")),
+        }
+    };
+    (0..count).map(member).collect()
+}
+
+impl Member {
+    pub fn open(&self, mut archive: Source) -> Result<Source<'static>> {
+        let name = format!("{}: {}", archive.name(), self.name);
+        let mut file = archive.seekable()?;
+        file.seek(SeekFrom::Start(self.start)).map_err(|cause| Error::reading(&name, cause))?;
+        let stored = BufReader::new(file.take(self.stored));
+        let plain: Box<dyn Read> =
+            if self.is_deflated { Box::new(DeflateDecoder::new(stored)) } else { Box::new(stored) };
+        Ok(Source::new(name, Checked(CrcReader::new(plain), self.crc)).inside("ZIP"))
+    }
+}
+
+/// Fails at the end unless the bytes had this CRC.
+struct Checked<R>(CrcReader<R>, u32);
+
+impl<R: Read> Read for Checked<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(out)? {
+            0 if self.0.crc().sum() != self.1 => {
+                Err(io::Error::other("its checksum does not match"))
+            }
+            count => Ok(count),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! A folder of files, a record for each, in the order of their paths.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use recshard::fields::{MapBuilder, Value};
+use recshard::{Encoding, MAX_RECORD_SIZE};
+use walkdir::{DirEntry, WalkDir};
+
+use super::left_out::LeftOut;
+use crate::input::{Error, Options, Result, Sink, detect};
+use crate::interrupt;
+
+pub fn read(
+    root: &Path,
+    options: &Options,
+    progress: &dyn Fn(u64),
+    sink: &mut dyn Sink,
+) -> Result<()> {
+    let options = &options.samples;
+    sink.detected("folder");
+    sink.begin(Encoding::Fields)?;
+    let (mut left_out, mut record, mut data) = (LeftOut::default(), MapBuilder::new(), Vec::new());
+    let (mut classes, mut holds_records) = (Vec::new(), None);
+    if options.labels {
+        for entry in walk(WalkDir::new(root).max_depth(1), root) {
+            let (entry, name) = entry?;
+            classes.extend((entry.file_type().is_dir() && !name.starts_with('.')).then_some(name));
+        }
+        classes.sort();
+    }
+    for entry in walk(WalkDir::new(root), root) {
+        let (entry, path) = entry?;
+        let class = path.split_once('/').map(|(top, _)| top);
+        let label = classes.binary_search_by(|known| Some(known.as_str()).cmp(&class));
+        let is_named = options.include.iter().any(|pattern| {
+            let in_any_case =
+                glob::MatchOptions { case_sensitive: false, ..glob::MatchOptions::new() };
+            pattern.matches_with(&path, in_any_case)
+        });
+        let wants_hidden = is_named && options.include.iter().any(|p| is_hidden(p.as_str()));
+        match entry.file_type() {
+            kind if kind.is_dir() => {}
+            kind if kind.is_symlink() => left_out.add("link", &path),
+            kind if !kind.is_file() => left_out.add("special file", &path),
+            _ if !options.include.is_empty() && !is_named => left_out.add("unmatched name", &path),
+            _ if is_hidden(&path) && !wants_hidden => left_out.add("hidden file", &path),
+            _ if options.labels && label.is_err() => left_out.add("unlabelled file", &path),
+            _ if entry.path().strip_prefix(root).is_ok_and(|path| path.to_str().is_none()) => {
+                let shown = entry.path().display();
+                sink.bad_row(Error::Data(format!("{shown}: the name is not UTF-8; rename it")))?;
+            }
+            _ => {
+                read_file(entry.path(), &mut data)?;
+                progress(data.len() as u64);
+                record.clear();
+                record.insert("data", Value::Bytes(&data))?;
+                if let Ok(label) = label {
+                    record.insert("class", Value::Text(&classes[label]))?;
+                    record.insert("label", Value::Int(label as i128))?;
+                }
+                record.insert("path", Value::Text(&path))?;
+                sink.record(record.finish()?.as_record())?;
+                let format = detect::by_name(&path).map_or("", |format| format.name);
+                *holds_records.get_or_insert(true) &=
+                    ["csv", "jsonl", "parquet", "tfrecord", "webdataset"].contains(&format);
+            }
+        }
+    }
+    left_out.report(sink);
+    if holds_records == Some(true) {
+        sink.warn("each file became one record; to convert what is in them, give 'FOLDER/*'");
+    }
+    Ok(())
+}
+
+fn is_hidden(path: &str) -> bool {
+    path.split('/').any(|part| part.starts_with('.'))
+}
+
+/// Each entry, and its path from `root` with forward slashes.
+fn walk(walker: WalkDir, root: &Path) -> impl Iterator<Item = Result<(DirEntry, String)>> {
+    // With its slash, a folder sorts as the paths inside it do.
+    fn key(entry: &DirEntry) -> impl Iterator<Item = &u8> {
+        let slash = entry.file_type().is_dir().then_some(&b'/');
+        entry.file_name().as_encoded_bytes().iter().chain(slash)
+    }
+    walker.min_depth(1).sort_by(|a, b| key(a).cmp(key(b))).into_iter().map(move |entry| {
+        interrupt::check()?;
+        let entry =
+            entry.map_err(|cause| Error::reading(root.display(), io::Error::other(cause)))?;
+        let parts = entry.path().strip_prefix(root).unwrap_or(entry.path()).iter();
+        let path = parts.map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/");
+        Ok((entry, path))
+    })
+}
+
+fn read_file(path: &Path, data: &mut Vec<u8>) -> Result<()> {
+    let unreadable = |cause| Error::reading(path.display(), cause);
+    let file = File::open(path).map_err(unreadable)?;
+    if file.metadata().map_err(unreadable)?.len() > MAX_RECORD_SIZE as u64 {
+        let problem = "the file is over the limit of 1 GiB; leave it out with --include";
+        return Err(Error::Data(format!("{}: {problem}", path.display())));
+    }
+    data.clear();
+    file.take(MAX_RECORD_SIZE as u64 + 1).read_to_end(data).map(drop).map_err(unreadable)
+}

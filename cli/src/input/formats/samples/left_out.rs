@@ -1,0 +1,33 @@
+//! Counts the entries of an archive or a folder that do not become records.
+
+use std::collections::BTreeMap;
+
+use crate::input::Sink;
+use crate::text;
+
+/// For each kind of entry, how many there were and the first one's name.
+#[derive(Default)]
+pub struct LeftOut(BTreeMap<&'static str, (u64, String)>);
+
+impl LeftOut {
+    /// `kind` is a noun that takes an s.
+    pub fn add(&mut self, kind: &'static str, name: &str) {
+        self.0.entry(kind).or_insert_with(|| (0, name.into())).0 += 1;
+    }
+
+    pub fn report(&self, sink: &mut dyn Sink) {
+        let describe = |(kind, (count, first)): (&&str, &(u64, String))| {
+            format!(
+                "{} ({first}{})",
+                text::count(*count, kind),
+                if *count > 1 { ", …" } else { "" }
+            )
+        };
+        if !self.0.is_empty() {
+            sink.warn(&format!(
+                "left out {}",
+                Vec::from_iter(self.0.iter().map(describe)).join(", ")
+            ));
+        }
+    }
+}

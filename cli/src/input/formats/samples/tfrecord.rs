@@ -1,0 +1,74 @@
+//! TFRecord: a u64 length, its checksum, the record and its checksum.
+
+use recshard::Encoding;
+use recshard::fields::MapBuilder;
+
+use super::example;
+use crate::input::formats::{Format, Likeness};
+use crate::input::{Head, Options, Result, Sink, Source};
+
+pub const FORMAT: Format = Format {
+    name: "tfrecord",
+    about: "TFRecord: plain, gzip or zlib",
+    extensions: &["tfrecord", "tfrecords", "tfrec"],
+    sniff,
+    read,
+    together: None,
+};
+
+const HEADER: usize = 12;
+
+pub fn masked_crc(bytes: &[u8]) -> u32 {
+    crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8)
+}
+
+fn checked_length(header: &[u8; HEADER]) -> Option<u64> {
+    let (length, crc) = header.split_first_chunk()?;
+    (masked_crc(length).to_le_bytes() == crc).then(|| u64::from_le_bytes(*length))
+}
+
+fn sniff(head: Head) -> Likeness {
+    head.bytes.first_chunk().and_then(checked_length).map_or(Likeness::None, |_| Likeness::Certain)
+}
+
+fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<()> {
+    let (parses, mut fields) = (options.samples.parse_example, MapBuilder::new());
+    let mut number = 0u64;
+    while !source.at_end()? {
+        let fault = |source: &Source, problem| {
+            source.invalid(format_args!("record {number} {problem}; get a fresh copy"))
+        };
+        let header = source.peek()?.ok_or_else(|| fault(source, "is cut short"))?;
+        let length = checked_length(&header)
+            .ok_or_else(|| fault(source, "fails the checksum of its length"))?;
+        let end = HEADER + source.check_size(length)?;
+        if !source.require(end + 4)? {
+            return Err(fault(source, "is cut short"));
+        }
+        let (record, crc) = (&source.window()[HEADER..end], &source.window()[end..end + 4]);
+        if number == 0 {
+            // Nothing in the file says what its records are.
+            sink.begin(match parses {
+                true => Encoding::Fields,
+                false if example::decode(record, &mut fields).is_some_and(|n| n > 0) => {
+                    Encoding::TfExample
+                }
+                false => Encoding::Bytes,
+            })?;
+        }
+        if !sink.only_counts() && masked_crc(record).to_le_bytes() != crc {
+            sink.bad_row(fault(source, "fails its checksum"))?;
+        } else if !parses {
+            sink.record(record)?;
+        } else if example::decode(record, &mut fields).is_some() {
+            sink.record(fields.finish()?.as_record())?;
+        } else {
+            let problem =
+                format_args!("record {number} is no tf.Example; leave out --parse-example");
+            sink.bad_row(source.invalid(problem))?;
+        }
+        source.advance(end + 4);
+        number += 1;
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! WebDataset: a tar file whose adjacent members of one key are a sample.
+
+use std::io::{self, Read};
+
+use recshard::fields::{MapBuilder, Value};
+use recshard::{Encoding, MAX_RECORD_SIZE};
+use tar::EntryType;
+
+use super::left_out::LeftOut;
+use crate::input::formats::{Format, Likeness};
+use crate::input::{Error, Head, Options, Result, Sink, Source};
+
+pub const FORMAT: Format = Format {
+    name: "webdataset",
+    about: "A WebDataset tar, a record for each sample",
+    extensions: &["tar", "tgz"],
+    sniff,
+    read,
+    together: None,
+};
+
+const BLOCK: u64 = 512;
+
+fn sniff(head: Head) -> Likeness {
+    let Some(block) = head.bytes.get(..BLOCK as usize) else { return Likeness::None };
+    let mut header = tar::Header::from_byte_slice(block).clone();
+    let stated = header.cksum().ok();
+    header.set_cksum();
+    if stated == header.cksum().ok() { Likeness::Certain } else { Likeness::None }
+}
+
+fn read(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<()> {
+    sink.begin(Encoding::Fields)?;
+    let input = source.name().to_owned();
+    let (mut sample, mut left_out) = (Sample::default(), LeftOut::default());
+    let (mut data, mut end) = (Vec::new(), 0);
+    let damaged = |end, cause: io::Error| {
+        cause.downcast().unwrap_or_else(|cause| {
+            let problem = format!("the tar file is damaged or cut short ({cause})");
+            Error::Data(format!("{input}: offset {end}: {problem}; get a fresh copy"))
+        })
+    };
+    let mut archive = tar::Archive::new(&mut *source);
+    // So that tar files joined end to end are read whole.
+    archive.set_ignore_zeros(true);
+    for entry in archive.entries().map_err(|cause| damaged(end, cause))? {
+        let mut entry = entry.map_err(|cause| damaged(end, cause))?;
+        let (path, kind, size) =
+            (entry.path_bytes().into_owned(), entry.header().entry_type(), entry.size());
+        let (name, start) = (String::from_utf8_lossy(&path), entry.raw_file_position());
+        // A sparse file's size is not what it takes in the archive.
+        end = start.saturating_add(if kind.is_gnu_sparse() { 0 } else { size });
+        match (kind, split_name(&name)) {
+            (EntryType::Directory | EntryType::XGlobalHeader, _) => {}
+            (EntryType::Link | EntryType::Symlink, _) => left_out.add("link", &name),
+            (
+                EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse,
+                Some((key, extension)),
+            ) => {
+                if sample.key.as_deref() != Some(key) {
+                    sample.pass_on(&input, sink)?;
+                    sample.key = Some(key.into());
+                }
+                sample.size = sample.size.saturating_add(size);
+                if sample.size > MAX_RECORD_SIZE as u64 {
+                    return Err(Error::Data(format!(
+                        "{input}: {name}: the sample is over the limit of 1 GiB"
+                    )));
+                }
+                data.clear();
+                if entry.read_to_end(&mut data).map_err(|cause| damaged(start, cause))? as u64
+                    != size
+                {
+                    return Err(damaged(start, io::Error::other(format!("inside {name}"))));
+                }
+                sample.has_bad_name |= str::from_utf8(&path).is_err();
+                sample.fields.insert(&extension.to_lowercase(), Value::Bytes(&data))?;
+            }
+            (EntryType::Regular, None) => left_out.add("unmatched name", &name),
+            _ => left_out.add("special file", &name),
+        }
+    }
+    if source.offset() > 0 && source.offset().saturating_sub(end) < BLOCK {
+        return Err(damaged(end, io::Error::other("its end marker is missing")));
+    }
+    sample.pass_on(&input, sink)?;
+    left_out.report(sink);
+    Ok(())
+}
+
+/// The key and the extension, as the webdataset package finds them.
+fn split_name(name: &str) -> Option<(&str, &str)> {
+    let top = name.split('/').next()?;
+    let last = name.rfind('/').map_or(0, |slash| slash + 1);
+    let dot = last + name[last..].find('.')?;
+    // Its pattern lets the folder stand in for an empty stem, unless that has a dot itself.
+    let has_stem = dot > last || (last > 0 && !name[..last - 1].rsplit('/').next()?.contains('.'));
+    let is_meta = top.len() >= 4 && top.starts_with("__") && top.ends_with("__");
+    (has_stem && !is_meta).then(|| (&name[..dot], &name[dot + 1..]))
+}
+
+#[derive(Default)]
+struct Sample {
+    key: Option<String>,
+    fields: MapBuilder,
+    size: u64,
+    has_bad_name: bool,
+}
+
+impl Sample {
+    fn pass_on(&mut self, input: &str, sink: &mut dyn Sink) -> Result<()> {
+        let Some(key) = self.key.take() else { return Ok(()) };
+        let bad = |problem: &str| {
+            Error::Data(format!("{input}: sample {key:?}: {problem}; rename it, or see --skip-bad"))
+        };
+        self.fields.insert("__key__", Value::Text(&key))?;
+        match self.fields.finish() {
+            _ if self.has_bad_name => sink.bad_row(bad("a name is not UTF-8"))?,
+            Ok(fields) => sink.record(fields.as_record())?,
+            Err(twice) => {
+                sink.bad_row(bad(&format!("duplicate extension: {}", twice.message())))?
+            }
+        }
+        self.fields.clear();
+        (self.size, self.has_bad_name) = (0, false);
+        Ok(())
+    }
+}

@@ -1,0 +1,213 @@
+//! Settles the type of each column from all of its cells, and turns rows into records.
+
+use std::collections::HashMap;
+
+use recshard::fields::{MapBuilder, Value};
+
+use super::header::Header;
+use super::numbers::{self, Number};
+use super::options::{Delimiter, Mark, Options, Type};
+use super::rows::Row;
+use super::{Table, invalid};
+use crate::input::{Error, Result, Sink};
+
+pub struct Columns<'a> {
+    options: &'a Options,
+    all: Vec<Column>,
+    by_name: HashMap<String, usize>,
+    between_semicolons: bool,
+}
+
+#[derive(Default)]
+struct Column {
+    name: String,
+    is_blank: bool,
+    /// `None` until it is settled, and for a column with neither a name nor a value.
+    kind: Option<Type>,
+    mark: u8,
+    filled: u64,
+    /// How many cells a person would read as numbers.
+    numberlike: u64,
+    has_floats: bool,
+    first_text: Option<Sighting>,
+    first_large: Option<Sighting>,
+    points: Marks,
+    commas: Marks,
+}
+
+/// The cells with one decimal mark.
+#[derive(Default)]
+struct Marks {
+    first: Option<Sighting>,
+    /// Whether any of them rules out that it marks thousands.
+    is_sure: bool,
+}
+
+/// A cell and its place, for messages.
+type Sighting = String;
+
+impl<'a> Columns<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        Self { options, all: Vec::new(), by_name: HashMap::new(), between_semicolons: false }
+    }
+
+    /// Returns the place of each of the header's columns.
+    pub fn admit(&mut self, header: &Header, sink: &mut dyn Sink) -> Vec<usize> {
+        let known = self.all.len();
+        let place = |(name, &is_blank): (&String, &bool)| {
+            *self.by_name.entry(name.clone()).or_insert_with(|| {
+                self.all.push(Column { name: name.clone(), is_blank, ..Column::default() });
+                self.all.len() - 1
+            })
+        };
+        let places: Vec<_> = header.names.iter().zip(&header.is_blank).map(place).collect();
+        if known > 0 && !places.is_empty() && (places.len(), self.all.len()) != (known, known) {
+            sink.warn("its columns differ from those of the tables before it");
+        }
+        places
+    }
+
+    fn is_null(options: &Options, trimmed: &str) -> bool {
+        options.nulls.iter().any(|null| null == trimmed)
+    }
+
+    pub fn observe(&mut self, name: &str, table: &Table, row: &Row) {
+        self.between_semicolons |= table.dialect.delimiter == Delimiter::Byte(b';');
+        let is_whitespace = table.dialect.delimiter == Delimiter::Whitespace;
+        for (&place, cell) in table.places.iter().zip(row.cells().map(str::trim_ascii)) {
+            if cell.is_empty() || Self::is_null(self.options, cell) {
+                continue;
+            }
+            let column = &mut self.all[place];
+            let sighting = || format!("{:?} ({name}, line {})", shorten(cell), row.line);
+            let number = match cell {
+                // As numpy.savetxt writes them.
+                "nan" | "inf" | "-inf" if is_whitespace => {
+                    Some(Number::Float { mark: 0, may_group: false })
+                }
+                _ => numbers::classify(cell),
+            };
+            column.filled += 1;
+            column.numberlike += u64::from(number.is_some() || numbers::resembles_number(cell));
+            match number {
+                None => _ = column.first_text.get_or_insert_with(sighting),
+                Some(Number::Int { exact: true }) => {}
+                Some(Number::Int { .. }) => _ = column.first_large.get_or_insert_with(sighting),
+                Some(Number::Float { mark, may_group }) => {
+                    column.has_floats = true;
+                    if mark != 0 {
+                        let marks =
+                            if mark == b',' { &mut column.commas } else { &mut column.points };
+                        marks.first.get_or_insert_with(sighting);
+                        marks.is_sure |= !may_group;
+                    }
+                }
+            }
+        }
+    }
+
+    /// `name` is that of the first input.
+    pub fn settle(&mut self, name: &str, sink: &mut dyn Sink) -> Result<()> {
+        let mut named = self.options.types.iter().filter_map(|(column, _)| column.as_ref());
+        if let Some(unknown) = named.find(|column| !self.by_name.contains_key(*column)) {
+            return Err(Error::Usage(format!(
+                "{name}: --type names {unknown:?}, which is no column"
+            )));
+        }
+        let given = |column: &Column| {
+            let mut types = self.options.types.iter().rev();
+            let own = types.clone().find(|(name, _)| name.as_ref() == Some(&column.name));
+            own.or_else(|| types.find(|(name, _)| name.is_none())).map(|&(_, kind)| kind)
+        };
+        let numeric = |c: &&Column| given(c).map_or(c.first_text.is_none(), |k| k == Type::Float);
+        let numeric: Vec<&Column> = self.all.iter().filter(numeric).collect();
+        let mark = match self.options.decimal {
+            Some(mark) => mark,
+            None if self.between_semicolons => guess_mark(name, &numeric)?,
+            None => Mark::Point,
+        };
+        for column in &mut self.all {
+            column.mark = if mark == Mark::Comma { b',' } else { b'.' };
+            // A spreadsheet may save the empty columns beside a table.
+            if !column.is_blank || column.filled > 0 {
+                column.kind = Some(given(column).unwrap_or_else(|| column.infer(sink)));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.all.iter().filter(|column| column.kind.is_some()).map(|c| c.name.as_str()).collect()
+    }
+
+    pub fn has_decimal_commas(&self) -> bool {
+        self.all.iter().any(|column| column.mark == b',' && column.kind == Some(Type::Float))
+    }
+
+    pub fn encode(&self, name: &str, table: &Table, row: &Row, out: &mut MapBuilder) -> Result<()> {
+        out.clear();
+        for (index, &place) in table.places.iter().enumerate() {
+            let (column, cell) = (&self.all[place], row.cell(index));
+            let (Some(kind), trimmed) = (column.kind, cell.trim_ascii()) else { continue };
+            let value = match kind {
+                _ if Self::is_null(self.options, trimmed) => Some(Value::Null),
+                Type::Text => Some(Value::Text(cell)),
+                _ if trimmed.is_empty() => Some(Value::Null),
+                Type::Int => numbers::int(trimmed).map(Value::Int),
+                Type::Float if trimmed.contains(if column.mark == b',' { '.' } else { ',' }) => {
+                    None
+                }
+                Type::Float => numbers::float(trimmed).map(Value::Float),
+                Type::Bool => match trimmed.to_ascii_lowercase().as_str() {
+                    "true" | "yes" | "1" => Some(Value::Bool(true)),
+                    "false" | "no" | "0" => Some(Value::Bool(false)),
+                    _ => None,
+                },
+            };
+            let misfit = || {
+                let (cell, kind) = (shorten(cell), format!("{kind:?}").to_lowercase());
+                let remedy = "see --type, --null, --decimal and --skip-bad";
+                format!("{cell:?} in column {:?} is no {kind}; {remedy}", column.name)
+            };
+            out.insert(&column.name, value.ok_or_else(|| invalid(name, row.line, misfit()))?)?;
+        }
+        Ok(())
+    }
+}
+
+impl Column {
+    fn infer(&self, sink: &mut dyn Sink) -> Type {
+        let other_mark = if self.mark == b',' { &self.points } else { &self.commas };
+        let inexact = self.first_large.as_ref().filter(|_| self.has_floats);
+        match self.first_text.as_ref().or(other_mark.first.as_ref()).or(inexact) {
+            None if self.filled == 0 => Type::Text,
+            None if self.has_floats => Type::Float,
+            None => Type::Int,
+            Some(cell) => {
+                if 2 * self.numberlike > self.filled {
+                    sink.warn(&format!(
+                        "column {:?} stays text because of {cell}; see --null, --decimal and --type",
+                        self.name
+                    ));
+                }
+                Type::Text
+            }
+        }
+    }
+}
+
+/// Tables with semicolons come from places where `1,234` and `1.234` can each mean either.
+fn guess_mark(name: &str, numeric: &[&Column]) -> Result<Mark> {
+    let comma = numeric.iter().find_map(|column| column.commas.first.as_ref());
+    let Some(comma) = comma else { return Ok(Mark::Point) };
+    let doubt = match numeric.iter().find_map(|column| column.points.first.as_ref()) {
+        None if numeric.iter().any(|column| column.commas.is_sure) => return Ok(Mark::Comma),
+        None => format!("the comma in {comma} may mark decimals or thousands"),
+        Some(point) => format!("{comma} and {point} have different marks"),
+    };
+    Err(Error::Data(format!("{name}: {doubt}; give --decimal comma or --decimal point")))
+}
+
+fn shorten(cell: &str) -> &str {
+    &cell[..cell.floor_char_boundary(40)]
+}

@@ -1,0 +1,181 @@
+//! Tells how a table is spelled: its delimiter and its quoting.
+
+use std::collections::HashMap;
+
+use super::numbers::is_number;
+use super::options::{Delimiter, Options};
+use super::rows::{BAD_QUOTE, Row, Rows};
+use crate::input::charset::BOM;
+use crate::input::formats::{Likeness, lines};
+use crate::input::{Group, Head, Result, Source};
+
+const SAMPLE_SIZE: usize = 1 << 20;
+const SAMPLE_ROWS: usize = 200;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Dialect {
+    pub delimiter: Delimiter,
+    pub quoting: bool,
+    pub skip_lines: u64,
+}
+
+impl Dialect {
+    fn new(delimiter: Delimiter) -> Self {
+        Self { delimiter, quoting: true, skip_lines: 0 }
+    }
+
+    /// The dialect of one input, and its first rows.
+    pub fn detect(group: &Group, place: usize, options: &Options) -> Result<(Self, Vec<Row>)> {
+        let mut source = group.open(place, false)?;
+        let is_whole = !source.require(SAMPLE_SIZE + 1)?;
+        let start = source.window()[..source.window().len().min(SAMPLE_SIZE)].to_vec();
+        drop(source);
+        let head = Head { bytes: &start, is_whole };
+        // Excel's way to name the delimiter.
+        let declared = match start.strip_prefix(BOM).unwrap_or(&start) {
+            &[b's', b'e', b'p', b'=', byte, b'\r' | b'\n', ..] if !b"\"\r\n".contains(&byte) => {
+                Some(Delimiter::Byte(byte)).filter(|_| byte.is_ascii())
+            }
+            _ => None,
+        };
+        let with = |delimiter| Self {
+            delimiter,
+            quoting: options.quoting.unwrap_or(true),
+            skip_lines: options.skip_lines.unwrap_or(declared.is_some().into()),
+        };
+        let mut dialect = with(match (options.delimiter.or(declared), group.format(place).name) {
+            (Some(delimiter), _) => delimiter,
+            (None, "whitespace") => Delimiter::Whitespace,
+            (None, "tsv") if start.contains(&b'\t') || start.trim_ascii().is_empty() => {
+                Delimiter::Byte(b'\t')
+            }
+            (None, format) => {
+                // Of equals the last wins: commas are the likeliest to be data.
+                let scores = b"|,;\t"
+                    .map(|byte| (evenness(&with(Delimiter::Byte(byte)).sample(head)), byte));
+                let best = scores.into_iter().filter(|&(score, _)| score > 0).max_by_key(|s| s.0);
+                let usual = if format == "tsv" { b'\t' } else { b',' };
+                Delimiter::Byte(best.map_or(usual, |(_, byte)| byte))
+            }
+        });
+        if options.quoting.is_none() && dialect.delimiter == Delimiter::Byte(b'\t') {
+            dialect.quoting = dialect.is_quoted(group, place)?;
+        }
+        Ok((dialect, dialect.sample(head)))
+    }
+
+    /// The format's name, and its delimiter if that is not the usual one.
+    pub fn describe(&self) -> (&'static str, Option<String>) {
+        match self.delimiter {
+            Delimiter::Whitespace => ("whitespace", None),
+            Delimiter::Byte(b'\t') => ("tsv", None),
+            Delimiter::Byte(b',') => ("csv", None),
+            Delimiter::Byte(byte) => ("csv", Some(format!("delimiter {:?}", char::from(byte)))),
+        }
+    }
+
+    fn sample(&self, head: Head) -> Vec<Row> {
+        let (mut source, mut sample) = (Source::new("", head.bytes), Vec::new());
+        let Ok(mut rows) = Rows::new(&mut source, self) else { return sample };
+        while let Ok(Some(row)) = rows.next() {
+            sample.push(row.clone());
+            if sample.len() == SAMPLE_ROWS {
+                return sample;
+            }
+        }
+        if !head.is_whole && sample.len() > 1 {
+            // The last row is cut, and so is one whose quote is still open.
+            let open = sample.iter().rposition(|row| row.fault == Some(BAD_QUOTE));
+            sample.truncate(open.unwrap_or(sample.len() - 1).max(1));
+        }
+        sample
+    }
+
+    /// Only the whole input can tell TSV's two dialects apart.
+    fn is_quoted(self, group: &Group, place: usize) -> Result<bool> {
+        let (uneven, spanning) = match self.survey(group, place)? {
+            None => return Ok(false),
+            Some((_, None)) => return Ok(true),
+            Some((uneven, Some(line))) => (uneven, line),
+        };
+        match (Self { quoting: false, ..self }).survey(group, place)? {
+            Some((unquoted, _)) if unquoted == uneven => Err(super::invalid(
+                group.name(place),
+                spanning,
+                "the quote here may enclose a cell, or be an ordinary character; \
+                 say which with --quoting on or --quoting off",
+            )),
+            unquoted => Ok(unquoted.is_none_or(|(unquoted, _)| unquoted > uneven)),
+        }
+    }
+
+    /// How many rows differ in width from the first, and the first line where quotes enclose a
+    /// tab or a line end. `None` if a quote is wrong.
+    fn survey(&self, group: &Group, place: usize) -> Result<Option<(u64, Option<u64>)>> {
+        let mut source = group.open(place, false)?;
+        let mut rows = Rows::new(&mut source, self)?;
+        let (mut width, mut uneven, mut spanning) = (None, 0, None);
+        while let Some(row) = rows.next()? {
+            if row.fault == Some(BAD_QUOTE) {
+                return Ok(None);
+            }
+            uneven += u64::from(*width.get_or_insert(row.width()) != row.width());
+            if spanning.is_none() && row.cells().any(|cell| cell.contains(['\t', '\n', '\r'])) {
+                spanning = Some(row.line);
+            }
+        }
+        Ok(Some((uneven, spanning)))
+    }
+}
+
+/// The commonest number of cells, and how many rows have it. Of equals, the first row's wins.
+pub fn usual_width(rows: &[Row]) -> (usize, usize) {
+    let mut counts = HashMap::new();
+    rows.iter().for_each(|row| *counts.entry(row.width()).or_insert(0) += 1);
+    let counted = rows.iter().rev().map(|row| (row.width(), counts[&row.width()]));
+    counted.max_by_key(|&(_, count)| count).unwrap_or_default()
+}
+
+/// How well a delimiter explains `rows`: zero if it splits neither most of them nor the first.
+fn evenness(rows: &[Row]) -> usize {
+    match (usual_width(rows), rows.first().map_or(0, Row::width)) {
+        ((2.., count), _) => 1 + 1000 * count / rows.len(),
+        (_, 2..) => 1,
+        _ => 0,
+    }
+}
+
+pub fn sniff_delimited(head: Head, delimiters: &[u8]) -> Likeness {
+    let is_table = |&byte: &u8| {
+        let dialect = Dialect { quoting: byte != b'\t', ..Dialect::new(Delimiter::Byte(byte)) };
+        [Dialect::new(dialect.delimiter), dialect].iter().any(|dialect| {
+            let rows = dialect.sample(head);
+            let (width, count) = usual_width(&rows);
+            // Prose has a space after its commas.
+            let is_prose = || {
+                rows.iter().all(|row| row.cell(1).starts_with(' ') && !row.cells().any(is_number))
+            };
+            width > 1 && count > 1 && count * 10 >= rows.len() * 9 && !is_prose()
+        })
+    };
+    let is_text = lines::sniff(head) != Likeness::None;
+    if is_text && delimiters.iter().any(is_table) { Likeness::Likely } else { Likeness::None }
+}
+
+/// Only a table of decimals outranks a name such as `.txt`: lines of integers may be tokens.
+pub fn sniff_whitespace(head: Head) -> Likeness {
+    let rows = Dialect::new(Delimiter::Whitespace).sample(head);
+    let (width, count) = usual_width(&rows);
+    if width < 2 || count < 2 || count * 10 < rows.len() * 9 {
+        return Likeness::None;
+    }
+    let cells = || rows[1..].iter().flat_map(Row::cells);
+    let (all, numbers) = (cells().count(), cells().filter(|cell| is_number(cell)).count());
+    if 2 * numbers <= all {
+        Likeness::None
+    } else if numbers == all && cells().any(|c| c.contains('.')) && !head.bytes.contains(&b'\t') {
+        Likeness::Certain
+    } else {
+        Likeness::Likely
+    }
+}

@@ -1,0 +1,141 @@
+//! Finds the names of a table's columns.
+
+use std::collections::HashSet;
+
+use super::dialect::{Dialect, usual_width};
+use super::invalid;
+use super::numbers::is_number;
+use super::options::{Delimiter, Options};
+use super::rows::Row;
+use crate::input::{Result, Sink};
+use crate::text;
+
+#[derive(Default)]
+pub struct Header {
+    pub names: Vec<String>,
+    /// Whether the first row holds names, not data.
+    pub is_first_row: bool,
+    /// Whether the names come from the table or the user.
+    pub is_named: bool,
+    /// Which columns have no name of their own.
+    pub is_blank: Vec<bool>,
+}
+
+impl Header {
+    /// `sample` is the first rows of the input `name`.
+    pub fn find(
+        name: &str,
+        sample: &[Row],
+        dialect: &Dialect,
+        options: &Options,
+        sink: &mut dyn Sink,
+    ) -> Result<Self> {
+        let Some(first) = sample.first() else { return Ok(Self::default()) };
+        if let Some(fault) = first.fault {
+            return Err(invalid(name, first.line, fault));
+        }
+        if !(options.header || options.no_header || options.skip_lines.is_some()) {
+            refuse_title(name, sample)?;
+        }
+        let is_first_row = match (options.header, options.no_header) {
+            (false, false) => holds_names(name, sample, dialect)?,
+            (header, _) => header,
+        };
+        let digits = first.width().saturating_sub(1).to_string().len();
+        let names: Vec<String> = if !options.columns.is_empty() {
+            options.columns.clone()
+        } else if is_first_row {
+            first.cells().map(|cell| cell.trim().to_owned()).collect()
+        } else {
+            // Padded, so that sorting by name keeps their order.
+            (0..first.width()).map(|place| format!("c{place:0digits$}")).collect()
+        };
+        let is_named = is_first_row || !options.columns.is_empty();
+        let is_blank = names.iter().map(String::is_empty).collect();
+        Ok(Self { names: make_unique(names, sink), is_first_row, is_named, is_blank })
+    }
+
+    /// What is wrong with the row's number of cells. Spare empty ones at the end do no harm.
+    pub fn misfit(&self, row: &Row) -> Option<String> {
+        let lacks_some = self.is_blank.iter().skip(row.width()).any(|&is_blank| !is_blank);
+        let has_more = row.cells().skip(self.names.len()).any(|cell| !cell.trim_ascii().is_empty());
+        (lacks_some || has_more).then(|| {
+            format!(
+                "the row has {}, but the table has {}; fix it, or see --delimiter and --skip-bad",
+                text::count(row.width() as u64, "cell"),
+                text::count(self.names.len() as u64, "column"),
+            )
+        })
+    }
+}
+
+/// A title has fewer cells than the table or, from a spreadsheet, mostly empty ones.
+fn refuse_title(name: &str, sample: &[Row]) -> Result<()> {
+    let most = sample.iter().map(Row::filled).max().unwrap_or(0);
+    let (width, _) = usual_width(&sample[sample.len() / 2..]);
+    // pandas leaves the name of its index empty.
+    let is_full = |row: &Row| {
+        let filled = row.filled() + usize::from(row.cell(0).is_empty() && most == 2);
+        filled >= most.min(width) || (row.width() >= width && 2 * filled > most)
+    };
+    let is_padded = sample[0].width() >= width;
+    match sample.iter().find(|row| is_full(row)) {
+        // A lone longer row is more likely a bad one than a header.
+        Some(top) if top.line > sample[0].line && (is_padded || sample.len() > 2) => {
+            let problem = format!(
+                "this has fewer cells than line {}; if the lines above that are a title, give \
+                 --skip-lines {}, and if not, see --header and --delimiter",
+                top.line,
+                top.line - 1,
+            );
+            Err(invalid(name, sample[0].line, problem))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn holds_names(name: &str, sample: &[Row], dialect: &Dialect) -> Result<bool> {
+    let (first, rest) = (&sample[0], &sample[1..]);
+    let is_numeric = |&column: &usize| {
+        let mut cells = rest.iter().map(|row| row.cell(column)).filter(|cell| !cell.is_empty());
+        cells.next().is_some_and(is_number) && cells.all(is_number)
+    };
+    let numeric = (0..first.width()).filter(|column| rest.is_empty() || is_numeric(column));
+    let tops: Vec<&str> = numeric.map(|c| first.cell(c)).filter(|top| !top.is_empty()).collect();
+    if tops.is_empty() {
+        return Ok(!first.cells().all(is_number));
+    }
+    if !tops.iter().all(|top| is_number(top)) {
+        return Ok(true);
+    }
+    // Years, and the names that pandas gives to columns that have none.
+    let whole: Option<Vec<u32>> = tops.iter().map(|top| top.trim().parse().ok()).collect();
+    let may_be_names = whole.is_some_and(|tops| {
+        let are_years = tops.iter().all(|year| (1800..2200).contains(year));
+        tops.len() > 1
+            && (tops.iter().copied().eq(0..tops.len() as u32) || (are_years && tops.is_sorted()))
+    });
+    if may_be_names && dialect.delimiter != Delimiter::Whitespace {
+        let problem = "these numbers may be names or data; say which with --header or --no-header";
+        return Err(invalid(name, first.line, problem));
+    }
+    Ok(false)
+}
+
+fn make_unique(names: Vec<String>, sink: &mut dyn Sink) -> Vec<String> {
+    let (mut taken, mut seen) = (names.iter().cloned().collect::<HashSet<_>>(), HashSet::new());
+    let rename = |(place, name): (usize, String)| {
+        if seen.insert(name.clone()) {
+            return name;
+        }
+        let mut unique = format!("{name}_{place}");
+        while !taken.insert(unique.clone()) {
+            unique.push('_');
+        }
+        if !name.is_empty() {
+            sink.warn(&format!("a second column {name:?} became {unique:?}; see --columns"));
+        }
+        unique
+    };
+    names.into_iter().enumerate().map(rename).collect()
+}

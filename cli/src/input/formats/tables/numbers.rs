@@ -1,0 +1,57 @@
+//! Tells which cells are numbers.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Number {
+    /// `exact` if a float can hold it too.
+    Int { exact: bool },
+    /// `mark` is its decimal point or comma, or 0. `may_group` if that may mark thousands instead.
+    Float { mark: u8, may_group: bool },
+}
+
+pub fn is_number(cell: &str) -> bool {
+    classify(cell.trim_ascii()).is_some()
+}
+
+/// Leading zeros, a plus sign and integers beyond 64 bits mark codes, which numbers would spoil.
+pub fn classify(cell: &str) -> Option<Number> {
+    let mut rest = cell.strip_prefix('-').unwrap_or(cell).as_bytes();
+    let whole = take_digits(&mut rest);
+    if matches!(whole, [b'0', _, ..]) {
+        return None;
+    }
+    if rest.is_empty() {
+        return int(cell).map(|int| Number::Int { exact: int.abs() <= 1 << 53 });
+    }
+    let mark = if b".,".contains(&rest[0]) { *rest.split_off_first()? } else { 0 };
+    let fraction = take_digits(&mut rest);
+    let may_group =
+        rest.is_empty() && fraction.len() == 3 && (1..=3).contains(&whole.len()) && whole != b"0";
+    let is_float = matches!(rest, [] | [b'e' | b'E', ..]) && float(cell)?.is_finite();
+    is_float.then_some(Number::Float { mark, may_group })
+}
+
+fn take_digits<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
+    let count = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    rest.split_off(..count).unwrap_or_default()
+}
+
+pub fn int(cell: &str) -> Option<i128> {
+    cell.parse().ok().filter(|int| (i64::MIN.into()..=u64::MAX.into()).contains(int))
+}
+
+/// With either decimal mark.
+pub fn float(cell: &str) -> Option<f64> {
+    cell.parse().ok().or_else(|| cell.replacen(',', ".", 1).parse().ok())
+}
+
+/// Whether a person would read it as a number, as in `$1,200.50` or `12 %`.
+pub fn resembles_number(cell: &str) -> bool {
+    let is_decoration = |c| ",.'() $€£%+-−\u{a0}\u{202f}".contains(c);
+    let is_date = cell.trim_start_matches('-').contains('-')
+        || cell.matches('.').count() > 1 && !cell.contains(',');
+    let is_code = matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..]);
+    cell.contains(|c: char| c.is_ascii_digit())
+        && cell.chars().all(|c| c.is_ascii_digit() || is_decoration(c))
+        && !is_date
+        && !is_code
+}
