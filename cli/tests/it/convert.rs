@@ -113,7 +113,6 @@ fn suspicious_inputs_convert_with_a_warning() {
         (&huge[..], "one large pickle"),
         (b"\x80\x02]q\0.\x80\x02h\0.", "1 of 2 pickles share a memo"),
         (b"\x80\x02K\x01Q.", "refer to data outside"),
-        (b"[1, 2]", "one JSON array"),
         (b"", "no records"),
     ] {
         folder.write("in", input);

@@ -83,7 +83,8 @@ fn files_as_people_save_them_give_the_same_records() {
     let clean = "name,x\nZoë,1.5\nAl,-2\n";
     let utf16 =
         Vec::from_iter(format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes));
-    let cases: [(&str, &[u8], &str); 11] = [
+    let cases: [(&str, &[u8], &str); 12] = [
+        ("a.csv", "name, x\nZoë, 1.5\nAl, -2".as_bytes(), ""),
         ("A.CSV", clean.as_bytes(), ""),
         ("piped", clean.as_bytes(), ""),
         ("a.csv", &utf16, ""),
@@ -105,7 +106,8 @@ fn files_as_people_save_them_give_the_same_records() {
 
 #[test]
 fn a_guess_is_refused_with_its_flag() {
-    let cases: [(&str, &[u8], &str); 9] = [
+    let cases: [(&str, &[u8], &str); 10] = [
+        ("a.tsv", b"a\tb\n1.234,5\t12.000\n", "--decimal"),
         ("a.csv", b"Report\n\na,b\n1,2\n", "--skip-lines 2"),
         ("a.csv", b"Report,,\na,b,c\n1,2,3\n", "--skip-lines 1"),
         ("a.csv", b"a,b\n1,Zo\xeb\n", "line 2: not UTF-8; name the character set with --encoding"),
@@ -146,5 +148,7 @@ fn a_json_array_gives_its_items_however_it_is_indented() {
     assert_eq!(folder.run("cat out").ok().text(), "{\"a\":\" ], \\\"\"}\n[1.50,NaN]\n");
     run("a.json", "[1,\n2", "").1.exits(1, "line 2: invalid JSON: the input ends");
     run("a.json", "[1,]", "").1.exits(1, "expected a value");
+    run("a.jsonl", "[1, 2]", "").1.exits(0, "one JSON array became one record");
+    assert_eq!(rows("a.jsonl", "[\n1]", ""), json!([1]));
     assert_eq!(rows("a.json", "[1]\n[2]\n", ""), json!([[1], [2]]));
 }

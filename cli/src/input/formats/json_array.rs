@@ -20,6 +20,9 @@ fn sniff(head: Head) -> Likeness {
     let text = head.bytes.strip_prefix(BOM).unwrap_or(head.bytes).trim_ascii_start();
     let Some(items) = text.strip_prefix(b"[") else { return Likeness::None };
     let is_json = Checker::default().check(text).err().is_none_or(|e| e.index + 9 >= text.len());
+    if is_json && items.starts_with(b"\n") | items.starts_with(b"\r\n") {
+        return Likeness::Certain;
+    }
     if (is_json && !head.is_whole) || items.trim_ascii_start().starts_with(b"{") {
         return Likeness::Likely;
     }

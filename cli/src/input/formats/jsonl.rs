@@ -48,7 +48,15 @@ fn read(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<()> {
     let mut check = |line: &lines::Line| {
         line.check_utf8()?;
         checker.check(line.bytes).map_err(|fault| {
-            let remedy = "each line must be one whole JSON value (see --from and --skip-bad)";
+            let remedy = match line.bytes.trim_ascii() {
+                [b'`' | b'#' | b'/', ..] => {
+                    "JSON has no comments or code fences, so remove this line"
+                }
+                _ if line.bytes[..fault.index].ends_with(b"\r") => {
+                    "lines must end in LF, not in CR alone"
+                }
+                _ => "each line must be one whole JSON value (see --from and --skip-bad)",
+            };
             line.invalid(fault.index, format_args!("invalid JSON: {}; {remedy}", fault.problem))
         })
     };

@@ -16,6 +16,8 @@ pub struct Columns<'a> {
     all: Vec<Column>,
     by_name: HashMap<String, usize>,
     between_semicolons: bool,
+    /// Whether any cell is spelled like `1.234,5`.
+    hints_at_commas: bool,
 }
 
 #[derive(Default)]
@@ -48,7 +50,13 @@ type Sighting = String;
 
 impl<'a> Columns<'a> {
     pub fn new(options: &'a Options) -> Self {
-        Self { options, all: Vec::new(), by_name: HashMap::new(), between_semicolons: false }
+        Self {
+            options,
+            all: Vec::new(),
+            by_name: HashMap::new(),
+            between_semicolons: false,
+            hints_at_commas: false,
+        }
     }
 
     /// Returns the place of each of the header's columns.
@@ -88,7 +96,10 @@ impl<'a> Columns<'a> {
                 _ => numbers::classify(cell),
             };
             column.filled += 1;
-            column.numberlike += u64::from(number.is_some() || numbers::resembles_number(cell));
+            let is_numberlike = number.is_some() || numbers::resembles_number(cell);
+            column.numberlike += u64::from(is_numberlike);
+            self.hints_at_commas |=
+                is_numberlike && cell.split_once(',').is_some_and(|(_, after)| after.len() < 3);
             match number {
                 None => _ = column.first_text.get_or_insert_with(sighting),
                 Some(Number::Int { exact: true }) => {}
@@ -124,6 +135,7 @@ impl<'a> Columns<'a> {
         let mark = match self.options.decimal {
             Some(mark) => mark,
             None if self.between_semicolons => guess_mark(name, &numeric)?,
+            None if self.hints_at_commas => check_points(name, &numeric)?,
             None => Mark::Point,
         };
         for column in &mut self.all {
@@ -151,6 +163,9 @@ impl<'a> Columns<'a> {
             let (Some(kind), trimmed) = (column.kind, cell.trim_ascii()) else { continue };
             let value = match kind {
                 _ if Self::is_null(self.options, trimmed) => Some(Value::Null),
+                Type::Text if table.header.is_spaced && index > 0 => {
+                    Some(Value::Text(cell.strip_prefix(' ').unwrap_or(cell)))
+                }
                 Type::Text => Some(Value::Text(cell)),
                 _ if trimmed.is_empty() => Some(Value::Null),
                 Type::Int => numbers::int(trimmed).map(Value::Int),
@@ -199,13 +214,27 @@ impl Column {
 /// Tables with semicolons come from places where `1,234` and `1.234` can each mean either.
 fn guess_mark(name: &str, numeric: &[&Column]) -> Result<Mark> {
     let comma = numeric.iter().find_map(|column| column.commas.first.as_ref());
-    let Some(comma) = comma else { return Ok(Mark::Point) };
+    let Some(comma) = comma else { return check_points(name, numeric) };
     let doubt = match numeric.iter().find_map(|column| column.points.first.as_ref()) {
         None if numeric.iter().any(|column| column.commas.is_sure) => return Ok(Mark::Comma),
         None => format!("the comma in {comma} may mark decimals or thousands"),
         Some(point) => format!("{comma} and {point} have different marks"),
     };
-    Err(Error::Data(format!("{name}: {doubt}; give --decimal comma or --decimal point")))
+    Err(ask_for_mark(name, &doubt))
+}
+
+/// Where commas may be the decimal mark, `12.000` alone does not show that points are.
+fn check_points(name: &str, numeric: &[&Column]) -> Result<Mark> {
+    match numeric.iter().find_map(|column| column.points.first.as_ref()) {
+        Some(point) if !numeric.iter().any(|column| column.points.is_sure) => {
+            Err(ask_for_mark(name, &format!("the point in {point} may mark decimals or thousands")))
+        }
+        _ => Ok(Mark::Point),
+    }
+}
+
+fn ask_for_mark(name: &str, doubt: &str) -> Error {
+    Error::Data(format!("{name}: {doubt}; give --decimal comma or --decimal point"))
 }
 
 fn shorten(cell: &str) -> &str {

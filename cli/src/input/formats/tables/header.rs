@@ -17,6 +17,8 @@ pub struct Header {
     pub is_first_row: bool,
     /// Whether the names come from the table or the user.
     pub is_named: bool,
+    /// Whether a space follows each delimiter of the header, and so belongs to no cell.
+    pub is_spaced: bool,
     /// Which columns have no name of their own.
     pub is_blank: Vec<bool>,
 }
@@ -52,7 +54,8 @@ impl Header {
         };
         let is_named = is_first_row || !options.columns.is_empty();
         let is_blank = names.iter().map(String::is_empty).collect();
-        Ok(Self { names: make_unique(names, sink), is_first_row, is_named, is_blank })
+        let is_spaced = is_first_row && first.cells().skip(1).all(|cell| cell.starts_with(' '));
+        Ok(Self { names: make_unique(names, sink), is_first_row, is_named, is_spaced, is_blank })
     }
 
     /// What is wrong with the row's number of cells. Spare empty ones at the end do no harm.
