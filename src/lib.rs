@@ -28,15 +28,19 @@
 mod dataset;
 mod error;
 mod format;
+mod order;
 mod shard;
 mod storage;
 mod support;
 
 pub use dataset::Dataset;
 pub use dataset::describe::ChunkInfo;
+pub use dataset::epoch::options::{EpochOptions, EpochState};
+pub use dataset::epoch::{Epoch, Sample};
 pub use dataset::open::OpenOptions;
 pub use dataset::records::Records;
 pub use dataset::repair::Repaired;
+pub use dataset::reservation::Reservation;
 pub use dataset::validate::Report;
 pub use dataset::writer::Writer;
 pub use error::{Error, ErrorKind, Gap, Result};
@@ -46,6 +50,7 @@ pub use format::encoding::Encoding;
 pub use format::fields;
 pub use format::hash::Digest;
 pub use format::manifest::ShardInfo;
+pub use order::share::Tail;
 pub use shard::batch::Batch;
 pub use shard::options::{IfExists, WriteOptions};
 pub use shard::stream::StreamReader;

@@ -12,6 +12,9 @@ use crate::shard::options::IfExists;
 
 /// Takes shards and then makes them visible all at once. Dropped before that, it removes them.
 pub(super) trait Destination: Send {
+    /// That of the records that are there already, and stay.
+    fn encoding(&self) -> Option<Encoding>;
+
     fn create_shard(&mut self, number: usize) -> Result<Box<dyn ShardSink>>;
 
     /// A file with no name, for records that must wait.
@@ -39,9 +42,8 @@ pub(super) trait ShardSink: Write + Send {
 pub(super) fn inherit(
     existing: Option<Result<Manifest>>,
     if_exists: IfExists,
-    encoding: Encoding,
 ) -> Result<(Manifest, Vec<ShardInfo>)> {
-    let nothing = Manifest { encoding, ..Manifest::default() };
+    let nothing = Manifest::default();
     match (existing, if_exists) {
         (None, _) => Ok((nothing, Vec::new())),
         (Some(_), IfExists::Fail) => {
@@ -50,13 +52,7 @@ pub(super) fn inherit(
         }
         // With no list to go by, no shard is deleted.
         (Some(old), IfExists::Overwrite) => Ok((nothing, old.map_or(Vec::new(), |old| old.shards))),
-        (Some(old), IfExists::Append) => match old? {
-            old if old.encoding == encoding => Ok((old, Vec::new())),
-            old => Err(Error::argument(format!(
-                "cannot append {encoding} records to {} records",
-                old.encoding
-            ))),
-        },
+        (Some(old), IfExists::Append) => Ok((old?, Vec::new())),
     }
 }
 

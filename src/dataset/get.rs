@@ -1,5 +1,6 @@
 //! Reading records by number.
 
+use std::borrow::Cow;
 use std::thread;
 
 use super::Dataset;
@@ -16,6 +17,17 @@ impl Dataset {
     /// The record `number`. From a direct chunk, only that record is read and checked.
     pub fn get(&self, number: u64) -> Result<Vec<u8>> {
         self.get_with(number, <[u8]>::to_vec)
+    }
+
+    /// Like [`get`](Self::get), with no copy of an uncompressed record in a mapped file.
+    #[inline]
+    pub fn get_cow(&self, number: u64) -> Result<Cow<'_, [u8]>> {
+        if let Cow::Borrowed(shard) = self.catalog.shard_of(number)?
+            && let Some(record) = shard.pick(number).in_place()
+        {
+            return Ok(record.into());
+        }
+        self.get(number).map(Cow::Owned)
     }
 
     /// Lends the record `number` to `consume`, allocating nothing for it.

@@ -44,10 +44,18 @@ impl Holding {
         Self { spool: Spool::new(file), shuffle: shuffle.map(start) }
     }
 
+    /// Whether a record of `size` bytes is held with no write to the file.
+    pub(super) fn has_room(&self, size: usize) -> bool {
+        self.shuffle.as_ref().map_or(self.spool.has_room(size), |shuffle| {
+            size.saturating_add(shuffle.bytes.len() + size_of_val(&shuffle.entries[..]))
+                <= shuffle.memory
+        })
+    }
+
     pub(super) fn push(&mut self, record: &[u8]) -> Result<()> {
+        let has_room = self.has_room(record.len());
         let Some(shuffle) = &mut self.shuffle else { return self.spool.push(record) };
-        let entries = size_of_val(&shuffle.entries[..]);
-        if shuffle.bytes.len() + record.len() + entries > shuffle.memory {
+        if !has_room {
             shuffle.spill(&mut self.spool)?;
         }
         // Both steps are bijections, so no two records share a key.

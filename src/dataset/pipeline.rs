@@ -55,6 +55,11 @@ impl Pipeline {
         self.encoder.write(record)
     }
 
+    #[inline]
+    pub(super) fn has_room(&self, size: usize) -> bool {
+        self.room > 0 && self.encoder.has_room(size)
+    }
+
     pub(super) fn flush(&mut self, sync: bool) -> Result<()> {
         self.encoder.drain(false)?;
         self.encoder.sink.roller()?.flush(sync)

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::destination::{Destination, ShardSink, inherit, next_batch};
 use super::staging::{self, Journal, Leftovers, if_present};
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::encoding::Encoding;
 use crate::format::manifest::{MAX_MANIFEST_SIZE, Manifest, REBUILD, ShardInfo};
 use crate::format::names::{MANIFEST, SHARD_SUFFIX, ShardName};
 use crate::shard::options::WriteOptions;
@@ -65,8 +66,7 @@ impl Folder {
         let tidy = |error| Error::io("clear what an earlier writer left", error);
         let leftovers = Leftovers::find(disk, path).map_err(tidy)?;
         let existing = self.existing(&leftovers)?;
-        (self.kept, self.replaced) =
-            inherit(existing, options.if_exists, options.metadata.encoding)?;
+        (self.kept, self.replaced) = inherit(existing, options.if_exists)?;
         leftovers.remove(disk, self.sync).map_err(tidy)?;
         self.is_staging = true;
         disk.create_folders(&self.staging()).map(drop).map_err(|error| Error::io("write", error))
@@ -151,6 +151,10 @@ impl Folder {
 }
 
 impl Destination for Folder {
+    fn encoding(&self) -> Option<Encoding> {
+        self.kept.shards.first().map(|_| self.kept.encoding)
+    }
+
     fn create_shard(&mut self, number: usize) -> Result<Box<dyn ShardSink>> {
         let location = self.location.join(staging::FOLDER).join(&staging::shard_name(number));
         let file =

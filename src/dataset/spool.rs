@@ -31,8 +31,12 @@ impl Spool {
         Self { file, size: 0, block: vec![0; BLOCK_HEADER], owner: Owner::current() }
     }
 
+    pub(super) fn has_room(&self, size: usize) -> bool {
+        size.saturating_add(self.block.len()) <= BLOCK_SIZE
+    }
+
     pub(super) fn push(&mut self, record: &[u8]) -> Result<()> {
-        if self.block.len() + record.len() > BLOCK_SIZE {
+        if !self.has_room(record.len()) {
             self.end_block()?;
         }
         varint::put(&mut self.block, record.len() as u64);

@@ -5,15 +5,12 @@ use std::path::Path;
 use super::destination::Destination;
 use super::holding::Holding;
 use super::pipeline::Pipeline;
-use super::publish::Folder;
 use crate::error::{Error, Result};
 use crate::format::encoding::Encoding;
 use crate::format::fields::{self, schema::Summary};
 use crate::format::manifest::ShardInfo;
 use crate::shard::encoder::check_size;
 use crate::shard::options::{Sharding, WriteOptions};
-use crate::storage::disk::RealDisk;
-use crate::storage::location::Location;
 use crate::support::process::Owner;
 
 /// Writes a dataset, which appears whole at [`finish`](Self::finish) or not at all.
@@ -50,17 +47,6 @@ enum Stage {
     /// The records wait, for a shuffle or since their number decides where shards end.
     Holding(Box<Holding>, Box<dyn Destination>),
     Failed(Error),
-}
-
-impl WriteOptions {
-    /// Starts a dataset in the folder `path`, which is created if need be. Fails at once if
-    /// another writer is there, or a dataset that is not to be replaced or extended.
-    pub fn create(&self, path: impl AsRef<Path>) -> Result<Writer> {
-        self.check()?;
-        let location = Location::parse(path.as_ref())?;
-        let folder = Folder::begin(Box::new(RealDisk), &location, self)?;
-        Writer::new(Box::new(folder), location.to_string(), self)
-    }
 }
 
 impl Writer {
@@ -106,6 +92,16 @@ impl Writer {
         self.written += 1;
         self.written_bytes += weight(record);
         result.map_err(|error| self.fail(error))
+    }
+
+    /// Whether [`write`](Self::write) would only copy a record of `size` bytes, and not wait.
+    #[inline]
+    pub fn is_ready(&self, size: usize) -> bool {
+        match &self.stage {
+            Stage::Encoding(pipeline) => pipeline.has_room(size),
+            Stage::Holding(holding, _) => holding.has_room(size),
+            Stage::Failed(_) => true,
+        }
     }
 
     /// Hands the records so far to the system. If the process is then killed there is still no

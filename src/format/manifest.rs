@@ -104,6 +104,7 @@ impl Manifest {
     pub(crate) fn extend(&mut self, more: &Self) -> Result<()> {
         let (ours, theirs) = (self.fields.take(), more.fields.clone());
         self.fields = if self.shards.is_empty() { theirs } else { schema::merge(ours, theirs) };
+        self.encoding = more.encoding;
         self.shards.extend_from_slice(&more.shards);
         self.check().map_err(|error| Error::argument(error.message()))
     }

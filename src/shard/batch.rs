@@ -121,11 +121,13 @@ impl Batch {
 
     /// Copies a record of `other` into this batch, and returns where it now is.
     pub(super) fn copy(&mut self, other: &Self, span: Span) -> Result<Span, NoMemory> {
-        if span.is_lost() {
-            return Ok(span);
-        }
+        if span.is_lost() { Ok(span) } else { self.push(other.bytes(span)) }
+    }
+
+    /// Copies a verified record into the buffer, and returns where it is.
+    pub(crate) fn push(&mut self, record: &[u8]) -> Result<Span, NoMemory> {
         let start = self.buffer.len();
-        self.buffer.push(other.bytes(span))?;
+        self.buffer.push(record)?;
         Ok(Span::new(Span::OWN, start..self.buffer.len()))
     }
 

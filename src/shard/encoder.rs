@@ -74,11 +74,18 @@ impl<S: ChunkSink> Encoder<S> {
         }
     }
 
+    /// Whether a record of `size` bytes joins the chunk that is being filled.
+    #[inline]
+    pub(crate) fn has_room(&self, size: usize) -> bool {
+        size.saturating_add(RECORD_OVERHEAD) <= self.room
+            && self.filling.ends.len() < MAX_CHUNK_RECORDS
+    }
+
     /// Adds a record that has passed [`check_size`].
     #[inline]
     pub(crate) fn write(&mut self, record: &[u8]) -> Result<()> {
         let size = record.len() + RECORD_OVERHEAD;
-        if size > self.room || self.filling.ends.len() == MAX_CHUNK_RECORDS {
+        if !self.has_room(record.len()) {
             self.end_chunk()?;
         }
         let draft = &mut self.filling;

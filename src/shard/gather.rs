@@ -45,6 +45,15 @@ impl<'a> Pick<'a> {
         self.chunk.is_direct() && self.shard.is_mapped()
     }
 
+    /// The record, if it lies raw in a mapped file and passes its check.
+    #[inline]
+    pub(crate) fn in_place(&self) -> Option<&'a [u8]> {
+        let is_raw = self.chunk.is_direct() && self.chunk.header.codec == Codec::NONE;
+        let (entry, stored) =
+            self.locate(self.shard.mapped_body(self.chunk).filter(|_| is_raw)?).ok()?;
+        entry.verify(stored).is_ok().then_some(stored)
+    }
+
     /// Lends the verified record of a direct chunk to `consume`. Gives `consume` back if a check
     /// fails, so that the caller can take the slow path that says why.
     #[inline]

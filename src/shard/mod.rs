@@ -86,6 +86,10 @@ impl Shard {
         self.file.map.is_some()
     }
 
+    pub(crate) fn is_remote(&self) -> bool {
+        self.file.remote
+    }
+
     #[inline]
     fn coding(&self, chunk: &Chunk) -> (Codec, Option<&Dictionary>) {
         (chunk.header.codec, self.dictionary.as_deref())

@@ -4,6 +4,7 @@ mod anatomy;
 mod common;
 mod damage;
 mod datasets;
+mod epochs;
 mod faults;
 mod fields;
 mod golden;

@@ -1,9 +1,10 @@
 //! Where `convert` puts the records that parsers find.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use indicatif::{ProgressBar, WeakProgressBar};
-use recshard::{Digest, Encoding};
+use recshard::{Digest, Encoding, Writer};
 
 use super::Args;
 use super::report::Outcome;
@@ -52,7 +53,9 @@ impl Sink for Counter {
 /// Starts its writers at the first record, so that an empty input has no say in the encoding.
 pub struct DatasetSink<'a> {
     args: &'a Args,
+    /// They become the writers.
     targets: Vec<Target>,
+    writers: Vec<(PathBuf, Writer)>,
     dealer: Dealer,
     /// The encoding of the first record, and the name of its input.
     started: Option<(Encoding, String)>,
@@ -77,6 +80,7 @@ impl<'a> DatasetSink<'a> {
         Ok(Self {
             args,
             targets: paths.into_iter().zip(&shares).map(reserve).collect::<Result<_>>()?,
+            writers: Vec::new(),
             dealer: Dealer::new(&shares, args.seed),
             started: None,
             input: String::new(),
@@ -101,10 +105,10 @@ impl<'a> DatasetSink<'a> {
     /// Publishes the datasets. `new_bar` is called with the size of spooled records, if any wait.
     pub fn finish(mut self, new_bar: impl Fn(u64) -> ProgressBar) -> Result<Outcome> {
         if self.started.is_none() {
-            self.start(self.targets[0].existing.unwrap_or(self.encoding))?;
+            self.start(self.targets[0].reservation.encoding().unwrap_or(self.encoding))?;
         }
         interrupt::check()?;
-        for Target { path, writer, .. } in self.targets {
+        for (path, writer) in self.writers {
             let (mut bar, is_first) = (None, self.outcome.datasets.is_empty());
             let shards = writer.finish_with(|done, total| {
                 bar.get_or_insert_with(|| new_bar(total)).set_position(done);
@@ -120,7 +124,7 @@ impl<'a> DatasetSink<'a> {
         self.notes
             .extend(self.args.meta.iter().map(|(key, value)| (key.clone(), value.clone().into())));
         let targets = std::mem::take(&mut self.targets).into_iter();
-        self.targets =
+        self.writers =
             targets.map(|target| target.start(encoding, &self.notes)).collect::<Result<_>>()?;
         self.started = Some((encoding, self.input.clone()));
         self.outcome.encoding = encoding;
@@ -160,7 +164,7 @@ impl Sink for DatasetSink<'_> {
             }
             None => self.start(self.encoding)?,
         }
-        Ok(self.targets[self.dealer.deal()].writer.write(record)?)
+        Ok(self.writers[self.dealer.deal()].1.write(record)?)
     }
 
     fn bad_row(&mut self, error: Error) -> Result<()> {

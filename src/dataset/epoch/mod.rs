@@ -1,0 +1,245 @@
+//! One rank's pass over a dataset, in a seeded order.
+
+pub(crate) mod options;
+mod plan;
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use self::options::{EpochOptions, EpochState};
+use self::plan::{LONG_STRETCH_SIZE, Plan};
+use super::Dataset;
+use super::losses::Losses;
+use crate::error::{Error, Gap, Result};
+use crate::order::share::Tail;
+use crate::shard::batch::Batch;
+use crate::support::pool::{Pool, Task};
+use crate::support::process;
+
+/// One rank's records of an epoch, read and verified ahead on other threads.
+///
+/// The order is the same on every platform and in every release. With
+/// [`skip_damaged`](crate::OpenOptions::skip_damaged), a filler takes the place of each lost
+/// record, so that ranks keep in step; only a lone rank with [`Tail::Keep`] just leaves it out.
+///
+/// ```
+/// use recshard::{Dataset, EpochOptions};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("numbers");
+/// # let mut writer = recshard::Writer::create(&path)?;
+/// # for number in 0..10_u8 { writer.write([number])?; }
+/// # writer.finish()?;
+/// let dataset = Dataset::open(&path)?;
+/// let mut epoch = dataset.epoch(&EpochOptions::new().seed(7).rank(0, 2))?;
+/// let sample = epoch.next_sample()?.unwrap();
+/// assert_eq!(sample.record, dataset.get(sample.number)?);
+///
+/// // Two ranks have taken a step, so a single one has eight records left.
+/// assert_eq!(dataset.epoch(&EpochOptions::new().resume(&epoch.state()))?.len(), 8);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Epoch {
+    plan: Plan,
+    options: EpochOptions,
+    pool: Pool<Stretch>,
+    stretch: Stretch,
+    /// The place in the stretch of the next record.
+    next: usize,
+    /// How many records stretches have been started for.
+    planned: u64,
+    losses: Losses,
+    reported: HashSet<Range<u64>>,
+    failure: Option<Error>,
+}
+
+/// A record of an [`Epoch`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Sample<'a> {
+    /// Its bytes.
+    pub record: &'a [u8],
+    /// Its number in the dataset.
+    pub number: u64,
+    /// Whether it is a repeat that pads the tail or stands in for a lost record.
+    pub is_filler: bool,
+}
+
+/// Records that are gathered together.
+#[derive(Default)]
+struct Stretch {
+    /// How many of the reader's records come before it.
+    first: u64,
+    numbers: Vec<u64>,
+    batch: Batch,
+    /// Which records stand in for lost ones; empty if none does.
+    stands_in: Vec<bool>,
+    failure: Option<Error>,
+    /// The dataset, and how many threads to gather with.
+    work: Option<(Dataset, usize)>,
+}
+
+impl Task for Stretch {
+    type State = ();
+
+    fn run(&mut self, (): &mut ()) {
+        if let Some((dataset, threads)) = self.work.take() {
+            self.failure = dataset.gather(&self.numbers, threads, &mut self.batch).err();
+        }
+    }
+}
+
+impl Dataset {
+    /// Plans an epoch, which opens no shard and reads nothing yet.
+    pub fn epoch(&self, options: &EpochOptions) -> Result<Epoch> {
+        let mut losses = Losses::new(&self.catalog.options);
+        self.catalog.open_ends.iter().try_for_each(|gap| losses.admit(gap.clone()))?;
+        Ok(Epoch {
+            plan: Plan::new(self, options)?,
+            options: options.clone(),
+            pool: Pool::new(process::threads(self.catalog.options.threads)),
+            stretch: Stretch::default(),
+            next: 0,
+            planned: 0,
+            losses,
+            reported: HashSet::new(),
+            failure: None,
+        })
+    }
+}
+
+impl Epoch {
+    /// How many records this rank has in all, from its start on.
+    pub fn len(&self) -> u64 {
+        self.plan.len
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The next record, or `None` at the end. An error repeats on every later call.
+    #[inline]
+    pub fn next_sample(&mut self) -> Result<Option<Sample<'_>>> {
+        if !self.is_ready() && !self.prepare()? {
+            return Ok(None);
+        }
+        let (stretch, at) = (&self.stretch, self.next);
+        let is_padding = self.plan.share.position(self.taken()) >= self.plan.total;
+        let is_filler = is_padding || stretch.stands_in.get(at) == Some(&true);
+        self.next += 1;
+        Ok(Some(Sample { record: &stretch.batch[at], number: stretch.numbers[at], is_filler }))
+    }
+
+    /// Where the epoch is if every rank has taken as many records as this one. Those that were
+    /// only read ahead do not count.
+    pub fn state(&self) -> EpochState {
+        let EpochOptions { seed, epoch, window, share, .. } = self.options;
+        let start = self.plan.total.min(share.position(self.taken()) - share.rank);
+        EpochState { identity: self.plan.identity, seed, epoch, window, start }
+    }
+
+    /// The damage that [`skip_damaged`](crate::OpenOptions::skip_damaged) has met so far.
+    pub fn gaps(&self) -> &[Gap] {
+        &self.losses.gaps
+    }
+
+    /// Whether [`next_sample`](Self::next_sample) has a record at hand and will not wait.
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.stretch.batch.spans.get(self.next).is_some_and(|span| !span.is_lost())
+    }
+
+    /// Waits until a record is at hand, and returns `false` if there are no more.
+    pub fn prepare(&mut self) -> Result<bool> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        self.advance().inspect_err(|error| {
+            self.failure = Some(error.clone());
+            self.stretch.batch.clear();
+        })
+    }
+
+    fn taken(&self) -> u64 {
+        self.stretch.first + self.next as u64
+    }
+
+    fn advance(&mut self) -> Result<bool> {
+        let skips = self.plan.dataset.catalog.options.skip_damaged;
+        while !self.is_ready() {
+            match self.stretch.numbers.get(self.next) {
+                Some(_) if skips => self.next += 1,
+                Some(&lost) => return Err(self.stretch.batch.gap_of(lost).clone().into()),
+                None if self.taken() == self.len() => return Ok(false),
+                None => {
+                    self.read_ahead();
+                    (self.stretch, self.next) = (self.pool.pop().expect("records remain"), 0);
+                    self.stretch.failure.take().map_or(Ok(()), Err)?;
+                    if skips && !self.stretch.batch.gaps.is_empty() {
+                        self.accept_losses()?;
+                    }
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn read_ahead(&mut self) {
+        let threads = self.plan.dataset.catalog.options.threads;
+        if !self.pool.owner().is_current() {
+            (self.pool, self.planned) = (Pool::new(process::threads(threads)), self.taken());
+        }
+        let mut spare = std::mem::take(&mut self.stretch.batch);
+        spare.clear();
+        while !self.pool.is_full() && self.planned < self.len() {
+            let (first, batch) = (self.planned, std::mem::take(&mut spare));
+            match self.plan.stretch(first) {
+                Ok(numbers) => {
+                    self.planned += numbers.len() as u64;
+                    let size = LONG_STRETCH_SIZE.min(numbers.len() as u64 * self.plan.record_size);
+                    // Few long stretches are under way at once, so each needs threads of its own.
+                    let threads = if size > LONG_STRETCH_SIZE / 8 { threads } else { 1 };
+                    let work = Some((self.plan.dataset.clone(), threads));
+                    let weight = size.next_power_of_two() as usize;
+                    self.pool.push(
+                        Stretch { first, numbers, batch, work, ..Stretch::default() },
+                        weight,
+                    );
+                }
+                Err(failure) => {
+                    self.planned = self.len();
+                    self.pool
+                        .push(Stretch { first, failure: Some(failure), ..Stretch::default() }, 0);
+                }
+            }
+        }
+    }
+
+    /// Reports the stretch's gaps, and puts intact records in the place of the lost ones.
+    fn accept_losses(&mut self) -> Result<()> {
+        let Stretch { numbers, batch, stands_in, .. } = &mut self.stretch;
+        for gap in batch.gaps.iter().filter(|gap| self.reported.insert(gap.records.clone())) {
+            self.losses.admit(gap.clone())?;
+        }
+        let share = self.plan.share;
+        if share.world_size == 1 && share.tail == Tail::Keep && !self.options.is_worker {
+            return Ok(());
+        }
+        *stands_in = batch.spans.iter().map(|span| span.is_lost()).collect();
+        let both = batch.spans.iter().copied().zip(numbers.iter().copied());
+        let mut intact: Vec<_> = both.filter(|(span, _)| !span.is_lost()).collect();
+        if intact.is_empty() {
+            let mut records = self.plan.dataset.range(self.plan.range.clone())?;
+            let record =
+                records.next_record()?.ok_or_else(|| Error::from(batch.gaps[0].clone()))?;
+            intact.push((batch.push(record)?, records.next_number() - 1));
+        }
+        let lost = (0..numbers.len()).filter(|&at| stands_in[at]);
+        for (at, &stand_in) in lost.zip(intact.iter().rev().cycle()) {
+            (batch.spans[at], numbers[at]) = stand_in;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! Turns the positions of an epoch into record numbers, a stretch at a time.
+
+use std::ops::Range;
+
+use super::options::EpochOptions;
+use crate::dataset::Dataset;
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::hash::Digest;
+use crate::order::derive;
+use crate::order::permutation::Permutation;
+use crate::order::share::Share;
+use crate::order::windows::Windows;
+
+/// About how many bytes of records are gathered at once, where one can be read alone.
+const STRETCH_SIZE: u64 = 1 << 20;
+/// Where a record costs a chunk or a request, as many as possible should share those.
+pub(super) const LONG_STRETCH_SIZE: u64 = 32 << 20;
+/// What a record takes besides its bytes while it is gathered.
+const RECORD_OVERHEAD: u64 = 64;
+
+enum Order {
+    AsStored,
+    Full(Permutation),
+    Windowed(Box<Windows>),
+}
+
+pub(super) struct Plan {
+    pub dataset: Dataset,
+    pub range: Range<u64>,
+    step: i64,
+    pub share: Share,
+    /// The positions of all ranks together, and of this reader.
+    pub total: u64,
+    pub len: u64,
+    pub identity: Digest,
+    pub record_size: u64,
+    order: Order,
+}
+
+impl Plan {
+    pub(super) fn new(dataset: &Dataset, options: &EpochOptions) -> Result<Self> {
+        let EpochOptions { shuffle, step, share, window, .. } = *options;
+        let range = dataset.resolve(options.range.clone().unwrap_or(0..dataset.len()))?;
+        let total = (range.end - range.start).div_ceil(step.unsigned_abs().max(1));
+        let reading = format!("{} {range:?} {step} {shuffle}", dataset.identity());
+        let identity = Digest::of(reading.as_bytes());
+        if options.identity.is_some_and(|saved| saved != identity) {
+            let message = "the epoch's state was saved for another dataset, slice or `shuffle`";
+            let error = Error::new(ErrorKind::Changed, message).in_file(&dataset.catalog.name);
+            return Err(error.with_remedy("restore those, or start the epoch afresh"));
+        }
+        check(options, total)?;
+        let key = derive(options.seed, options.epoch);
+        let order = match (shuffle, window) {
+            (false, _) => Order::AsStored,
+            (true, None) => Order::Full(Permutation::new(total, key)),
+            (true, Some(chunks)) => {
+                let shards =
+                    (0..dataset.shards().len()).map(|place| dataset.catalog.locator.range(place));
+                Order::Windowed(Windows::new(&clip(shards, &range), key, chunks as usize).into())
+            }
+        };
+        let bytes: u64 = dataset.shards().iter().map(|shard| shard.record_bytes).sum();
+        let record_size = bytes / dataset.len().max(1) + RECORD_OVERHEAD;
+        let (dataset, len) = (dataset.clone(), share.len(total));
+        Ok(Self { dataset, range, step, share, total, len, identity, record_size, order })
+    }
+
+    /// The numbers of the reader's next few records, from its record `first` on.
+    pub(super) fn stretch(&mut self, first: u64) -> Result<Vec<u64>> {
+        let Self { dataset, range, step, share, total, .. } = &*self;
+        let (share, total) = (*share, *total);
+        let wrap = move |position| if position < total { position } else { position % total };
+        let positions = (first..self.len).map(move |index| wrap(share.position(index)));
+        let select = |index: u64| match *step {
+            1.. => range.start + index * *step as u64,
+            _ => range.end - 1 - index * step.unsigned_abs(),
+        };
+        let number = |position| match &self.order {
+            Order::Full(order) => select(order.at(position)),
+            _ => select(position),
+        };
+        let start = wrap(share.position(first));
+        if !matches!(self.order, Order::Windowed(_)) {
+            // A shard that does not open fails in its turn, when it is read.
+            let shard = dataset.catalog.shard_of(number(start)).ok();
+            let is_cheap =
+                shard.is_some_and(|s| !s.is_remote() && s.pick(number(start)).chunk.is_direct());
+            let size = if is_cheap { STRETCH_SIZE } else { LONG_STRETCH_SIZE };
+            return Ok(positions
+                .take((size / self.record_size).max(1) as usize)
+                .map(number)
+                .collect());
+        }
+        let Order::Windowed(windows) = &mut self.order else {
+            unreachable!("the others have returned")
+        };
+        let window = windows.find(start, |shards| self.dataset.cut_into_chunks(shards))?;
+        let within = positions.take_while(|position| window.positions.contains(position));
+        // A lost shard stands as one chunk, of any size.
+        Ok(within.take(1 << 22).map(|position| window.at(position)).collect())
+    }
+}
+
+fn check(options: &EpochOptions, total: u64) -> Result<()> {
+    let Share { start, rank, world_size, block, workers, .. } = options.share;
+    Err(Error::argument(if rank >= world_size {
+        format!("there is no rank {rank} among {world_size}; ranks count from 0")
+    } else if start > total {
+        format!("cannot start at {start}, since the epoch has {total} records")
+    } else if options.window == Some(0) || options.step == 0 || block == 0 || workers == 0 {
+        "the window, the step, the block and the number of workers must not be zero".into()
+    } else if options.window.is_some() && options.shuffle && options.step != 1 {
+        "a windowed shuffle needs consecutive records, so its step must be 1".into()
+    } else {
+        return Ok(());
+    }))
+}
+
+/// What `ranges` have within `bounds`, leaving out those that have nothing.
+fn clip(ranges: impl Iterator<Item = Range<u64>>, bounds: &Range<u64>) -> Vec<Range<u64>> {
+    let clipped = ranges.map(|range| range.start.max(bounds.start)..range.end.min(bounds.end));
+    clipped.filter(|range| !range.is_empty()).collect()
+}
+
+impl Dataset {
+    /// Each of `ranges` lies within one shard.
+    fn cut_into_chunks(&self, ranges: &[Range<u64>]) -> Result<Vec<Range<u64>>> {
+        let mut chunks = Vec::new();
+        for range in ranges {
+            let shard = self.catalog.shard_of(range.start)?;
+            let own = (0..shard.chunks.len()).map(|place| shard.locator.range(place));
+            chunks.extend(clip(own.map(|own| shard.base + own.start..shard.base + own.end), range));
+        }
+        Ok(chunks)
+    }
+}

@@ -1,0 +1,70 @@
+//! Claims the place for a dataset.
+
+use std::path::Path;
+
+use super::destination::Destination;
+use super::publish::Folder;
+use super::writer::Writer;
+use crate::error::{Error, Result};
+use crate::format::encoding::Encoding;
+use crate::shard::options::WriteOptions;
+use crate::storage::disk::RealDisk;
+use crate::storage::location::Location;
+use crate::support::process::Owner;
+
+/// A place that is held for a dataset whose encoding or metadata is not known yet.
+pub struct Reservation {
+    /// `None` once a writer has it.
+    destination: Option<Box<dyn Destination>>,
+    name: String,
+    owner: Owner,
+}
+
+impl WriteOptions {
+    /// Starts a dataset in the folder `path`, which is created if need be. Fails at once if
+    /// another writer is there, or a dataset that is not to be replaced or extended.
+    pub fn create(&self, path: impl AsRef<Path>) -> Result<Writer> {
+        self.reserve(path)?.start(self)
+    }
+
+    /// The first half of [`create`](Self::create). It settles `name`, `if_exists` and `sync`,
+    /// and leaves the other settings to [`Reservation::start`].
+    pub fn reserve(&self, path: impl AsRef<Path>) -> Result<Reservation> {
+        self.check()?;
+        let location = Location::parse(path.as_ref())?;
+        let folder = Folder::begin(Box::new(RealDisk), &location, self)?;
+        Ok(Reservation::new(Box::new(folder), &location))
+    }
+}
+
+impl Reservation {
+    pub(super) fn new(destination: Box<dyn Destination>, location: &Location) -> Self {
+        Self { destination: Some(destination), name: location.to_string(), owner: Owner::current() }
+    }
+
+    /// The encoding of the dataset that is to be appended to, if there is one.
+    pub fn encoding(&self) -> Option<Encoding> {
+        self.destination.as_ref()?.encoding()
+    }
+
+    /// Starts writing.
+    pub fn start(mut self, options: &WriteOptions) -> Result<Writer> {
+        self.owner.may_write().and_then(|()| options.check())?;
+        let new = options.metadata.encoding;
+        if let Some(old) = self.encoding().filter(|&old| old != new) {
+            let error = Error::argument(format!("cannot append {new} records to {old} records"));
+            return Err(error.in_file(&self.name).with_remedy("give them the same encoding"));
+        }
+        let destination = self.destination.take().expect("only this takes it");
+        Writer::new(destination, self.name.clone(), options)
+    }
+}
+
+impl Drop for Reservation {
+    /// A forked child must leave its parent's files alone.
+    fn drop(&mut self) {
+        if !self.owner.is_current() {
+            std::mem::forget(self.destination.take());
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The order of an epoch, as pure arithmetic. `SPEC.md` defines it, and it never changes.
+
+pub(crate) mod permutation;
+pub(crate) mod share;
+pub(crate) mod windows;
+
+use crate::format::hash::mix;
+
+/// The key for part `number` of whatever `key` is for.
+#[inline]
+pub(crate) fn derive(key: u64, number: u64) -> u64 {
+    mix(mix(key) ^ number)
+}
