@@ -131,18 +131,6 @@ fn pick(dataset: &Dataset, reading: &mut Reading) {
             }
         }
     }
-    // A batch stops at the size that a chunk's header states, even where that is a lie.
-    let understates = |chunk: recshard::ChunkInfo| {
-        let held = reading.records.range(chunk.first_record..chunk.first_record + chunk.records);
-        held.map(|(_, record)| record.len() as u64).sum::<u64>() > chunk.record_bytes
-    };
-    if (0..dataset.shards().len())
-        .flat_map(|place| dataset.chunks(place))
-        .flatten()
-        .any(understates)
-    {
-        return;
-    }
     let batch = dataset.get_batch(&found).expect("each of these was found by a get");
     assert!(batch.iter().eq(found.iter().map(|number| &reading.records[number][..])));
     assert_eq!(dataset.get_batch(&numbers).is_ok(), found.len() == numbers.len());

@@ -95,7 +95,9 @@ impl<'a> Pick<'a> {
         };
         stored.clear();
         self.shard.file.fetch_into(self.in_file(entry.stored.clone()), stored)?;
-        let record: Result<&Buffer, Flaw> = if self.chunk.header.codec == Codec::NONE {
+        let record: Result<&Buffer, Flaw> = if stored.len() < entry.stored.len() {
+            Err(OUT_OF_BOUNDS)
+        } else if self.chunk.header.codec == Codec::NONE {
             entry.verify(stored).map(|_| &*stored)
         } else {
             entry

@@ -8,7 +8,7 @@ SPEC = (Path(__file__).parents[2] / "SPEC.md").read_text("utf-8")
 
 
 def test_the_vectors_follow_from_the_text():
-    rows = re.findall(r"^\| (\d+ \| \d+ \|.*\[.*) \|$", SPEC, re.MULTILINE)
+    rows = re.findall(r"^\| ((?:\d+ \| ){5}\[.*) \|$", SPEC, re.MULTILINE)
     assert len(rows) == 4
     for row in rows:
         size, shards, window, seed, epoch, first, last = map(json.loads, row.split("|"))

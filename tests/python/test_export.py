@@ -2,23 +2,22 @@
 
 import io
 import struct
-import subprocess
 
 import numpy as np
 import pytest
 import tfrecord
 import webdataset
+from support import command
 
 IMAGES = np.arange(24, dtype="<f4").reshape(3, 2, 4) / 8
 LABELS = np.array([-1, 0, 2**40])
 
 
 @pytest.fixture
-def export(tmp_path, command):
-    def run(source, to, *flags):
-        subprocess.run([command, "convert", source, "-o", tmp_path / "set", *flags], check=True)
-        with (tmp_path / to).open("wb") as out:
-            subprocess.run([command, "cat", tmp_path / "set", "--to", to], stdout=out, check=True)
+def export(tmp_path):
+    def run(source, to):
+        command("convert", source, "-o", tmp_path / "set")
+        (tmp_path / to).write_bytes(command("cat", tmp_path / "set", "--to", to).stdout)
         return str(tmp_path / to)
 
     return run

@@ -1,0 +1,41 @@
+"""Checksummed, seekable record shards for training data."""
+
+from ._convert import convert
+from ._errors import (
+    ArgumentError,
+    ChangedError,
+    CorruptError,
+    DamageWarning,
+    Error,
+    ExistsError,
+    Gap,
+    NotFoundError,
+    OutOfRangeError,
+    RecordError,
+    RecordTypeError,
+    StorageError,
+)
+from ._native import Batches, Dataset, Epoch, Records, Writer, __version__, open
+
+__all__ = [
+    "ArgumentError",
+    "Batches",
+    "ChangedError",
+    "CorruptError",
+    "DamageWarning",
+    "Dataset",
+    "Epoch",
+    "Error",
+    "ExistsError",
+    "Gap",
+    "NotFoundError",
+    "OutOfRangeError",
+    "RecordError",
+    "RecordTypeError",
+    "Records",
+    "StorageError",
+    "Writer",
+    "__version__",
+    "convert",
+    "open",
+]

@@ -1,0 +1,33 @@
+"""Writes a dataset from Python's iterables."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from ._errors import RecordTypeError
+from ._native import Dataset, Writer, open
+
+
+def convert(
+    records: Iterable[Any] | Callable[[], Iterable[Any]],
+    path: str | os.PathLike[str],
+    shards: int | None = None,
+    shuffle: bool = False,
+    seed: int = 0,
+    **options: Any,
+) -> Dataset:
+    """Writes `records`, or what that function returns, as a dataset, and opens it.
+
+    The options are those of `Writer`. If the records raise an error, nothing is published.
+    """
+    if isinstance(records, str | bytes | os.PathLike | Mapping):
+        raise RecordTypeError(
+            f"expected an iterable of records, not one {type(records).__name__}; "
+            "put it in a list, or convert a file with the `recshard convert` command"
+        )
+    if isinstance(records, Dataset) and not options.get("pickle"):
+        options.setdefault("encoding", records.encoding)
+    with Writer(path, shards=shards, shuffle=shuffle, seed=seed, **options) as writer:
+        for record in records() if callable(records) else records:
+            writer.write(record)
+    return open(path)

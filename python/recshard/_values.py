@@ -1,0 +1,73 @@
+"""The conversions that the native module leaves to Python: all that are not the common case."""
+
+import datetime
+import pickle
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._errors import RecordError
+
+
+def to_bytes(record: object, encoding: str | None, pickles: bool) -> bytes:
+    """The stored form of a record that is neither plain bytes nor fields."""
+    kind = type(record).__name__
+    if pickles:
+        return pickle.dumps(record, protocol=5)
+    if encoding == "fields":
+        raise TypeError(f"this is a dataset of dicts, so a {kind} must go inside one")
+    if isinstance(record, bytes | bytearray | memoryview):
+        return bytes(memoryview(record))
+    if isinstance(record, str):
+        if encoding in ("text", "json"):
+            return record.encode()
+        raise TypeError('a str is not a record; call .encode() on it, or give encoding="text"')
+    if isinstance(record, dict):
+        raise TypeError(f"this is a dataset of {encoding} records, so it cannot take a dict")
+    raise TypeError(
+        f"a {kind} is not a record; write bytes or a dict such as {{'x': value}}, "
+        "or give pickle=True"
+    )
+
+
+def simplify(value: Any) -> Any:
+    """A field's value as a built-in one, or as an array's type, shape and bytes."""
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf" and value.itemsize <= 8:
+        return value.item()
+    if isinstance(value, datetime.date | datetime.timedelta):
+        value = _to_numpy_time(value)
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError("a masked array would lose its mask; store .data and .mask apart")
+    if not hasattr(value, "__array__"):
+        raise TypeError(
+            f"a {type(value).__name__} cannot be stored; make it a number, str, bytes, array, "
+            "list or dict, or give pickle=True"
+        )
+    array = np.asarray(value)
+    if array.dtype.kind in "OVT":
+        raise TypeError(f"an array of {array.dtype} cannot be stored; use .tolist() or .astype()")
+    little_endian = array.astype(array.dtype.newbyteorder("<"), copy=False)
+    return array.dtype.str[1:], array.shape, little_endian.tobytes()
+
+
+def _to_numpy_time(value: datetime.date | datetime.timedelta) -> Any:
+    if hasattr(value, "to_numpy"):  # pandas's, which have nanoseconds.
+        return value.to_numpy()
+    if isinstance(value, datetime.timedelta):
+        return np.timedelta64(value)
+    if isinstance(value, datetime.datetime) and value.tzinfo:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.datetime64(value)
+
+
+def unpickle(record: bytes) -> Any:
+    try:
+        return pickle.loads(record)
+    # Also what would otherwise pass for the end of the data, such as EOFError.
+    except (pickle.UnpicklingError, EOFError, StopIteration, IndexError) as error:
+        raise RecordError(f"a record is not a whole pickle: {error}") from error

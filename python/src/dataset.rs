@@ -1,0 +1,267 @@
+//! `recshard.Dataset`, which is also what a slice of one is.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PySlice};
+use recshard::EpochOptions;
+
+use crate::epoch::Epoch;
+use crate::errors::{self, Result};
+use crate::records::Records;
+use crate::source::{Description, Source};
+use crate::waiting::wait_for;
+
+/// Numbered records. Every read is verified. A slice is another Dataset, and reads nothing.
+#[pyclass(module = "recshard", frozen, sequence)]
+#[derive(Clone)]
+pub struct Dataset {
+    pub source: Arc<Source>,
+    first: u64,
+    step: i64,
+    len: u64,
+}
+
+/// Opens a dataset's folder or URL, a shard, a glob of shards, or a list of them.
+///
+/// mmap: whether to map files; by default those on local disks. A mapped file that is cut while
+///     open, or whose disk fails, ends the process with SIGBUS.
+/// skip_damaged: iterate around damage, with a DamageWarning, instead of raising CorruptError.
+/// max_lost: with skip_damaged, raise after all once more records than this are lost.
+/// unpickle: load each record with pickle, which runs whatever code the data names.
+/// threads: how many decode; 0 is one for each core.
+#[pyfunction]
+#[pyo3(signature = (path, mmap=None, skip_damaged=false, *, max_lost=None, unpickle=false, threads=0))]
+pub fn open(
+    path: &Bound<PyAny>,
+    mmap: Option<bool>,
+    skip_damaged: bool,
+    max_lost: Option<u64>,
+    unpickle: bool,
+    threads: usize,
+) -> Result<Dataset> {
+    let paths = path
+        .extract::<PathBuf>()
+        .map(|one| vec![one])
+        .or_else(|error| path.extract().or(Err(error)))?;
+    let paths = paths.into_iter().map(OsString::from).collect();
+    let source = Source::open(
+        path.py(),
+        Description { paths, mmap, skip_damaged, max_lost, unpickle, threads },
+    )?;
+    Ok(Dataset { first: 0, step: 1, len: source.dataset.len(), source: source.into() })
+}
+
+type Reopening = (Description, String, u64, i64, u64);
+
+/// Opens a pickled dataset.
+#[pyfunction]
+pub fn reopen(
+    py: Python,
+    description: Description,
+    identity: &str,
+    first: u64,
+    step: i64,
+    len: u64,
+) -> Result<Dataset> {
+    let source = Source::open(py, description)?;
+    if source.dataset.identity().to_string() != identity {
+        let problem = "was replaced or changed since it was pickled; open it again";
+        return Err(errors::new("ChangedError", format_args!("{}: {problem}", source.name())));
+    }
+    Ok(Dataset { source: source.into(), first, step, len })
+}
+
+impl Dataset {
+    /// The number, in the stored dataset, of the record at a Python index.
+    #[inline]
+    fn number(&self, index: &Bound<PyAny>) -> Result<u64> {
+        let place = match index.extract::<i64>() {
+            Ok(place) => place,
+            Err(error) if error.is_instance_of::<pyo3::exceptions::PyOverflowError>(index.py()) => {
+                i64::MAX
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let place = if place < 0 { self.len.wrapping_add_signed(place) } else { place as u64 };
+        if place >= self.len {
+            let problem =
+                format_args!("there is no record {index}: the dataset has {} records", self.len);
+            return Err(errors::new(
+                "OutOfRangeError",
+                format_args!("{}: {problem}", self.source.name()),
+            ));
+        }
+        Ok(self.at(place))
+    }
+
+    #[inline]
+    fn at(&self, place: u64) -> u64 {
+        self.first.wrapping_add_signed(self.step.wrapping_mul(place as i64))
+    }
+
+    fn slice(&self, slice: &Bound<PySlice>) -> PyResult<Self> {
+        let indices = slice.indices(self.len as isize)?;
+        let len = indices.slicelength as u64;
+        let first = if len == 0 { 0 } else { self.at(indices.start as u64) };
+        let step = if len > 1 { self.step * indices.step as i64 } else { 1 };
+        Ok(Self { source: Arc::clone(&self.source), first, step, len })
+    }
+
+    /// The numbers from its lowest record to its highest.
+    fn range(&self) -> std::ops::Range<u64> {
+        let Some(last) = self.len.checked_sub(1).map(|last| self.at(last)) else { return 0..0 };
+        self.first.min(last)..self.first.max(last) + 1
+    }
+
+    fn in_order(&self, py: Python) -> Result<Epoch> {
+        Epoch::new(py, self, self.epoch_options().shuffle(false), None)
+    }
+
+    fn epoch_options(&self) -> EpochOptions {
+        EpochOptions::new().range(self.range()).step(self.step)
+    }
+}
+
+#[pymethods]
+impl Dataset {
+    fn __len__(&self) -> usize {
+        self.len as usize
+    }
+
+    fn __getitem__<'py>(&self, index: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        let (py, source) = (index.py(), &self.source);
+        if let Ok(slice) = index.cast::<PySlice>() {
+            return Ok(Bound::new(py, self.slice(slice)?)?.into_any());
+        }
+        let number = self.number(index)?;
+        let record = if source.is_remote {
+            let dataset = source.dataset.clone();
+            wait_for(py, true, move || dataset.get(number))??.into()
+        } else {
+            py.detach(|| source.dataset.get_cow(number))?
+        };
+        source.to_python(py, number, &record)
+    }
+
+    /// The records with these indices, in that order. Much faster than one at a time.
+    fn take<'py>(&self, indices: &Bound<'py, PyAny>) -> Result<Bound<'py, PyList>> {
+        let (py, source) = (indices.py(), &self.source);
+        let mut numbers = Vec::with_capacity(256);
+        for index in indices.try_iter()? {
+            numbers.push(self.number(&index?)?);
+        }
+        let dataset = source.dataset.clone();
+        let (batch, numbers) =
+            wait_for(py, source.is_remote, move || (dataset.get_batch(&numbers), numbers))?;
+        let batch = batch?;
+        let records =
+            numbers.iter().zip(batch.iter()).map(|(&n, record)| source.to_python(py, n, record));
+        Ok(PyList::new(py, records.collect::<Result<Vec<_>>>()?)?)
+    }
+
+    /// PyTorch's name for `take`.
+    fn __getitems__<'py>(&self, indices: &Bound<'py, PyAny>) -> Result<Bound<'py, PyList>> {
+        self.take(indices)
+    }
+
+    fn __iter__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        Ok(match self.step {
+            1 => Bound::new(py, Records::new(&self.source, self.range())?)?.into_any(),
+            _ => Bound::new(py, self.in_order(py)?)?.into_any(),
+        })
+    }
+
+    /// One rank's records of an epoch, in a seeded order.
+    ///
+    /// start: how many records all the ranks together have had already.
+    /// tail: "keep" reads each record once, "drop" and "pad" give the ranks equal counts.
+    /// window: mix this many chunks at a time, so that each is read once; for solid or remote data.
+    /// resume: an Epoch's state_dict(), which then gives the seed, epoch, window and start.
+    #[pyo3(signature = (seed=0, epoch=0, rank=0, world_size=1, start=0, tail="keep", *, shuffle=true, window=None, resume=None, _interleave=None))]
+    #[allow(clippy::too_many_arguments)]
+    fn epoch(
+        &self,
+        py: Python,
+        seed: u64,
+        epoch: u64,
+        rank: u32,
+        world_size: u32,
+        start: u64,
+        tail: &str,
+        shuffle: bool,
+        window: Option<u32>,
+        resume: Option<&Bound<PyAny>>,
+        _interleave: Option<(u32, u32)>,
+    ) -> Result<Epoch> {
+        let mut options =
+            self.epoch_options().seed(seed).epoch(epoch).shuffle(shuffle).start(start);
+        options = options.rank(rank, world_size).tail(tail.parse()?);
+        options = window.into_iter().fold(options, EpochOptions::window);
+        if let Some((block, workers)) = _interleave {
+            options = options.interleave(block, workers);
+        }
+        Epoch::new(py, self, options, resume)
+    }
+
+    /// Batches in the dataset's order. The arguments are those of `Epoch.batches`.
+    #[pyo3(signature = (*arguments, **keywords))]
+    fn batches<'py>(
+        &self,
+        arguments: &Bound<'py, pyo3::types::PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> Result<Bound<'py, PyAny>> {
+        let py = arguments.py();
+        Ok(Bound::new(py, self.in_order(py)?)?.call_method("batches", arguments, keywords)?)
+    }
+
+    /// What the records hold: "bytes", "text", "json", "pickle", "fields" and so on.
+    #[getter]
+    fn encoding(&self) -> &'static str {
+        self.source.dataset.encoding().name()
+    }
+
+    /// The content digest of the whole dataset, which no resharding or shuffling changes.
+    #[getter]
+    fn digest(&self) -> String {
+        self.source.dataset.digest().to_string()
+    }
+
+    /// A hash of exactly these shards in exactly this order.
+    #[getter]
+    fn identity(&self) -> String {
+        self.source.dataset.identity().to_string()
+    }
+
+    /// The writer's notes.
+    #[getter]
+    fn metadata(&self, py: Python) -> Result<BTreeMap<String, Vec<u8>>> {
+        let dataset = self.source.dataset.clone();
+        Ok(wait_for(py, self.source.is_remote, move || dataset.metadata())??)
+    }
+
+    /// The name, type and shape of each field, as the manifest sums them up; None if it does not.
+    #[getter]
+    fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let json = serde_json::json!(self.source.dataset.fields()).to_string();
+        py.import("json")?.call_method1("loads", (json,))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Reopening)> {
+        let reopening =
+            (self.source.description.clone(), self.identity(), self.first, self.step, self.len);
+        Ok((py.import("recshard._native")?.getattr("reopen")?, reopening))
+    }
+
+    fn __repr__(&self) -> String {
+        format!(
+            "<recshard.Dataset {:?}: {} {} records>",
+            self.source.name(),
+            self.len,
+            self.encoding()
+        )
+    }
+}

@@ -1,0 +1,132 @@
+//! `recshard.Epoch`.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use recshard::{EpochOptions, EpochState, Sample};
+
+use crate::batches::{Batches, Choice};
+use crate::dataset::Dataset;
+use crate::errors::{self, Result};
+use crate::source::Source;
+use crate::waiting;
+
+/// An iterator over one rank's records of an epoch. Its len() is that of the whole pass.
+#[pyclass(module = "recshard")]
+pub struct Epoch {
+    pub source: Arc<Source>,
+    epoch: Option<Box<recshard::Epoch>>,
+    /// The state to report in place of the epoch's own, after a step that did not complete.
+    pub held_state: Option<EpochState>,
+    pub len: u64,
+    pub taken: u64,
+    warned: usize,
+    /// The number, in the stored dataset, of the last record returned.
+    #[pyo3(get)]
+    number: Option<u64>,
+    /// Whether the last record is a repeat that pads the tail or stands in for a lost record.
+    #[pyo3(get)]
+    is_filler: bool,
+}
+
+impl Epoch {
+    pub fn new(
+        py: Python,
+        dataset: &Dataset,
+        mut options: EpochOptions,
+        resume: Option<&Bound<PyAny>>,
+    ) -> Result<Self> {
+        if let Some(state) = resume {
+            let json: String = py.import("json")?.call_method1("dumps", (state,))?.extract()?;
+            let state = serde_json::from_str(&json).map_err(|error| {
+                errors::argument(format_args!("this is not an epoch's state_dict(): {error}"))
+            })?;
+            options = options.resume(&state);
+        }
+        let (source, epoch) =
+            (Arc::clone(&dataset.source), dataset.source.dataset.epoch(&options)?);
+        let (len, epoch) = (epoch.len(), Some(epoch.into()));
+        Ok(Self {
+            source,
+            epoch,
+            held_state: None,
+            len,
+            taken: 0,
+            warned: 0,
+            number: None,
+            is_filler: false,
+        })
+    }
+
+    pub fn state(&self) -> Option<EpochState> {
+        self.held_state.or_else(|| self.epoch.as_ref().map(|epoch| epoch.state()))
+    }
+
+    #[inline]
+    pub fn next_sample(&mut self, py: Python) -> Result<Option<(&Source, Sample<'_>)>> {
+        if !self.epoch.as_ref().is_some_and(|epoch| epoch.is_ready()) {
+            self.held_state = self.state();
+            waiting::prepare(py, self.source.is_remote, &mut self.epoch, recshard::Epoch::prepare)?;
+            errors::warn_of_gaps(
+                py,
+                self.epoch.as_ref().map_or(&[], |e| e.gaps()),
+                &mut self.warned,
+            )?;
+        }
+        self.held_state = None;
+        let Some(epoch) = &mut self.epoch else { return Ok(None) };
+        let Some(sample) = epoch.next_sample()? else { return Ok(None) };
+        (self.number, self.is_filler, self.taken) =
+            (Some(sample.number), sample.is_filler, self.taken + 1);
+        Ok(Some((&self.source, sample)))
+    }
+}
+
+#[pymethods]
+impl Epoch {
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __len__(&self) -> usize {
+        self.len as usize
+    }
+
+    fn __next__<'py>(&mut self, py: Python<'py>) -> Result<Option<Bound<'py, PyAny>>> {
+        self.next_sample(py)?
+            .map(|(source, sample)| source.to_python(py, sample.number, sample.record))
+            .transpose()
+    }
+
+    /// The rest of the epoch in batches: lists of records, or with `features` NumPy arrays.
+    ///
+    /// features: a name gives that field's values, with their shape. A list of names gives one
+    ///     matrix of them side by side, and a list of lists one such matrix for each.
+    /// labels: likewise. With them, each batch is (features, labels).
+    /// dtype: the type of the features, and of labels that are floats. By default nothing is cast.
+    /// drop_last: leave out a last batch that is short.
+    /// mark_fillers: add, as a last item, an array that is true for each filler.
+    #[pyo3(signature = (batch_size, features=None, labels=None, *, dtype=None, drop_last=false, mark_fillers=false))]
+    fn batches(
+        this: Bound<Self>,
+        batch_size: i64,
+        features: Option<Choice>,
+        labels: Option<Choice>,
+        dtype: Option<Bound<PyAny>>,
+        drop_last: bool,
+        mark_fillers: bool,
+    ) -> Result<Batches> {
+        Batches::new(this, batch_size, [features, labels], dtype, drop_last, mark_fillers)
+    }
+
+    /// Where the epoch is, for `Dataset.epoch(resume=...)` on any number of ranks.
+    pub fn state_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        py.import("json")?.call_method1("loads", (serde_json::json!(self.state()).to_string(),))
+    }
+
+    /// The damage that skip_damaged has met so far.
+    #[getter]
+    fn gaps<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        errors::gaps_to_python(py, self.epoch.as_ref().map_or(&[], |epoch| epoch.gaps()))
+    }
+}

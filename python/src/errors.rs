@@ -1,0 +1,100 @@
+//! Raises the library's errors as the classes of `recshard._errors`.
+
+use std::fmt::Display;
+use std::io;
+
+use pyo3::prelude::*;
+use recshard::{ErrorKind, Gap};
+
+/// Ten thousand gaps should not fill the screen.
+const MAX_WARNINGS: usize = 10;
+
+/// Lets `?` carry both kinds of error, also where the GIL is not held.
+pub enum Failure {
+    Library(recshard::Error),
+    Python(PyErr),
+}
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+impl From<recshard::Error> for Failure {
+    fn from(error: recshard::Error) -> Self {
+        Self::Library(error)
+    }
+}
+
+impl From<PyErr> for Failure {
+    fn from(error: PyErr) -> Self {
+        Self::Python(error)
+    }
+}
+
+impl From<Failure> for PyErr {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Python(error) => error,
+            Failure::Library(error) => {
+                Python::attach(|py| convert(py, &error).unwrap_or_else(|e| e))
+            }
+        }
+    }
+}
+
+fn class<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+    py.import("recshard._errors")?.getattr(name)
+}
+
+fn range(py: Python<'_>, range: std::ops::Range<u64>) -> PyResult<Bound<'_, PyAny>> {
+    py.import("builtins")?.call_method1("range", (range.start, range.end))
+}
+
+fn convert(py: Python, error: &recshard::Error) -> PyResult<PyErr> {
+    let name = match error.kind() {
+        ErrorKind::Corrupt => "CorruptError",
+        ErrorKind::Io if error.io_error().map(io::Error::kind) == Some(io::ErrorKind::NotFound) => {
+            "NotFoundError"
+        }
+        ErrorKind::Io | ErrorKind::Busy => "StorageError",
+        ErrorKind::Changed => "ChangedError",
+        ErrorKind::InvalidRecord | ErrorKind::TooLarge => "RecordError",
+        ErrorKind::OutOfRange => "OutOfRangeError",
+        ErrorKind::InvalidArgument => "ArgumentError",
+        ErrorKind::AlreadyExists => "ExistsError",
+        _ => "Error",
+    };
+    let raised = class(py, name)?.call1((error.to_string(),))?;
+    raised.setattr("file", error.file())?;
+    raised.setattr("offset", error.offset())?;
+    raised.setattr("records", error.records().map(|records| range(py, records)).transpose()?)?;
+    Ok(PyErr::from_value(raised))
+}
+
+/// An error of the class `name` that the binding itself has found.
+#[cold]
+pub fn new(name: &str, message: impl Display) -> Failure {
+    let raised =
+        Python::attach(|py| class(py, name)?.call1((message.to_string(),)).map(PyErr::from_value));
+    raised.unwrap_or_else(|error| error).into()
+}
+
+pub fn argument(message: impl Display) -> Failure {
+    new("ArgumentError", message)
+}
+
+pub fn gaps_to_python<'py>(py: Python<'py>, gaps: &[Gap]) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    let convert = |gap: &Gap| {
+        let (bytes, records) = (range(py, gap.bytes.clone())?, range(py, gap.records.clone())?);
+        class(py, "Gap")?.call1((&gap.file, bytes, records, gap.open_ended, &gap.cause))
+    };
+    gaps.iter().map(convert).collect()
+}
+
+/// Warns of the gaps beyond the first `warned`, and counts them in.
+pub fn warn_of_gaps(py: Python, gaps: &[Gap], warned: &mut usize) -> PyResult<()> {
+    for gap in gaps.iter().take(MAX_WARNINGS).skip(*warned) {
+        *warned += 1;
+        py.import("warnings")?
+            .call_method1("warn", (format!("lost: {gap}"), class(py, "DamageWarning")?))?;
+    }
+    Ok(())
+}

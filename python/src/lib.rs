@@ -1,0 +1,35 @@
+//! The Python binding. It converts values and errors, and leaves the format to the library.
+
+#![warn(clippy::undocumented_unsafe_blocks)]
+
+mod batches;
+mod columns;
+mod dataset;
+mod decode;
+mod encode;
+mod epoch;
+mod errors;
+mod mounts;
+mod records;
+mod source;
+mod waiting;
+mod writer;
+
+#[pyo3::pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        batches::Batches, dataset::Dataset, dataset::open, dataset::reopen, epoch::Epoch,
+        records::Records, writer::Writer,
+    };
+    #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the command line, and returns its exit status.
+    #[cfg(feature = "command")]
+    #[pyo3::pyfunction]
+    fn run_command(py: pyo3::Python, arguments: Vec<std::ffi::OsString>) -> u8 {
+        py.detach(|| recshard_cli::run(arguments))
+    }
+}

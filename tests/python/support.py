@@ -1,0 +1,42 @@
+import importlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def lacking(what):
+    """Skips, unless this is the run that must test everything."""
+    if os.environ.get("RECSHARD_TEST_ALL"):
+        pytest.fail(f"{what} is not installed")
+    pytest.skip(f"{what} is not installed; .ci/run installs it", allow_module_level=True)
+
+
+def need(module):
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        lacking(module)
+
+
+def command(*arguments, status=0):
+    done = subprocess.run(
+        [sys.executable, "-m", "recshard", *map(str, arguments)], capture_output=True
+    )
+    assert done.returncode == status, done.stderr.decode()
+    return done
+
+
+def numbered(count):
+    return [b"record %06d" % number for number in range(count)]
+
+
+def damage(folder, record):
+    """Flips a bit of an uncompressed record, and returns the path of its shard."""
+    (shard,) = (shard for shard in folder.glob("*.recs") if record in shard.read_bytes())
+    shard.write_bytes(shard.read_bytes().replace(record, bytes([record[0] ^ 1]) + record[1:]))
+    return shard
