@@ -37,6 +37,7 @@ pub use dataset::Dataset;
 pub use dataset::describe::ChunkInfo;
 pub use dataset::epoch::options::{EpochOptions, EpochState};
 pub use dataset::epoch::{Epoch, Sample};
+pub use dataset::job::{Job, Receipt};
 pub use dataset::open::OpenOptions;
 pub use dataset::records::Records;
 pub use dataset::repair::Repaired;
@@ -55,4 +56,7 @@ pub use shard::batch::Batch;
 pub use shard::options::{IfExists, WriteOptions};
 pub use shard::stream::StreamReader;
 pub use shard::writer::ShardWriter;
+#[cfg(feature = "object-store")]
+#[doc(hidden)]
+pub use storage::remote::download::Download;
 pub use storage::{ByteSource, SyncWrite};

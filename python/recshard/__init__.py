@@ -15,6 +15,7 @@ from ._errors import (
     RecordTypeError,
     StorageError,
 )
+from ._job import Job
 from ._native import Batches, Dataset, Epoch, Records, Writer, __version__, open
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Error",
     "ExistsError",
     "Gap",
+    "Job",
     "NotFoundError",
     "OutOfRangeError",
     "RecordError",

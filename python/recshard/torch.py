@@ -145,7 +145,7 @@ class _Reader(data.Dataset[Any]):
         self._ahead = None
         *items, is_filler = next(batches)
         self._ahead = (_Step(step.state, step.batch + workers), batches)
-        batch = items[0] if len(items) == 1 else tuple(items)
+        batch: Any = items[0] if len(items) == 1 else tuple(items)
         if self.transform:
             batch = [self.transform(record) for record in batch]
         return self.collate_fn(batch) if self.collate_fn else batch, is_filler

@@ -33,8 +33,10 @@ pub struct Dataset {
 /// max_lost: with skip_damaged, raise after all once more records than this are lost.
 /// unpickle: load each record with pickle, which runs whatever code the data names.
 /// threads: how many decode; 0 is one for each core.
+/// cache: a folder for what is read of remote shards, up to cache_size bytes (10 GiB).
 #[pyfunction]
-#[pyo3(signature = (path, mmap=None, skip_damaged=false, *, max_lost=None, unpickle=false, threads=0))]
+#[pyo3(signature = (path, mmap=None, skip_damaged=false, *, max_lost=None, unpickle=false, threads=0, cache=None, cache_size=10_737_418_240))]
+#[allow(clippy::too_many_arguments)]
 pub fn open(
     path: &Bound<PyAny>,
     mmap: Option<bool>,
@@ -42,6 +44,8 @@ pub fn open(
     max_lost: Option<u64>,
     unpickle: bool,
     threads: usize,
+    cache: Option<PathBuf>,
+    cache_size: u64,
 ) -> Result<Dataset> {
     let paths = path
         .extract::<PathBuf>()
@@ -50,7 +54,16 @@ pub fn open(
     let paths = paths.into_iter().map(OsString::from).collect();
     let source = Source::open(
         path.py(),
-        Description { paths, mmap, skip_damaged, max_lost, unpickle, threads },
+        Description {
+            paths,
+            mmap,
+            skip_damaged,
+            max_lost,
+            unpickle,
+            threads,
+            cache: cache.map(OsString::from),
+            cache_size,
+        },
     )?;
     Ok(Dataset { first: 0, step: 1, len: source.dataset.len(), source: source.into() })
 }
@@ -216,6 +229,25 @@ impl Dataset {
     ) -> Result<Bound<'py, PyAny>> {
         let py = arguments.py();
         Ok(Bound::new(py, self.in_order(py)?)?.call_method("batches", arguments, keywords)?)
+    }
+
+    /// About `parts` slices of about equal length, cut between chunks, to hand to tasks.
+    fn split(&self, py: Python, parts: usize) -> Result<Vec<Self>> {
+        if self.step != 1 {
+            return Err(errors::argument("only a slice with a step of 1 can be split"));
+        }
+        let (dataset, range) = (self.source.dataset.clone(), self.range());
+        let parts = wait_for(py, self.source.is_remote, move || dataset.split(range, parts))??;
+        Ok(parts
+            .into_iter()
+            .map(|part| Self { first: part.start, len: part.end - part.start, ..self.clone() })
+            .collect())
+    }
+
+    /// The size of all the records of the whole dataset, decoded.
+    #[getter]
+    fn record_bytes(&self) -> u64 {
+        self.source.dataset.shards().iter().map(|shard| shard.record_bytes).sum()
     }
 
     /// What the records hold: "bytes", "text", "json", "pickle", "fields" and so on.

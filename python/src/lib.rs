@@ -9,6 +9,7 @@ mod decode;
 mod encode;
 mod epoch;
 mod errors;
+mod job;
 mod mounts;
 mod records;
 mod source;
@@ -20,7 +21,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         batches::Batches, dataset::Dataset, dataset::open, dataset::reopen, epoch::Epoch,
-        records::Records, writer::Writer,
+        job::abort_job, job::begin_job, job::commit_job, records::Records, writer::Writer,
     };
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

@@ -19,6 +19,8 @@ pub struct Description {
     pub max_lost: Option<u64>,
     pub unpickle: bool,
     pub threads: usize,
+    pub cache: Option<std::ffi::OsString>,
+    pub cache_size: u64,
 }
 
 pub struct Source {
@@ -29,7 +31,7 @@ pub struct Source {
 }
 
 pub fn is_url(path: &std::ffi::OsStr) -> bool {
-    path.to_str().is_some_and(|path| path.contains("://"))
+    path.to_str().is_some_and(|path| path.contains("://") && !path.starts_with("file://"))
 }
 
 impl Source {
@@ -37,12 +39,25 @@ impl Source {
         let Description { mmap, skip_damaged, max_lost, threads, .. } = description;
         let (paths, is_remote) =
             (description.paths.clone(), description.paths.iter().any(|path| is_url(path)));
-        for path in description.paths.iter_mut().filter(|path| !is_url(path) && !path.is_empty()) {
-            *path = std::path::absolute(&path).map_err(PyErr::from)?.into();
+        for path in description
+            .paths
+            .iter_mut()
+            .chain(&mut description.cache)
+            .filter(|path| !is_url(path) && !path.is_empty())
+        {
+            let plain = path
+                .to_str()
+                .and_then(|url| url.strip_prefix("file://"))
+                .map_or(&**path, AsRef::as_ref);
+            *path = std::path::absolute(plain).map_err(PyErr::from)?.into();
         }
         let absolute: Vec<PathBuf> = description.paths.iter().map(PathBuf::from).collect();
         let options = OpenOptions::new().skip_damaged(skip_damaged).threads(threads);
         let options = max_lost.into_iter().fold(options, OpenOptions::max_lost);
+        let options = description
+            .cache
+            .iter()
+            .fold(options, |all, folder| all.cache(folder, description.cache_size));
         let dataset = waiting::wait_for(py, is_remote, move || {
             let mmap = mmap.unwrap_or_else(|| {
                 !is_remote && absolute.iter().all(|path| mounts::is_local(path))

@@ -146,7 +146,7 @@ impl Writer {
     #[pyo3(signature = (
         path, compression="zstd", solid=false, sync=true, *, shards=None, shard_size=None,
         chunk_size=None, name=None, shuffle=false, seed=0, shuffle_memory=None, pickle=false,
-        encoding=None, metadata=None, overwrite=false, append=false, threads=0,
+        encoding=None, metadata=None, overwrite=false, append=false, threads=0, _part=None,
     ))]
     #[allow(clippy::too_many_arguments)]
     fn new(
@@ -168,6 +168,7 @@ impl Writer {
         overwrite: bool,
         append: bool,
         threads: usize,
+        _part: Option<(String, u32)>,
     ) -> Result<Self> {
         let known = |name| {
             Encoding::from_name(name)
@@ -192,7 +193,11 @@ impl Writer {
             Note::Text(text) => options.metadata(key, text),
             Note::Bytes(bytes) => options.metadata(key, bytes),
         });
-        let stage = Stage::Reserved(py.detach(|| options.reserve(&path))?).into();
+        let stage = Stage::Reserved(match _part {
+            Some((job, number)) => crate::job::parse(&job)?.reserve(number)?,
+            None => py.detach(|| options.reserve(&path))?,
+        });
+        let stage = stage.into();
         let name = path.display().to_string();
         Ok(Self {
             stage,
@@ -234,6 +239,14 @@ impl Writer {
             *self.stage() = Stage::Finished;
         }
         Ok(())
+    }
+
+    /// Ends a job's part, and returns its receipt.
+    fn _finish_part(&mut self, py: Python) -> Result<String> {
+        let writer = self.take_writer(py)?;
+        let receipt = py.detach(|| writer.finish_part())?;
+        *self.stage() = Stage::Finished;
+        Ok(serde_json::json!(receipt).to_string())
     }
 
     /// Removes what was written, unless it is published already.

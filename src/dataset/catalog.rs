@@ -1,6 +1,7 @@
 //! What all readers of one dataset share: its list of shards, and those that are open.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -15,11 +16,15 @@ use crate::shard::batch::Batch;
 use crate::shard::{Opening, Shard};
 use crate::storage::location::{Access, Location, OpenFile};
 use crate::support::locator::Locator;
+use crate::support::pool::map_in_parallel;
+use crate::support::process;
 use crate::support::slots::Slots;
 
 /// This many shards stay open, and are reached with no lock. Any more take turns in a cache.
 const MAX_RESIDENT: usize = 8192;
 const OVERFLOW_SLOTS: usize = 1024;
+/// Threads that read a remote dataset mostly wait, so there are at least this many.
+const REMOTE_THREADS: usize = 16;
 
 pub(super) struct Catalog {
     /// What the user opened, for messages.
@@ -62,7 +67,7 @@ impl Catalog {
             files: Vec::new(),
             open_ends: Vec::new(),
             solid_chunks: Slots::new(1),
-            access: Access { map: options.mmap, ..Access::default() },
+            access: Access { map: options.mmap, cache: options.cache.clone(), ..Access::default() },
             resident_count: AtomicUsize::new(0),
             overflow: OnceBox::new(),
             dictionaries: Slots::new(16),
@@ -127,6 +132,46 @@ impl Catalog {
             .map_or_else(|| self.admit(place), |shard| Ok(Cow::Borrowed(shard)))
     }
 
+    pub(super) fn is_remote(&self) -> bool {
+        self.folder.iter().chain(self.files.first()).any(|place| place.path().is_none())
+    }
+
+    pub(super) fn threads(&self) -> usize {
+        match self.options.threads {
+            0 if self.is_remote() => process::threads(0).max(REMOTE_THREADS),
+            wanted => process::threads(wanted),
+        }
+    }
+
+    fn is_open(&self, place: usize) -> bool {
+        self.resident[place].get().is_some()
+            || self.overflow.get().is_some_and(|slots| slots.has(place as u128))
+    }
+
+    /// Opens remote shards all at once, so that their requests overlap.
+    pub(super) fn open_ahead(&self, places: impl Iterator<Item = usize>) -> Result<()> {
+        if !self.is_remote() {
+            return Ok(());
+        }
+        let mut closed = Vec::from_iter(places.filter(|&place| !self.is_open(place)));
+        closed.sort_unstable();
+        closed.dedup();
+        for some in closed.chunks(4 * REMOTE_THREADS) {
+            map_in_parallel(some, self.threads(), |&place| self.shard(place).map(drop))
+                .into_iter()
+                .collect::<Result<()>>()?;
+        }
+        Ok(())
+    }
+
+    /// The first of the shards that are about to be read in turn. A later one fails in its turn.
+    pub(super) fn first_of(&self, places: Range<usize>) -> Result<Arc<Shard>> {
+        let count =
+            if self.is_remote() && !self.is_open(places.start) { self.threads() } else { 1 };
+        let open = |&place: &usize| self.shard(place).map(Cow::into_owned);
+        map_in_parallel(&Vec::from_iter(places.take(count)), count, open).swap_remove(0)
+    }
+
     /// The shard that holds the record `number`.
     #[inline]
     pub(super) fn shard_of(&self, number: u64) -> Result<Cow<'_, Arc<Shard>>> {
@@ -158,7 +203,7 @@ impl Catalog {
         let folder = self.folder.as_ref().expect("without a folder, every shard is resident");
         let (expected, records) = (&self.manifest.shards[place], self.locator.range(place));
         let location = folder.join(&expected.name);
-        let file = match location.open(access) {
+        let file = match location.open(access, Some(expected)) {
             Err(error) if error.is_not_found() => Err(missing(&location)),
             file => file,
         };

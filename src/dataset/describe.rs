@@ -91,7 +91,7 @@ impl Dataset {
                 Error::argument(format!("there is no shard {place}")).in_file(&self.catalog.name)
             );
         }
-        let shard = self.catalog.shard(place)?;
+        let shard = self.catalog.first_of(place..self.shards().len())?;
         let headers =
             shard.chunks.iter().filter(|chunk| chunk.lost().is_none()).map(|chunk| chunk.header);
         let chunks = headers.map(|header| ChunkInfo {

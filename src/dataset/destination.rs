@@ -1,7 +1,6 @@
 //! What a dataset writer needs of the place that it writes to.
 
 use std::fs::File;
-use std::io::Write;
 
 use crate::ErrorKind;
 use crate::error::{Error, Result};
@@ -9,6 +8,8 @@ use crate::format::encoding::Encoding;
 use crate::format::manifest::{Manifest, ShardInfo};
 use crate::format::names::ShardName;
 use crate::shard::options::IfExists;
+use crate::storage::location::Location;
+use crate::storage::sink::ShardSink;
 
 /// Takes shards and then makes them visible all at once. Dropped before that, it removes them.
 pub(super) trait Destination: Send {
@@ -24,18 +25,19 @@ pub(super) trait Destination: Send {
     fn sync(&mut self) -> Result<()>;
 
     /// Names the shards, and returns them as published.
-    fn publish(&mut self, written: Manifest) -> Result<Vec<ShardInfo>>;
+    fn publish(&mut self, written: Manifest) -> Result<Manifest>;
 }
 
-pub(super) trait ShardSink: Write + Send {
-    /// The path or URL, for errors.
-    fn name(&self) -> &str;
-
-    /// Makes the bytes so far survive a power cut, as far as the storage can.
-    fn sync(&mut self) -> Result<()>;
-
-    /// Called once the shard is whole.
-    fn close(&mut self) -> Result<()>;
+/// The manifest that a writer finds in its place, or why it cannot be used.
+pub(super) fn recognise(bytes: &[u8], manifest: &Location) -> Result<Result<Manifest>> {
+    if Manifest::resembles(bytes) {
+        return Ok(Manifest::parse(bytes).map_err(|error| error.in_file(manifest)));
+    }
+    let error = Error::new(
+        ErrorKind::AlreadyExists,
+        "this file is not recshard's, so it is never replaced",
+    );
+    Err(error.in_file(manifest).with_remedy("choose another folder"))
 }
 
 /// The shards that stay and the shards that go, when a writer finds `existing` in its place.
@@ -59,4 +61,10 @@ pub(super) fn inherit(
 /// The batch number that sorts after, and so differs from, all of `names`.
 pub(super) fn next_batch<'a>(names: impl Iterator<Item = &'a String>) -> u64 {
     names.filter_map(|name| ShardName::parse(name)).map(|name| name.batch + 1).max().unwrap_or(0)
+}
+
+pub(super) fn check_append(existing: Option<Encoding>, new: Encoding) -> Result<()> {
+    let Some(old) = existing.filter(|&old| old != new) else { return Ok(()) };
+    Err(Error::argument(format!("cannot append {new} records to {old} records"))
+        .with_remedy("give them the same encoding"))
 }

@@ -1,14 +1,13 @@
 //! Reading records by number.
 
 use std::borrow::Cow;
-use std::thread;
 
 use super::Dataset;
 use crate::error::{Error, Result};
 use crate::format::codec::Codec;
 use crate::shard::batch::Batch;
-use crate::shard::{Pick, Scrutiny};
-use crate::support::process;
+use crate::shard::{Pick, REMOTE_READ_SIZE, Scrutiny};
+use crate::support::pool::map_in_parallel;
 
 /// A thread is worth starting for about this many nanoseconds of work.
 const WORK_PER_THREAD: u64 = 100_000;
@@ -54,7 +53,7 @@ impl Dataset {
         }
         let read = |indices| {
             let mut batch = Batch::default();
-            shard.read_chunk(chunk, indices, Scrutiny::Records, &mut batch)?;
+            shard.read_chunk(chunk, None, indices, Scrutiny::Records, &mut batch)?;
             batch.gaps.pop().map_or(Ok(batch), |gap| Err(Error::from(gap)))
         };
         let index = pick.index();
@@ -71,7 +70,7 @@ impl Dataset {
     /// once, and a large batch uses several threads.
     pub fn get_batch(&self, numbers: &[u64]) -> Result<Batch> {
         let mut batch = Batch::default();
-        self.gather(numbers, self.catalog.options.threads, &mut batch)?;
+        self.gather(numbers, self.catalog.threads(), &mut batch)?;
         match batch.spans.iter().position(|span| span.is_lost()) {
             Some(place) => Err(batch.gap_of(numbers[place]).clone().into()),
             None => Ok(batch),
@@ -80,6 +79,8 @@ impl Dataset {
 
     /// Fills an empty `batch` with a span for each of `numbers`, and gaps for those that are lost.
     pub(super) fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
+        let known = numbers.iter().filter(|&&number| number < self.len());
+        self.catalog.open_ahead(known.map(|&number| self.catalog.locator.find(number)))?;
         let mut shards = Vec::with_capacity(numbers.len());
         for &number in numbers {
             shards.push(self.catalog.shard_of(number)?);
@@ -106,39 +107,37 @@ fn effort(pick: &Pick) -> u64 {
     u64::from(decoding) + if pick.shard.is_mapped() { 0 } else { 1000 }
 }
 
+/// How many threads `picks` can keep busy.
+fn worthwhile_parts(picks: &[Pick]) -> u64 {
+    match picks.first() {
+        Some(first) if first.shard.is_remote() => {
+            let shards = picks.chunk_by(|a, b| std::ptr::eq(a.shard, b.shard)).count();
+            let chunks = picks.chunk_by(|a, b| std::ptr::eq(a.chunk, b.chunk));
+            let weight: u64 = chunks.map(|of_chunk| of_chunk[0].chunk.weight()).sum();
+            (weight / REMOTE_READ_SIZE).max(shards as u64)
+        }
+        first => first.map_or(0, effort) * picks.len() as u64 / WORK_PER_THREAD,
+    }
+}
+
 fn gather_in_parts(picks: &[Pick], threads: usize, batch: &mut Batch) -> Result<()> {
-    let effort = picks.first().map_or(0, effort) * picks.len() as u64;
-    let parts = match (effort / WORK_PER_THREAD) as usize {
-        0 | 1 => 1,
-        worthwhile => worthwhile.min(process::threads(threads)),
-    };
+    let parts = worthwhile_parts(picks).clamp(1, threads as u64) as usize;
     if parts == 1 {
         return Pick::gather(picks, batch);
     }
     let (mut rest, share) = (picks, picks.len().div_ceil(parts));
-    let mut parts = std::iter::from_fn(|| {
+    let parts = std::iter::from_fn(|| {
         let last = rest.get(share.min(rest.len()).checked_sub(1)?)?;
         let after = rest.iter().skip(share);
         let same_chunk = after.take_while(|p| !p.is_at_hand() && std::ptr::eq(p.chunk, last.chunk));
         rest.split_off(..(share + same_chunk.count()).min(rest.len()))
     });
-    let gather = |part| {
+    let gather = |part: &&[Pick]| {
         let mut batch = Batch::default();
         Pick::gather(part, &mut batch).map(|()| batch)
     };
-    thread::scope(|scope| {
-        let own = parts.next().unwrap_or_default();
-        let start = |part| (part, thread::Builder::new().spawn_scoped(scope, move || gather(part)));
-        let others: Vec<_> = parts.map(start).collect();
-        Pick::gather(own, batch)?;
-        for (part, thread) in others {
-            batch.append(match thread {
-                Ok(thread) => {
-                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?
-                }
-                Err(_) => gather(part)?,
-            });
-        }
-        Ok(())
-    })
+    for part in map_in_parallel(&Vec::from_iter(parts), threads, gather) {
+        batch.append(part?);
+    }
+    Ok(())
 }

@@ -9,6 +9,7 @@ use super::catalog::Catalog;
 use super::discover::{Contents, ShardFile, discover, with_absentees};
 use crate::error::{Error, Result};
 use crate::storage::ByteSource;
+use crate::storage::cache::Cache;
 use crate::storage::file::PrivateFile;
 use crate::storage::location::{Access, Location, OpenFile};
 
@@ -22,6 +23,7 @@ pub struct OpenOptions {
     pub(super) thorough: bool,
     pub(super) max_lost: Option<u64>,
     pub(super) threads: usize,
+    pub(super) cache: Option<Arc<Cache>>,
 }
 
 impl OpenOptions {
@@ -54,13 +56,20 @@ impl OpenOptions {
         Self { max_lost: Some(records), ..self }
     }
 
-    /// How many threads decode; 0, the default, is one for each core. They belong to one
+    /// How many threads decode; 0, the default, is one for each core, or 16 for remote data. They belong to one
     /// iteration or call, and end with it.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads, ..self }
     }
 
-    /// Opens a dataset's folder, one shard, or a glob pattern of shards.
+    /// Keeps what is read of a remote dataset's shards in `folder`, up to about `max_bytes`.
+    /// Processes may share the folder, and files that are not the cache's own are left alone.
+    pub fn cache(self, folder: impl AsRef<Path>, max_bytes: u64) -> Self {
+        Self { cache: Some(Cache::new(folder.as_ref(), max_bytes).into()), ..self }
+    }
+
+    /// Opens a dataset's folder, one shard, or a glob pattern of shards. With the feature
+    /// `object-store`, each may be an `s3://`, `gs://`, `az://` or `http(s)://` URL.
     ///
     /// A folder costs one read, of its manifest, and its shards open when first needed. Shards
     /// without a manifest are all opened at once, and a pattern must match all `N` of `-of-N`.
@@ -118,7 +127,7 @@ impl OpenOptions {
         let access = Access { map: self.mmap && files.len() <= 8192, ..Access::default() };
         let locations = files.iter().map(|file| file.location.clone()).collect();
         let open = |ShardFile { location, absence }| {
-            (location.name(), absence.map_or_else(|| location.open(&access), Err))
+            (location.name(), absence.map_or_else(|| location.open(&access, None), Err))
         };
         let mut catalog = Catalog::of_files(name, files.into_iter().map(open), self)?;
         catalog.files = locations;

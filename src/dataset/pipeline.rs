@@ -5,7 +5,7 @@ use super::relay::Relay;
 use super::roller::Roller;
 use crate::error::Result;
 use crate::format::fields::Field;
-use crate::format::manifest::ShardInfo;
+use crate::format::manifest::Manifest;
 use crate::shard::encoder::{Encoder, ShardScale};
 use crate::shard::options::{Sharding, WriteOptions};
 use crate::support::process;
@@ -69,10 +69,7 @@ impl Pipeline {
         self.encoder.end_shard()
     }
 
-    pub(super) fn finish(
-        mut self: Box<Self>,
-        fields: Option<Vec<Field>>,
-    ) -> Result<Vec<ShardInfo>> {
+    pub(super) fn finish(mut self: Box<Self>, fields: Option<Vec<Field>>) -> Result<Manifest> {
         // Fewer records than shards leave some empty.
         if !self.counts.is_empty() {
             (0..=self.counts.len()).try_for_each(|_| self.encoder.end_shard())?;

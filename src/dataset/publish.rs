@@ -4,22 +4,23 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::destination::{Destination, ShardSink, inherit, next_batch};
+use super::destination::{Destination, inherit, next_batch, recognise};
 use super::staging::{self, Journal, Leftovers, if_present};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::encoding::Encoding;
 use crate::format::manifest::{MAX_MANIFEST_SIZE, Manifest, REBUILD, ShardInfo};
 use crate::format::names::{MANIFEST, SHARD_SUFFIX, ShardName};
 use crate::shard::options::WriteOptions;
-use crate::storage::SyncWrite;
 use crate::storage::disk::{Disk, Lock};
 use crate::storage::location::Location;
+use crate::storage::sink::{FileSink, ShardSink};
 
 const LOCK: &str = ".recshard-lock";
 
 pub(super) struct Folder {
     disk: Box<dyn Disk>,
     location: Location,
+    path: PathBuf,
     stem: String,
     sync: bool,
     /// The folders that we made, innermost first. They go again unless a dataset is published.
@@ -37,12 +38,13 @@ impl Folder {
         location: &Location,
         options: &WriteOptions,
     ) -> Result<Self> {
-        let created = disk
-            .create_folders(location.path())
-            .map_err(|e| location.error("create the folder", e))?;
+        let path = location.absolute();
+        let created =
+            disk.create_folders(&path).map_err(|e| location.error("create the folder", e))?;
         let mut folder = Self {
             disk,
             location: location.clone(),
+            path,
             stem: options.name.clone(),
             sync: options.sync,
             created,
@@ -56,7 +58,7 @@ impl Folder {
     }
 
     fn claim(&mut self, options: &WriteOptions) -> Result<()> {
-        let (disk, path) = (&*self.disk, self.location.path());
+        let (disk, path) = (&*self.disk, self.path.as_path());
         self.lock =
             disk.lock(&path.join(LOCK)).map_err(|error| Error::io("lock the folder", error))?;
         if self.lock.is_none() {
@@ -75,17 +77,9 @@ impl Folder {
     /// The dataset that is here, if any, or why its manifest cannot be used.
     fn existing(&self, leftovers: &Leftovers) -> Result<Option<Result<Manifest>>> {
         let manifest = self.location.join(MANIFEST);
-        let bytes = if_present(self.disk.read(manifest.path(), MAX_MANIFEST_SIZE));
+        let bytes = if_present(self.disk.read(&self.path.join(MANIFEST), MAX_MANIFEST_SIZE));
         match bytes.map_err(|error| manifest.error("read", error))? {
-            Some(bytes) if Manifest::resembles(&bytes) => {
-                Ok(Some(Manifest::parse(&bytes).map_err(|e| e.in_file(manifest))))
-            }
-            Some(_) => Err(Error::new(
-                ErrorKind::AlreadyExists,
-                "this file is not recshard's, so it is never replaced",
-            )
-            .in_file(manifest)
-            .with_remedy("choose another folder")),
+            Some(bytes) => recognise(&bytes, &manifest).map(Some),
             None => {
                 let is_shard = |name: &String| {
                     name.ends_with(SHARD_SUFFIX) && !leftovers.shards.contains(name)
@@ -98,12 +92,18 @@ impl Folder {
         }
     }
 
+    /// Takes a finished shard from elsewhere on the file system, in place of writing one.
+    pub(super) fn adopt(&self, number: usize, shard: &Location) -> Result<()> {
+        let staged = self.staging().join(staging::shard_name(number));
+        self.disk.rename(&shard.absolute(), &staged).map_err(|error| shard.error("move", error))
+    }
+
     fn names(&self) -> Result<Vec<String>> {
-        self.disk.list(self.location.path()).map_err(|error| self.location.error("list", error))
+        self.disk.list(self.path.as_path()).map_err(|error| self.location.error("list", error))
     }
 
     fn staging(&self) -> PathBuf {
-        self.location.path().join(staging::FOLDER)
+        self.path.join(staging::FOLDER)
     }
 
     fn sync_folder(&self, path: &Path) -> io::Result<()> {
@@ -113,13 +113,9 @@ impl Folder {
     /// All of them, since a killed writer may have made any. It made none in those closed to us.
     fn sync_parents(&self) -> io::Result<()> {
         use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
-        self.location.path().ancestors().skip(1).try_for_each(|parent| {
-            match self.disk.sync_folder(parent) {
-                Err(error) if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem) => {
-                    Ok(())
-                }
-                result => result,
-            }
+        self.path.ancestors().skip(1).try_for_each(|parent| match self.disk.sync_folder(parent) {
+            Err(error) if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem) => Ok(()),
+            result => result,
         })
     }
 
@@ -133,7 +129,7 @@ impl Folder {
     }
 
     fn commit(&self, manifest: &Manifest, journal: &Journal) -> io::Result<()> {
-        let (folder, staging) = (self.location.path(), self.staging());
+        let (folder, staging) = (self.path.as_path(), self.staging());
         if self.sync {
             self.sync_parents()?;
         }
@@ -157,9 +153,11 @@ impl Destination for Folder {
 
     fn create_shard(&mut self, number: usize) -> Result<Box<dyn ShardSink>> {
         let location = self.location.join(staging::FOLDER).join(&staging::shard_name(number));
-        let file =
-            self.disk.create(location.path()).map_err(|error| location.error("create", error))?;
-        Ok(Box::new(StagedShard { file, name: location.to_string(), sync: self.sync }))
+        let file = self
+            .disk
+            .create(&location.absolute())
+            .map_err(|error| location.error("create", error))?;
+        Ok(Box::new(FileSink { file, name: location.to_string(), sync: self.sync }))
     }
 
     /// Beside the dataset, since the system's temporary folder is often small or in memory.
@@ -169,14 +167,14 @@ impl Destination for Folder {
     }
 
     fn sync(&mut self) -> Result<()> {
-        [&self.staging(), self.location.path()]
+        [&self.staging(), &self.path]
             .into_iter()
             .try_for_each(|folder| self.disk.sync_folder(folder))
             .and_then(|()| self.sync_parents())
             .map_err(|e| self.location.error("sync", e))
     }
 
-    fn publish(&mut self, mut written: Manifest) -> Result<Vec<ShardInfo>> {
+    fn publish(&mut self, mut written: Manifest) -> Result<Manifest> {
         let listed = self.kept.shards.iter().chain(&self.replaced).map(|shard| &shard.name);
         let batch = next_batch(self.names()?.iter().chain(listed));
         let count = written.shards.len() as u32;
@@ -189,7 +187,7 @@ impl Destination for Folder {
         manifest.extend(&written)?;
         self.commit(&manifest, &journal).map_err(|error| self.location.error("publish", error))?;
         self.created.clear();
-        Ok(written.shards)
+        Ok(written)
     }
 }
 
@@ -200,40 +198,10 @@ impl Drop for Folder {
         let disk = &*self.disk;
         if self.is_staging {
             let _ =
-                Leftovers::find(disk, self.location.path()).and_then(|l| l.remove(disk, self.sync));
+                Leftovers::find(disk, self.path.as_path()).and_then(|l| l.remove(disk, self.sync));
         }
         self.lock = None;
         let _ = self.created.iter().try_for_each(|folder| disk.remove_folder(folder));
-    }
-}
-
-struct StagedShard {
-    file: Box<dyn SyncWrite + Send>,
-    name: String,
-    sync: bool,
-}
-
-impl Write for StagedShard {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
-    }
-}
-
-impl ShardSink for StagedShard {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn close(&mut self) -> Result<()> {
-        if self.sync { self.sync() } else { Ok(()) }
-    }
-
-    fn sync(&mut self) -> Result<()> {
-        self.file.sync().map_err(|error| Error::io("sync", error))
     }
 }
 

@@ -8,9 +8,8 @@ use crate::error::{Error, Result};
 use crate::shard::batch::Batch;
 use crate::shard::{Scrutiny, Shard};
 use crate::support::pool::{Pool, Task};
-use crate::support::process;
 
-/// Consecutive records of one chunk, and what came of reading them.
+/// Consecutive records of one chunk, or a few if they are remote, and what came of reading them.
 #[derive(Default)]
 pub(super) struct Run {
     pub records: Range<u64>,
@@ -19,9 +18,10 @@ pub(super) struct Run {
     /// Why nothing could be read.
     pub failure: Option<Error>,
     /// Damage that lost no record.
-    pub fault: Option<Error>,
-    /// The size of the chunk in its file.
+    pub faults: Vec<Error>,
+    /// The size of the chunks in their file, and in memory.
     pub stored: u64,
+    pub weight: u64,
     pub work: Option<(Arc<Shard>, Scrutiny)>,
 }
 
@@ -37,9 +37,15 @@ impl Task for Run {
                 .gaps
                 .push(crate::Gap { records: self.records.clone(), ..gap.clone() });
         }
-        let indices = pick.index()..pick.index() + (self.records.end - self.records.start) as u32;
-        match shard.read_chunk(pick.chunk, indices, scrutiny, &mut self.batch) {
-            Ok(fault) => self.fault = fault,
+        let Range { start, end } = self.records.start - shard.base..self.records.end - shard.base;
+        let chunks = shard.chunks[shard.locator.find(start)..=shard.locator.find(end - 1)]
+            .iter()
+            .map(|chunk| {
+                let Range { start: first, end: after } = chunk.header.records();
+                (chunk, (start.max(first) - first) as u32..(end.min(after) - first) as u32)
+            });
+        match shard.read_chunks(&Vec::from_iter(chunks), scrutiny, &mut self.batch) {
+            Ok(faults) => self.faults = faults,
             Err(error) => self.failure = Some(error),
         }
     }
@@ -71,7 +77,7 @@ impl Runs {
             planned: records.start,
             remaining: records,
             next_shard,
-            pool: Pool::new(process::threads(catalog.options.threads)),
+            pool: Pool::new(catalog.threads()),
         }
     }
 
@@ -100,11 +106,8 @@ impl Runs {
             };
             run.batch = spare.take().unwrap_or_default();
             run.batch.clear();
-            let memory = run
-                .work
-                .as_ref()
-                .map_or(0, |(shard, _)| shard.pick(run.records.start).chunk.header.decoded);
-            self.pool.push(run, memory as usize);
+            let memory = run.weight as usize;
+            self.pool.push(run, memory);
         }
         self.pool.pop().inspect(|run| self.remaining.start = run.records.end)
     }
@@ -124,13 +127,27 @@ impl Runs {
         if start == end {
             return Ok(None);
         }
-        let shard = catalog.shard_of(start)?.into_owned();
-        let place = shard.locator.find(start - shard.base);
-        self.planned = end.min(shard.base + shard.locator.range(place).end);
-        let stored = shard.chunks[place].header.len();
+        let shard =
+            catalog.first_of(catalog.locator.find(start)..catalog.locator.find(end - 1) + 1)?;
+        let (mut stored, mut weight) = (0, 0);
+        for place in shard.locator.find(start - shard.base)..shard.chunks.len() {
+            let chunk = &shard.chunks[place];
+            if self.planned == end
+                || !shard.takes_more(weight)
+                || (weight > 0 && chunk.lost().is_some())
+            {
+                break;
+            }
+            self.planned = end.min(shard.base + shard.locator.range(place).end);
+            (stored, weight) = (stored + chunk.header.len(), weight + chunk.weight());
+            if chunk.lost().is_some() {
+                break;
+            }
+        }
         Ok(Some(Run {
             records: start..self.planned,
             stored,
+            weight,
             work: Some((shard, self.scrutiny)),
             ..Run::default()
         }))

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use super::destination::Destination;
+use super::destination::{Destination, check_append};
+use super::job::Part;
 use super::publish::Folder;
 use super::writer::Writer;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::format::encoding::Encoding;
 use crate::shard::options::WriteOptions;
 use crate::storage::disk::RealDisk;
@@ -18,11 +19,13 @@ pub struct Reservation {
     destination: Option<Box<dyn Destination>>,
     name: String,
     owner: Owner,
+    pub(super) part: Option<Part>,
 }
 
 impl WriteOptions {
     /// Starts a dataset in the folder `path`, which is created if need be. Fails at once if
-    /// another writer is there, or a dataset that is not to be replaced or extended.
+    /// there is a dataset that is not to be replaced or extended, or another writer. In an object
+    /// store, which has no locks, the second of two writers fails when it finishes.
     pub fn create(&self, path: impl AsRef<Path>) -> Result<Writer> {
         self.reserve(path)?.start(self)
     }
@@ -32,14 +35,23 @@ impl WriteOptions {
     pub fn reserve(&self, path: impl AsRef<Path>) -> Result<Reservation> {
         self.check()?;
         let location = Location::parse(path.as_ref())?;
-        let folder = Folder::begin(Box::new(RealDisk), &location, self)?;
-        Ok(Reservation::new(Box::new(folder), &location))
+        let destination: Box<dyn Destination> = match &location {
+            Location::Local(_) => Box::new(Folder::begin(Box::new(RealDisk), &location, self)?),
+            #[cfg(feature = "object-store")]
+            Location::Remote(_) => Box::new(super::prefix::Prefix::begin(&location, self)?),
+        };
+        Ok(Reservation::new(destination, &location))
     }
 }
 
 impl Reservation {
     pub(super) fn new(destination: Box<dyn Destination>, location: &Location) -> Self {
-        Self { destination: Some(destination), name: location.to_string(), owner: Owner::current() }
+        Self {
+            destination: Some(destination),
+            name: location.to_string(),
+            owner: Owner::current(),
+            part: None,
+        }
     }
 
     /// The encoding of the dataset that is to be appended to, if there is one.
@@ -50,13 +62,12 @@ impl Reservation {
     /// Starts writing.
     pub fn start(mut self, options: &WriteOptions) -> Result<Writer> {
         self.owner.may_write().and_then(|()| options.check())?;
-        let new = options.metadata.encoding;
-        if let Some(old) = self.encoding().filter(|&old| old != new) {
-            let error = Error::argument(format!("cannot append {new} records to {old} records"));
-            return Err(error.in_file(&self.name).with_remedy("give them the same encoding"));
-        }
+        check_append(self.encoding(), options.metadata.encoding)
+            .map_err(|error| error.in_file(&self.name))?;
         let destination = self.destination.take().expect("only this takes it");
-        Writer::new(destination, self.name.clone(), options)
+        let mut writer = Writer::new(destination, self.name.clone(), options)?;
+        writer.part = self.part.take();
+        Ok(writer)
     }
 }
 

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::destination::{Destination, ShardSink};
+use super::destination::Destination;
 use crate::error::{Error, Result};
 use crate::format::fields::Field;
-use crate::format::manifest::{MAX_SHARDS, Manifest, ShardInfo};
+use crate::format::manifest::{MAX_SHARDS, Manifest};
 use crate::format::section::Section;
 use crate::shard::encode::Draft;
 use crate::shard::options::{Sharding, WriteOptions};
 use crate::shard::sealer::Sealer;
+use crate::storage::sink::ShardSink;
 
 type OpenShard = Sealer<Box<dyn ShardSink>>;
 
@@ -55,7 +56,7 @@ impl Roller {
     }
 
     /// A dataset of no records still gets a shard, which holds its metadata.
-    pub(super) fn finish(mut self, fields: Option<Vec<Field>>) -> Result<Vec<ShardInfo>> {
+    pub(super) fn finish(mut self, fields: Option<Vec<Field>>) -> Result<Manifest> {
         if self.open.is_some() || self.written.shards.is_empty() {
             self.close_shard()?;
         }

@@ -97,7 +97,7 @@ impl Dataset {
         report: &mut Report,
         mut advance: impl FnMut(u64),
     ) -> Result<()> {
-        let shard = self.catalog.shard(place)?;
+        let shard = self.catalog.first_of(place..self.shards().len())?;
         let mut faults = shard.faults.clone();
         let mut gaps = Vec::new();
         let mut runs = Runs::of_shard(self, place, Scrutiny::Body);
@@ -107,7 +107,7 @@ impl Dataset {
                 failure = run.failure;
                 break;
             }
-            faults.extend(run.fault.take());
+            faults.append(&mut run.faults);
             gaps.append(&mut run.batch.gaps);
             advance(run.stored);
             spent = run;

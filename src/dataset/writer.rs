@@ -4,11 +4,12 @@ use std::path::Path;
 
 use super::destination::Destination;
 use super::holding::Holding;
+use super::job::{Part, Receipt};
 use super::pipeline::Pipeline;
 use crate::error::{Error, Result};
 use crate::format::encoding::Encoding;
 use crate::format::fields::{self, schema::Summary};
-use crate::format::manifest::ShardInfo;
+use crate::format::manifest::{Manifest, ShardInfo};
 use crate::shard::encoder::check_size;
 use crate::shard::options::{Sharding, WriteOptions};
 use crate::support::process::Owner;
@@ -40,6 +41,7 @@ pub struct Writer {
     /// Kept for the `fields` encoding.
     summary: Option<Summary>,
     owner: Owner,
+    pub(super) part: Option<Part>,
 }
 
 enum Stage {
@@ -70,7 +72,7 @@ impl Writer {
         };
         let summary = (options.metadata.encoding == Encoding::Fields).then(Summary::new);
         let (options, owner) = (options.clone(), Owner::current());
-        Ok(Self { stage, name, options, written: 0, written_bytes: 0, summary, owner })
+        Ok(Self { stage, name, options, written: 0, written_bytes: 0, summary, owner, part: None })
     }
 
     /// Adds a record. One over [`MAX_RECORD_SIZE`](crate::MAX_RECORD_SIZE) is refused, as is an
@@ -139,9 +141,29 @@ impl Writer {
     /// Like [`finish`](Self::finish). While records that had to wait are put into
     /// shards, `watch` gets the bytes done and the bytes in all; its error abandons the dataset.
     pub fn finish_with<E: From<Error>>(
+        self,
+        watch: impl FnMut(u64, u64) -> Result<(), E>,
+    ) -> Result<Vec<ShardInfo>, E> {
+        if self.part.is_some() {
+            return Err(
+                Error::argument("the writer of a job's part ends with `finish_part`").into()
+            );
+        }
+        Ok(self.seal(watch)?.shards)
+    }
+
+    /// Ends a writer that came from [`Job::reserve`](crate::Job::reserve). Nothing is published
+    /// until the receipt is committed.
+    pub fn finish_part(mut self) -> Result<Receipt> {
+        let part =
+            self.part.take().ok_or_else(|| Error::argument("this writer is no part of a job"))?;
+        Ok(Receipt::new(part, self.seal(|_, _| Ok::<(), Error>(()))?))
+    }
+
+    fn seal<E: From<Error>>(
         mut self,
         mut watch: impl FnMut(u64, u64) -> Result<(), E>,
-    ) -> Result<Vec<ShardInfo>, E> {
+    ) -> Result<Manifest, E> {
         self.owner.may_write()?;
         let fields = self.summary.take().and_then(Summary::finish);
         let finished = match self.take_stage() {

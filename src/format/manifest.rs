@@ -100,12 +100,21 @@ impl Manifest {
         mentions("\"format\": \"recshard\"") || mentions(".recs\"") || bytes.iter().all(|&b| b == 0)
     }
 
-    /// Appends the shards of `more`.
+    /// Appends the shards of `more`, and checks the result.
     pub(crate) fn extend(&mut self, more: &Self) -> Result<()> {
+        self.add(more);
+        self.checked()
+    }
+
+    pub(crate) fn add(&mut self, more: &Self) {
         let (ours, theirs) = (self.fields.take(), more.fields.clone());
         self.fields = if self.shards.is_empty() { theirs } else { schema::merge(ours, theirs) };
         self.encoding = more.encoding;
         self.shards.extend_from_slice(&more.shards);
+    }
+
+    /// For one that is about to be written, where a fault is the caller's and not damage.
+    pub(crate) fn checked(&self) -> Result<()> {
         self.check().map_err(|error| Error::argument(error.message()))
     }
 

@@ -75,6 +75,7 @@ impl<'a> Window<'a> {
 
     /// Forgets what was fetched, so that a failed check can be read again.
     pub(super) fn forget(&mut self) {
+        self.file.source.forget(0..self.file.size());
         self.bytes.clear();
     }
 }

@@ -245,24 +245,40 @@ fn gather_rest(picks: &[Pick], batch: &mut Batch) -> Result<()> {
     let missing = picks.iter().enumerate().filter(|&(at, _)| batch.spans[at].is_lost());
     let mut missing: Vec<(usize, &Pick)> = missing.collect();
     missing.sort_by_key(|(_, pick)| pick.number);
-    let mut whole = Batch::default();
-    for of_chunk in missing.chunk_by(|(_, a), (_, b)| std::ptr::eq(a.chunk, b.chunk)) {
-        let Pick { shard, chunk, .. } = *of_chunk[0].1;
+    let (mut whole, mut rest) = (Batch::default(), &missing[..]);
+    while let Some(&(_, &Pick { shard, chunk, .. })) = rest.first() {
+        let (mut wanted, mut size, mut count) = (Vec::new(), 0, 0);
+        for of_chunk in rest.chunk_by(|(_, a), (_, b)| std::ptr::eq(a.chunk, b.chunk)) {
+            let next = of_chunk[0].1;
+            if !std::ptr::eq(next.shard, shard)
+                || next.chunk.lost().is_some()
+                || !shard.takes_more(size)
+            {
+                break;
+            }
+            let mut indices: Vec<u32> = of_chunk.iter().map(|(_, pick)| pick.index()).collect();
+            indices.dedup();
+            wanted.push((next.chunk, indices.into_iter()));
+            (size, count) = (size + next.chunk.weight(), count + of_chunk.len());
+        }
         if let Some(gap) = chunk.lost() {
             batch.gaps.push(gap.clone());
+            rest = &rest
+                [rest.iter().take_while(|(_, pick)| std::ptr::eq(pick.chunk, chunk)).count()..];
             continue;
         }
-        let repeats = || of_chunk.chunk_by(|(_, a), (_, b)| a.number == b.number);
-        let indices: Vec<u32> = repeats().map(|same| same[0].1.index()).collect();
         whole.clear();
-        shard.read_chunk(chunk, indices.into_iter(), Scrutiny::Records, &mut whole)?;
-        for (same, &span) in repeats().zip(&whole.spans) {
+        shard.read_chunks(&wanted, Scrutiny::Records, &mut whole)?;
+        for (same, &span) in
+            rest[..count].chunk_by(|(_, a), (_, b)| a.number == b.number).zip(&whole.spans)
+        {
             let span = batch
                 .copy(&whole, span)
                 .map_err(|error| shard.file.place(error, chunk.position))?;
             same.iter().for_each(|&(at, _)| batch.spans[at] = span);
         }
         batch.gaps.append(&mut whole.gaps);
+        rest = &rest[count..];
     }
     Ok(())
 }

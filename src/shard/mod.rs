@@ -31,6 +31,9 @@ use crate::format::metadata::Metadata;
 use crate::storage::location::OpenFile;
 use crate::support::locator::Locator;
 
+/// About how much of a remote shard one request asks for, where there is a choice.
+pub(crate) const REMOTE_READ_SIZE: u64 = 4 << 20;
+
 /// An open shard: its file, and where each record is.
 pub(crate) struct Shard {
     file: OpenFile,
@@ -66,6 +69,11 @@ impl Chunk {
         self.header.kind == Kind::DIRECT
     }
 
+    /// About how much memory it takes to read.
+    pub(crate) fn weight(&self) -> u64 {
+        self.header.len().max(self.header.decoded.into())
+    }
+
     pub(crate) fn lost(&self) -> Option<&Gap> {
         self.lost.as_deref()
     }
@@ -84,6 +92,11 @@ impl Shard {
     #[inline]
     pub(crate) fn is_mapped(&self) -> bool {
         self.file.map.is_some()
+    }
+
+    /// Whether another chunk should be read together with those that have this `weight`.
+    pub(crate) fn takes_more(&self, weight: u64) -> bool {
+        weight == 0 || (self.file.remote && weight < REMOTE_READ_SIZE)
     }
 
     pub(crate) fn is_remote(&self) -> bool {

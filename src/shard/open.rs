@@ -13,7 +13,7 @@ use crate::format::index::Index;
 use crate::format::manifest::ShardInfo;
 use crate::format::metadata::Metadata;
 use crate::format::{Flaw, ensure, section, sniff};
-use crate::storage::location::OpenFile;
+use crate::storage::location::{OpenFile, tail_size};
 use crate::support::buffer::Buffer;
 use crate::support::locator::Locator;
 use crate::support::slots::Slots;
@@ -138,8 +138,7 @@ pub(super) fn read_index(window: &mut Window) -> Result<Index> {
     let file = window.file;
     let size = file.size();
     let footer_at = size.saturating_sub(FOOTER_LEN as u64);
-    // One request should bring the footer, the index, the metadata and the dictionary.
-    let guess = if file.remote { (160 << 10) + size / 2048 } else { FOOTER_LEN as u64 };
+    let guess = if file.remote { tail_size(size) } else { FOOTER_LEN as u64 };
     let tail = window.read(size.saturating_sub(guess)..size)?;
     let footer = Footer::parse(tail).map_err(|flaw| file.place(flaw, footer_at))?;
 

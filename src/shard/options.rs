@@ -38,7 +38,7 @@ pub(crate) enum Sharding {
 }
 
 /// What a writer does with a dataset that is already at its destination.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum IfExists {
     /// Fail with [`AlreadyExists`](crate::ErrorKind::AlreadyExists).

@@ -23,18 +23,44 @@ pub(crate) enum Scrutiny {
 }
 
 impl Shard {
+    /// Reads each of `wanted` as [`Self::read_chunk`] does. A remote shard fetches them together.
+    pub(crate) fn read_chunks(
+        &self,
+        wanted: &[(&Chunk, impl Iterator<Item = u32> + Clone)],
+        scrutiny: Scrutiny,
+        batch: &mut Batch,
+    ) -> Result<Vec<Error>> {
+        let clamp = |offset: u64| offset.min(self.file.size());
+        let extents = Vec::from_iter(
+            wanted.iter().map(|(chunk, _)| clamp(chunk.position)..clamp(chunk.extent().end)),
+        );
+        let (mut fetched, mut faults) = (Buffer::default(), Vec::new());
+        if self.file.remote {
+            self.file.fetch_ranges(&extents, &mut fetched)?;
+        }
+        let mut rest = self.file.remote.then_some(&fetched[..]);
+        for ((chunk, indices), extent) in wanted.iter().zip(extents) {
+            let bytes = rest
+                .as_mut()
+                .and_then(|rest| rest.split_off(..(extent.end - extent.start) as usize));
+            faults.extend(self.read_chunk(chunk, bytes, indices.clone(), scrutiny, batch)?);
+        }
+        Ok(faults)
+    }
+
     /// Adds a span to `batch` for each of `indices`, which are distinct and ascending, and gaps
     /// for those that are lost. Returns any damage that lost no record.
     pub(crate) fn read_chunk(
         &self,
         chunk: &Chunk,
+        fetched: Option<&[u8]>,
         indices: impl Iterator<Item = u32> + Clone,
         scrutiny: Scrutiny,
         batch: &mut Batch,
     ) -> Result<Option<Error>> {
         let first = batch.spans.len();
         let passed = Scratch::with(|scratch| {
-            self.first_pass(chunk, indices.clone(), scrutiny, batch, scratch)
+            self.first_pass(chunk, fetched, indices.clone(), scrutiny, batch, scratch)
         })?;
         if passed {
             return Ok(None);
@@ -47,6 +73,7 @@ impl Shard {
     fn first_pass(
         &self,
         chunk: &Chunk,
+        fetched: Option<&[u8]>,
         indices: impl Iterator<Item = u32>,
         scrutiny: Scrutiny,
         batch: &mut Batch,
@@ -57,8 +84,12 @@ impl Shard {
             let outcome = body
                 .decode(indices, batch, scratch)
                 .map_err(|e| self.file.place(e, chunk.position))?;
-            Ok(outcome.failure.is_none() && objection(chunk, bytes, &outcome, scrutiny).is_none())
+            Ok(outcome.failure.is_none()
+                && objection(self, chunk, bytes, &outcome, scrutiny).is_none())
         };
+        if let Some(bytes) = fetched {
+            return decode(bytes, None, batch, scratch, indices);
+        }
         if let Some(map) = &self.file.map {
             let clamp = |offset: u64| (offset as usize).min(map.len());
             let bytes = &map[clamp(chunk.position)..clamp(chunk.extent().end)];
@@ -89,10 +120,11 @@ impl Shard {
     ) -> Result<Option<Error>> {
         let place = |error| self.file.place(error, chunk.position);
         let first = batch.spans.len();
+        self.file.source.forget(chunk.extent());
         let bytes = self.file.fetch(chunk.extent())?;
         let outcome =
             self.body(chunk, &bytes).decode(indices.clone(), batch, scratch).map_err(place)?;
-        let objection = objection(chunk, &bytes, &outcome, scrutiny);
+        let objection = objection(self, chunk, &bytes, &outcome, scrutiny);
         if scrutiny == Scrutiny::Header && objection.is_some() {
             batch.spans[first..].fill(Span::LOST);
         } else if chunk.slip != 0 && outcome.failure.is_some() {
@@ -150,14 +182,18 @@ impl Shard {
 
 /// What is wrong with a chunk's `bytes` besides its records.
 fn objection(
+    shard: &Shard,
     chunk: &Chunk,
     bytes: &[u8],
     outcome: &Outcome,
     scrutiny: Scrutiny,
 ) -> Option<&'static str> {
     let header = &chunk.header;
+    // Opening a local shard for validation has looked at every header already.
+    let checks_header =
+        scrutiny == Scrutiny::Header || (scrutiny == Scrutiny::Body && shard.file.remote);
     match scrutiny {
-        Scrutiny::Header if !bytes.starts_with(&header.to_bytes()) => {
+        _ if checks_header && !bytes.starts_with(&header.to_bytes()) => {
             Some("the chunk's header is damaged")
         }
         Scrutiny::Body if chunk.is_direct() => {

@@ -21,7 +21,11 @@ use crate::storage::location::OpenFile;
 pub(super) fn open(file: &OpenFile, opening: Opening) -> Result<Shard> {
     let first = Recovery::new(file, opening).run()?;
     // A fault counts only if a second reading shows it too.
-    if first.faults.is_empty() { Ok(first) } else { Recovery::new(file, opening).run() }
+    if first.faults.is_empty() {
+        return Ok(first);
+    }
+    file.source.forget(0..file.size());
+    Recovery::new(file, opening).run()
 }
 
 impl Shard {
@@ -65,7 +69,10 @@ impl<'a> Recovery<'a> {
         let start = open::check_start(&mut self.window);
         self.note(start.clone())?;
         let tail = open::read_index(&mut self.window);
-        let sightings = survey::find_headers(&mut self.window)?;
+        let sightings = match &tail {
+            Ok(index) if file.remote => survey::presume_headers(&mut self.window, index)?,
+            _ => survey::find_headers(&mut self.window)?,
+        };
         if let (Err(fault), Err(_), []) = (start, &tail, &sightings[..]) {
             return Ok(Shard::lost(file, opening, fault));
         }

@@ -6,6 +6,7 @@ use super::fetch::Window;
 use crate::error::Result;
 use crate::format::chunk::{ChunkHeader, HEADER_LEN, Kind, MARKER};
 use crate::format::envelope::{self, FOOTER_LEN};
+use crate::format::index::Index;
 
 const SEARCH_STEP: u64 = 256 << 10;
 /// A shard stored as a record starts at least this far into the file.
@@ -44,6 +45,21 @@ pub(super) fn find_headers(window: &mut Window) -> Result<Vec<Sighting>> {
         let Some(next) = next else { return Ok(sightings) };
         sightings.push(next);
     }
+}
+
+/// Where a search would take a request for each chunk, those with records are taken to be where
+/// the index says. Their headers are checked when they are read.
+pub(super) fn presume_headers(window: &mut Window, index: &Index) -> Result<Vec<Sighting>> {
+    let mut sightings = Vec::new();
+    for &header in index.entries.iter().chain([&index.header]) {
+        let position = header.offset;
+        if header.kind.holds_records()
+            || window.read(position..position + HEADER_LEN as u64)? == header.to_bytes()
+        {
+            sightings.push(Sighting { header, position });
+        }
+    }
+    Ok(sightings)
 }
 
 fn search(window: &mut Window, mut from: u64) -> Result<Option<Sighting>> {

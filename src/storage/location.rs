@@ -1,22 +1,43 @@
-//! A place that holds a file or a folder.
+//! A place that holds a file or a folder: on a file system, or in an object store.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, fs, io};
+use std::{fmt, io};
 
 use memmap2::Mmap;
 
 use super::ByteSource;
-use super::disk::{Disk, RealDisk};
-use super::file::{Handles, PooledFile};
+use super::cache::Cache;
+use super::file::Handles;
+use super::local::Local;
+#[cfg(feature = "object-store")]
+use super::remote::Remote;
+use super::sink::ShardSink;
 use crate::error::{Error, Result};
+use crate::format::manifest::ShardInfo;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Location {
-    /// As the user spelled it, for messages.
-    shown: PathBuf,
-    /// Absolute, since shards open lazily and the working folder may change.
-    path: PathBuf,
+pub(crate) enum Location {
+    Local(Local),
+    #[cfg(feature = "object-store")]
+    Remote(Remote),
+}
+
+/// Evaluates `$body` for either kind of place. `$wrap` makes a `Location` of the same kind.
+macro_rules! either {
+    ($location:expr, |$place:ident, $wrap:pat_param| $body:expr) => {
+        match $location {
+            Location::Local($place) => {
+                let $wrap = Location::Local;
+                $body
+            }
+            #[cfg(feature = "object-store")]
+            Location::Remote($place) => {
+                let $wrap = Location::Remote;
+                $body
+            }
+        }
+    };
 }
 
 /// What opening a file needs besides its place.
@@ -25,6 +46,8 @@ pub(crate) struct Access {
     pub handles: Arc<Handles>,
     /// Set only through the unsafe `OpenOptions::mmap`.
     pub map: bool,
+    #[cfg_attr(not(feature = "object-store"), expect(dead_code))]
+    pub cache: Option<Arc<Cache>>,
 }
 
 /// An open shard file.
@@ -43,28 +66,58 @@ impl OpenFile {
     }
 }
 
+/// How much of a remote shard's end should hold its footer, index, metadata and dictionary.
+pub(crate) fn tail_size(size: u64) -> u64 {
+    size.min((160 << 10) + size / 2048)
+}
+
 impl Location {
     pub(crate) fn parse(path: &Path) -> Result<Self> {
-        let absolute = std::path::absolute(path)
-            .map_err(|error| Error::io("resolve the path", error).in_file(path.display()))?;
-        Ok(Self { shown: path.to_owned(), path: absolute })
+        let is_scheme =
+            |scheme: &str| scheme.len() > 1 && scheme.bytes().all(|b| b.is_ascii_alphanumeric());
+        let local = match path.to_str().and_then(|text| text.split_once("://")) {
+            Some(("file", path)) => Path::new(path),
+            #[cfg(feature = "object-store")]
+            Some((scheme, rest)) if is_scheme(scheme) => {
+                return Remote::parse(scheme, rest).map(Self::Remote);
+            }
+            #[cfg(not(feature = "object-store"))]
+            Some((scheme, _)) if is_scheme(scheme) => {
+                return Err(Error::argument(format!(
+                    "{scheme}:// needs recshard's object-store feature"
+                )));
+            }
+            _ => path,
+        };
+        Local::parse(local)
+            .map(Self::Local)
+            .map_err(|error| Error::io("resolve the path", error).in_file(path.display()))
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
+    /// The absolute path, unless the place is remote.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Local(local) => Some(&local.path),
+            #[cfg(feature = "object-store")]
+            Self::Remote(_) => None,
+        }
+    }
+
+    /// What leads here from any working folder.
+    pub(crate) fn absolute(&self) -> PathBuf {
+        self.path().map_or_else(|| self.to_string().into(), Path::to_owned)
     }
 
     pub(crate) fn join(&self, name: &str) -> Self {
-        Self { shown: self.shown.join(name), path: self.path.join(name) }
+        either!(self, |place, wrap| wrap(place.join(name)))
     }
 
     pub(crate) fn parent(&self) -> Self {
-        let parent = |path: &Path| path.parent().unwrap_or(path).to_owned();
-        Self { shown: parent(&self.shown), path: parent(&self.path) }
+        either!(self, |place, wrap| wrap(place.parent()))
     }
 
     pub(crate) fn name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        either!(self, |place, _| place.name())
     }
 
     pub(crate) fn error(&self, action: &str, error: io::Error) -> Error {
@@ -73,47 +126,57 @@ impl Location {
 
     /// Whether both exist and are one place, whatever links lead there.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        matches!((self.path.canonicalize(), other.path.canonicalize()), (Ok(a), Ok(b)) if a == b)
+        let [ours, theirs] = [self, other].map(|one| either!(one, |place, _| place.canonical()));
+        ours.is_some() && ours == theirs
     }
 
     pub(crate) fn is_folder(&self) -> Result<bool> {
-        fs::metadata(&self.path).map(|found| found.is_dir()).map_err(|e| self.error("open", e))
+        either!(self, |place, _| place.is_folder()).map_err(|error| self.error("open", error))
     }
 
     /// The files that this matches if it is a glob pattern, and `None` if it is a plain name.
     pub(crate) fn matches(&self) -> Result<Option<Vec<Self>>> {
-        let is_pattern = |text: &&str| text.contains(['*', '?', '[']) && !self.path.exists();
-        let Some(Ok(paths)) = self.shown.to_str().filter(is_pattern).map(glob::glob) else {
-            return Ok(None);
-        };
-        let locate = |path: glob::GlobResult| match path {
-            Ok(path) => Self::parse(&path),
-            Err(error) => Err(self.error("list", error.into())),
-        };
-        paths.map(locate).collect::<Result<_>>().map(Some)
+        either!(self, |place, wrap| place
+            .matches()
+            .map(|found| found.map(|all| all.into_iter().map(wrap).collect())))
+        .map_err(|error| self.error("list", error))
     }
 
     /// At most `limit` bytes of the file.
     pub(crate) fn read(&self, limit: u64) -> Result<Vec<u8>> {
-        RealDisk.read(&self.path, limit).map_err(|error| self.error("read", error))
+        either!(self, |place, _| place.read(limit)).map_err(|error| self.error("read", error))
     }
 
     /// The names in the folder, in no order.
     pub(crate) fn list(&self) -> Result<Vec<String>> {
-        RealDisk.list(&self.path).map_err(|error| self.error("list", error))
+        either!(self, |place, _| place.list()).map_err(|error| self.error("list", error))
     }
 
-    pub(crate) fn open(&self, access: &Access) -> Result<OpenFile> {
-        let file = PooledFile::open(self.path.clone(), &access.handles);
-        let file = file.map_err(|error| self.error("open", error))?;
-        // SAFETY: whoever set `map` promised that the dataset's files stay as they are.
-        let map = access.map.then(|| unsafe { file.map() }).flatten().map(Arc::new);
-        Ok(OpenFile { map, ..OpenFile::new(self, file) })
+    /// What a manifest has `listed` of a remote shard saves a request, and keys the cache.
+    #[cfg_attr(not(feature = "object-store"), expect(unused_variables))]
+    pub(crate) fn open(&self, access: &Access, listed: Option<&ShardInfo>) -> Result<OpenFile> {
+        match self {
+            Self::Local(local) => local.open(access),
+            #[cfg(feature = "object-store")]
+            Self::Remote(remote) => remote.open(access, listed),
+        }
+        .map_err(|error| self.error("open", error))
+    }
+
+    /// Starts a new file. `sync` is whether closing it waits for the disk.
+    pub(crate) fn create(&self, sync: bool) -> Result<Box<dyn ShardSink>> {
+        either!(self, |place, _| place.create(sync)).map_err(|error| self.error("create", error))
+    }
+
+    /// Deletes these files of the folder.
+    pub(crate) fn remove(&self, names: &[String]) -> Result<()> {
+        either!(self, |place, _| place.remove(names))
+            .map_err(|error| self.error("delete shards", error))
     }
 }
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.shown.display().fmt(f)
+        either!(self, |place, _| place.fmt(f))
     }
 }

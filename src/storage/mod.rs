@@ -1,8 +1,16 @@
 //! Where bytes come from and go to.
 
+#[cfg_attr(not(feature = "object-store"), expect(dead_code))]
+pub(crate) mod cache;
 pub(crate) mod disk;
 pub(crate) mod file;
+pub(crate) mod local;
 pub(crate) mod location;
+#[cfg_attr(not(feature = "object-store"), expect(dead_code))]
+mod merge;
+#[cfg(feature = "object-store")]
+pub(crate) mod remote;
+pub(crate) mod sink;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -28,6 +36,9 @@ pub trait ByteSource: Send + Sync + 'static {
         }
         Ok(())
     }
+
+    /// Says that `range` failed a check and is about to be read again, so that a cache drops it.
+    fn forget(&self, _range: Range<u64>) {}
 }
 
 impl ByteSource for Vec<u8> {

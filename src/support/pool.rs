@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
@@ -143,4 +144,31 @@ impl<T: Task> Drop for Pool<T> {
             self.shared.work_added.notify_all();
         }
     }
+}
+
+/// The results of `work` on each of `items`, in order, from at most `threads` threads.
+pub(crate) fn map_in_parallel<I: Sync, T: Send>(
+    items: &[I],
+    threads: usize,
+    work: impl Fn(&I) -> T + Sync,
+) -> Vec<T> {
+    let next = AtomicUsize::new(0);
+    let take_turns = || {
+        let turn = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&at| at < items.len());
+        Vec::from_iter(std::iter::from_fn(turn).map(|at| (at, work(&items[at]))))
+    };
+    let mut results = thread::scope(|scope| {
+        // If no thread can be had, the caller does the work.
+        let start = |_| thread::Builder::new().spawn_scoped(scope, take_turns).ok();
+        let others: Vec<_> = (1..threads.min(items.len())).filter_map(start).collect();
+        let mut results = take_turns();
+        results.extend(
+            others
+                .into_iter()
+                .flat_map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic))),
+        );
+        results
+    });
+    results.sort_unstable_by_key(|&(at, _)| at);
+    results.into_iter().map(|(_, result)| result).collect()
 }

@@ -1,6 +1,8 @@
 //! What the process has to work with, and whether it is still the same process.
 
+use std::hash::{BuildHasher, RandomState};
 use std::num::NonZero;
+use std::time::SystemTime;
 
 use once_cell::race::OnceNonZeroUsize;
 
@@ -50,4 +52,12 @@ pub(crate) fn prefetch(byte: &u8) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     std::hint::black_box(*byte);
+}
+
+/// Hex digits that no other call, in any process, is likely to give. Later ones sort later.
+pub(crate) fn unique_name() -> String {
+    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    // Forked children share the hasher's keys.
+    let random = RandomState::new().hash_one((std::process::id(), now));
+    format!("{:011x}{:09x}", now.as_millis(), random >> 28)
 }

@@ -13,6 +13,10 @@ impl<T> Slots<T> {
         Self((0..capacity.max(1)).map(|_| Mutex::new(None)).collect())
     }
 
+    pub(crate) fn has(&self, key: u128) -> bool {
+        self.get_or_make(key, || Err(())).is_ok()
+    }
+
     pub(crate) fn get_or_make<E>(
         &self,
         key: u128,

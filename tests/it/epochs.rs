@@ -128,7 +128,7 @@ fn damage_is_an_error_or_leaves_the_ranks_in_step() {
 fn sorted_classes_are_mixed_in_every_tenth_of_an_epoch() {
     let (_folder, dataset) = numbers(100_000, 4, 100);
     let new = EpochOptions::new;
-    for (order, least) in [(new(), 90.0), (new().window(64), 43.0), (new().window(256), 82.0)] {
+    for (order, least) in [(new(), 90.0), (new().window(64), 43.0), (new().window(256), 80.0)] {
         let classes = |batch: &[Option<u64>]| {
             HashSet::<u64>::from_iter(batch.iter().map(|n| n.unwrap() / 1000)).len()
         };

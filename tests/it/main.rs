@@ -8,6 +8,7 @@ mod epochs;
 mod faults;
 mod fields;
 mod golden;
+mod jobs;
 mod lies;
 mod origin;
 mod readings;

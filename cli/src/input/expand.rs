@@ -15,6 +15,11 @@ pub enum Input {
     /// A FIFO or a device, such as the shell's `<(...)`.
     Pipe(PathBuf),
     Stdin,
+    #[cfg(feature = "object-store")]
+    Remote {
+        url: PathBuf,
+        size: u64,
+    },
     /// A folder of files.
     Folder(PathBuf),
     /// The folder of a dataset, or shards that were named one after another.
@@ -29,6 +34,8 @@ impl Input {
     pub fn size(&self) -> Option<u64> {
         match self {
             Self::File { size, .. } | Self::Dataset { size, .. } => Some(*size),
+            #[cfg(feature = "object-store")]
+            Self::Remote { size, .. } => Some(*size),
             Self::Pipe(_) | Self::Stdin | Self::Folder(_) => None,
         }
     }
@@ -37,6 +44,8 @@ impl Input {
         match self {
             Self::File { path, .. } | Self::Pipe(path) | Self::Folder(path) => Some(path),
             Self::Dataset { paths, .. } => paths.first().map(PathBuf::as_path),
+            #[cfg(feature = "object-store")]
+            Self::Remote { url, .. } => Some(url),
             Self::Stdin => None,
         }
     }
@@ -55,6 +64,15 @@ impl fmt::Display for Input {
 pub fn expand(arguments: &[PathBuf]) -> Result<Vec<Input>> {
     let mut inputs = Vec::new();
     for argument in arguments {
+        let argument = &argument
+            .to_str()
+            .and_then(|url| url.strip_prefix("file://"))
+            .map_or(argument.clone(), PathBuf::from);
+        #[cfg(feature = "object-store")]
+        if let Some(url) = argument.to_str().filter(|text| text.contains("://")) {
+            inputs.extend(super::remote::expand(url)?);
+            continue;
+        }
         if argument.as_os_str() == "-" {
             if inputs.contains(&Input::Stdin) {
                 return Err(Error::Usage("standard input (-) can be given only once".into()));

@@ -14,6 +14,8 @@ pub mod json;
 pub mod opcodes;
 mod open;
 mod pipe;
+#[cfg(feature = "object-store")]
+mod remote;
 mod source;
 
 use std::cell::Cell;

@@ -13,6 +13,10 @@ pub fn open<'a>(input: &'a Input, progress: &'a dyn Fn(u64)) -> Result<Source<'a
         Input::File { path, .. } => Box::new(File::open(path).map_err(unreadable)?),
         Input::Folder(_) | Input::Dataset { .. } => unreachable!("these are not streams of bytes"),
         Input::Pipe(path) => Box::new(Pipe::spawn(|| File::open(path)).map_err(unreadable)?),
+        #[cfg(feature = "object-store")]
+        Input::Remote { url, .. } => Box::new(
+            Pipe::spawn(move || super::remote::open(&url.to_string_lossy())).map_err(unreadable)?,
+        ),
         Input::Stdin => Box::new(Pipe::spawn(|| Ok(io::stdin())).map_err(unreadable)?),
     };
     let source = Source::new(input.to_string(), Stored { input, reader, progress });

@@ -14,7 +14,6 @@ use crate::error::{Error, Gap, Result};
 use crate::order::share::Tail;
 use crate::shard::batch::Batch;
 use crate::support::pool::{Pool, Task};
-use crate::support::process;
 
 /// One rank's records of an epoch, read and verified ahead on other threads.
 ///
@@ -97,7 +96,7 @@ impl Dataset {
         Ok(Epoch {
             plan: Plan::new(self, options)?,
             options: options.clone(),
-            pool: Pool::new(process::threads(self.catalog.options.threads)),
+            pool: Pool::new(self.catalog.threads()),
             stretch: Stretch::default(),
             next: 0,
             planned: 0,
@@ -187,9 +186,10 @@ impl Epoch {
     }
 
     fn read_ahead(&mut self) {
-        let threads = self.plan.dataset.catalog.options.threads;
+        let catalog = &self.plan.dataset.catalog;
+        let (threads, is_remote) = (catalog.threads(), catalog.is_remote());
         if !self.pool.owner().is_current() {
-            (self.pool, self.planned) = (Pool::new(process::threads(threads)), self.taken());
+            (self.pool, self.planned) = (Pool::new(threads), self.taken());
         }
         let mut spare = std::mem::take(&mut self.stretch.batch);
         spare.clear();
@@ -200,7 +200,8 @@ impl Epoch {
                     self.planned += numbers.len() as u64;
                     let size = LONG_STRETCH_SIZE.min(numbers.len() as u64 * self.plan.record_size);
                     // Few long stretches are under way at once, so each needs threads of its own.
-                    let threads = if size > LONG_STRETCH_SIZE / 8 { threads } else { 1 };
+                    let threads =
+                        if is_remote || size > LONG_STRETCH_SIZE / 8 { threads } else { 1 };
                     let work = Some((self.plan.dataset.clone(), threads));
                     let weight = size.next_power_of_two() as usize;
                     self.pool.push(

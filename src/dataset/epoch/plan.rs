@@ -126,6 +126,8 @@ fn clip(ranges: impl Iterator<Item = Range<u64>>, bounds: &Range<u64>) -> Vec<Ra
 impl Dataset {
     /// Each of `ranges` lies within one shard.
     fn cut_into_chunks(&self, ranges: &[Range<u64>]) -> Result<Vec<Range<u64>>> {
+        self.catalog
+            .open_ahead(ranges.iter().map(|range| self.catalog.locator.find(range.start)))?;
         let mut chunks = Vec::new();
         for range in ranges {
             let shard = self.catalog.shard_of(range.start)?;

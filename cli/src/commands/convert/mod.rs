@@ -66,14 +66,18 @@ fn refuse_own_input(inputs: &[Input], output: &Path) -> Result<()> {
             )));
         }
     }
-    let Ok(folder) = output.canonicalize() else { return Ok(()) };
+    // A URL is compared as it is spelled.
+    let folder = output.canonicalize().unwrap_or_else(|_| output.into());
     let is_own = |path: &Path| {
         let is_dataset_file =
             path.ends_with("manifest.json") || path.extension().is_some_and(|e| e == "recs");
         path == folder || (is_dataset_file && path.parent() == Some(&folder))
     };
-    let resolve = |input: &Input| input.path().unwrap_or(Path::new("/dev/stdin")).canonicalize();
-    match inputs.iter().find(|input| resolve(input).is_ok_and(|path| is_own(&path))) {
+    let resolve = |input: &Input| {
+        let path = input.path().unwrap_or(Path::new("/dev/stdin"));
+        path.canonicalize().unwrap_or_else(|_| path.into())
+    };
+    match inputs.iter().find(|input| is_own(&resolve(input))) {
         Some(input) => Err(Error::Usage(format!(
             "{input}: a dataset cannot be written over its own input; choose another --output"
         ))),

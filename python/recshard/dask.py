@@ -1,0 +1,93 @@
+"""Datasets as Dask bags and data frames."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import dask
+import dask.bag
+
+from ._job import Job, partition
+from ._native import Dataset, open
+
+__all__ = ["read", "read_dataframe", "write"]
+
+_Path = str | os.PathLike[str]
+
+
+def read(path: _Path, partitions: int | None = None, **options: Any) -> Any:
+    """A bag of the records. The options are those of `recshard.open`."""
+    parts = partition(open(path, **options), partitions)
+    return dask.bag.from_delayed([dask.delayed(list)(part) for part in parts])
+
+
+def read_dataframe(path: _Path, partitions: int | None = None, **options: Any) -> Any:
+    """A data frame, with a column for each field or the one binary column `record`."""
+    import dask.dataframe
+
+    from . import _arrow
+
+    dataset = open(path, **options)
+    shape = (_arrow.notes(dataset), dataset.record_bytes // max(1, len(dataset)))
+    frames = [
+        dask.delayed(_to_frame, traverse=False)(part, *shape)
+        for part in partition(dataset, partitions)
+    ]
+    return dask.dataframe.from_delayed(
+        frames, meta=_to_frame(dataset[:0], *shape), verify_meta=False
+    )
+
+
+def write(
+    collection: Any,
+    path: _Path,
+    *,
+    like: Dataset | None = None,
+    compute: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Dataset:
+    """Writes a bag of records or a data frame as one dataset, in order, and opens it.
+
+    like: the dataset that a frame was read from, so that its columns become the same fields again.
+    compute: keywords for `dask.compute`, such as `retries`.
+    The other options are those of `recshard.Job`.
+    """
+    if like is not None:
+        options.setdefault("encoding", like.encoding)
+    job = Job(path, **options)
+    try:
+        parts = enumerate(collection.to_delayed())
+        tasks = [dask.delayed(_write_part)(job, number, part, like) for number, part in parts]
+        job.commit(len(tasks), dask.compute(*tasks, **(compute or {})))
+    except BaseException:
+        job.abort()
+        raise
+    return open(path)
+
+
+def _to_frame(part: Dataset, notes: list[dict[str, Any]], record_size: int) -> Any:
+    import pandas
+    import pyarrow
+
+    from . import _arrow
+
+    table = pyarrow.Table.from_batches(
+        _arrow.to_batches(part, notes, record_size), _arrow.schema(notes)
+    )
+    return table.to_pandas(types_mapper=pandas.ArrowDtype)
+
+
+def _write_part(job: Job, number: int, part: Any, like: Dataset | None) -> str:
+    if not hasattr(part, "columns"):
+        return job.write(number, part)
+    import pyarrow
+
+    from . import _arrow
+
+    # An index with a name is data.
+    frame = part.reset_index() if any(part.index.names) else part
+    table = pyarrow.Table.from_pandas(frame, preserve_index=False)
+    notes = (
+        [] if like is None else [n for n in _arrow.notes(like) if n["name"] in table.schema.names]
+    )
+    return job.write(number, _arrow.to_records(table.to_batches(8192), notes))

@@ -1,0 +1,135 @@
+"""The Spark data source `recshard`, for PySpark 4."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import SparkSession
+from pyspark.sql.datasource import (
+    DataSource,
+    DataSourceArrowWriter,
+    DataSourceReader,
+    InputPartition,
+    WriterCommitMessage,
+)
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
+from pyspark.sql.types import DataType, StructField, StructType
+
+from . import _arrow
+from ._errors import ArgumentError
+from ._job import Job, partition
+from ._native import Dataset, open
+
+__all__ = ["register"]
+
+_NOTE = "recshard"
+_FLAG = {"true": True, "false": False}.__getitem__
+_READ_OPTIONS = {
+    "partitions": int,
+    "skip_damaged": _FLAG,
+    "max_lost": int,
+    "cache": str,
+    "cache_size": int,
+}
+_WRITE_OPTIONS = {"compression": str, "solid": _FLAG, "shard_size": int, "chunk_size": int}
+_WRITE_OPTIONS |= {"name": str, "encoding": str, "sync": _FLAG}
+
+
+def register(spark: SparkSession) -> None:
+    """Makes `format("recshard")` work for reading and writing in this session."""
+    spark.dataSource.register(_Source)
+
+
+def _parse(options: Mapping[str, str], known: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    try:
+        given = {name: known[name](text) for name, text in options.items() if name != "path"}
+        return options["path"], given
+    except (KeyError, ValueError) as error:
+        raise ArgumentError(
+            f"{error}: give one path, and options among {', '.join(known)}"
+        ) from None
+
+
+def _spark_type(note: _arrow.Note) -> DataType:
+    return from_arrow_type(_arrow.column(note).type, prefer_timestamp_ntz=True)
+
+
+class _Source(DataSource):
+    @classmethod
+    def name(cls) -> str:
+        return "recshard"
+
+    def schema(self) -> StructType:
+        notes = _arrow.notes(self._open()[0])
+        return StructType(
+            [StructField(n["name"], _spark_type(n), True, {_NOTE: json.dumps(n)}) for n in notes]
+        )
+
+    def reader(self, schema: StructType) -> DataSourceReader:
+        dataset, parts = self._open()
+        notes = {note["name"]: note for note in _arrow.notes(dataset)}
+        for field in schema:
+            if (
+                field.name not in notes
+                or field.dataType.simpleString() != _spark_type(notes[field.name]).simpleString()
+            ):
+                raise ArgumentError(
+                    f"the dataset has no column {field.simpleString()}; load it anew, with no schema"
+                )
+        return _Reader(dataset, parts, [notes[field.name] for field in schema])
+
+    def writer(self, schema: StructType, overwrite: bool) -> DataSourceArrowWriter:
+        path, options = _parse(self.options, _WRITE_OPTIONS)
+        notes = []
+        for field in schema:
+            note = json.loads(field.metadata.get(_NOTE, "null"))
+            if note and field.dataType.simpleString() == _spark_type(note).simpleString():
+                notes.append(note | {"name": field.name})
+        is_opaque = _arrow.is_opaque(
+            pa.schema([(f.name, to_arrow_type(f.dataType)) for f in schema]), notes
+        )
+        own = notes[0]["encoding"] if is_opaque and notes else "bytes" if is_opaque else "fields"
+        options = {"encoding": own, "overwrite": overwrite, "append": not overwrite} | options
+        return _Writer(Job(path, **options), notes)
+
+    def _open(self) -> tuple[Dataset, int | None]:
+        path, options = _parse(self.options, _READ_OPTIONS)
+        parts = options.pop("partitions", None)
+        # Spark runs a task on each core already.
+        return open(path, threads=0 if "://" in path else 1, **options), parts
+
+
+class _Reader(DataSourceReader):
+    def __init__(self, dataset: Dataset, parts: int | None, notes: list[_arrow.Note]) -> None:
+        self.dataset, self.parts, self.notes = dataset, parts, notes
+
+    def partitions(self) -> Sequence[InputPartition]:
+        return [InputPartition(part) for part in partition(self.dataset, self.parts)]
+
+    def read(self, partition: InputPartition) -> Iterator[Any]:
+        record_size = self.dataset.record_bytes // max(1, len(self.dataset))
+        return _arrow.to_batches(partition.value, self.notes, record_size)
+
+
+@dataclass
+class _Receipt(WriterCommitMessage):
+    text: str
+
+
+class _Writer(DataSourceArrowWriter):
+    def __init__(self, job: Job, notes: list[_arrow.Note]) -> None:
+        self.job, self.notes = job, notes
+
+    def write(self, iterator: Iterator[Any]) -> WriterCommitMessage:
+        task = TaskContext.get()
+        assert task is not None
+        return _Receipt(self.job.write(task.partitionId(), _arrow.to_records(iterator, self.notes)))
+
+    def commit(self, messages: list[WriterCommitMessage | None]) -> None:
+        self.job.commit(len(messages), [m.text for m in messages if isinstance(m, _Receipt)])
+
+    def abort(self, messages: list[WriterCommitMessage | None]) -> None:
+        self.job.abort()

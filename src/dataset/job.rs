@@ -1,0 +1,257 @@
+//! One dataset, written by many tasks.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::catalog::{missing, read_manifest};
+use super::destination::{Destination, check_append};
+use super::loose::Loose;
+use super::publish::Folder;
+use super::reservation::Reservation;
+use super::staging::if_present;
+use crate::error::{Error, Result};
+use crate::format::encoding::Encoding;
+use crate::format::fields::Field;
+use crate::format::manifest::{Manifest, ShardInfo};
+use crate::shard::options::{IfExists, WriteOptions};
+use crate::shard::{Opening, Shard};
+use crate::storage::disk::RealDisk;
+use crate::storage::location::{Access, Location};
+use crate::support::pool::map_in_parallel;
+use crate::support::process::unique_name;
+use crate::support::slots::Slots;
+
+/// A write that is spread over tasks, in any processes that share the storage. Send it to them
+/// with serde. Each writes a numbered part and returns a [`Receipt`]; one commit publishes all.
+///
+/// ```
+/// use recshard::{Dataset, WriteOptions};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("parts");
+/// let options = WriteOptions::new();
+/// let job = options.begin_job(&path)?;
+/// let task = |part: u32| {
+///     let mut writer = job.reserve(part)?.start(&options)?;
+///     writer.write(part.to_le_bytes())?;
+///     writer.finish_part()
+/// };
+/// // A task that ran twice counts once.
+/// job.commit(2, [task(1)?, task(0)?, task(1)?])?;
+/// assert_eq!(Dataset::open(&path)?.len(), 2);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    path: PathBuf,
+    id: String,
+    name: String,
+    if_exists: IfExists,
+    sync: bool,
+    made_folder: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Part {
+    job: String,
+    number: u32,
+}
+
+/// What one task of a [`Job`] wrote. Send it back with serde.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    part: Part,
+    encoding: String,
+    fields: Option<Vec<Field>>,
+    shards: Vec<ShardInfo>,
+}
+
+impl Receipt {
+    pub(super) fn new(part: Part, Manifest { encoding, fields, shards }: Manifest) -> Self {
+        Self { part, encoding: encoding.name().into(), fields, shards }
+    }
+}
+
+impl WriteOptions {
+    /// Starts a [`Job`]. It takes `name`, `if_exists` and `sync` from here, and fails at once as
+    /// [`create`](Self::create) would. The place is not held, so the commit looks again.
+    pub fn begin_job(&self, path: impl AsRef<Path>) -> Result<Job> {
+        drop(self.reserve(&path)?);
+        let (location, if_exists, sync) =
+            (Location::parse(path.as_ref())?, self.if_exists, self.sync);
+        let made_folder = location.path().is_some_and(|path| !path.exists());
+        let job = Job {
+            path: location.absolute(),
+            id: unique_name(),
+            name: self.name.clone(),
+            if_exists,
+            sync,
+            made_folder,
+        };
+        let parts = job.parts_folder()?;
+        parts
+            .path()
+            .map_or(Ok(()), fs::create_dir_all)
+            .map_err(|error| parts.error("create", error))?;
+        Ok(job)
+    }
+}
+
+impl Job {
+    /// Where shards wait. A local commit renames them; remote ones are in place already.
+    fn parts_folder(&self) -> Result<Location> {
+        let folder = Location::parse(&self.path)?;
+        Ok(if folder.path().is_some() {
+            folder.join(&format!(".recshard-job-{}", self.id))
+        } else {
+            folder
+        })
+    }
+
+    fn stem(&self) -> String {
+        format!("{}-{}-", self.name, self.id)
+    }
+
+    /// Begins an attempt at the part `number`. End its writer with
+    /// [`finish_part`](crate::Writer::finish_part).
+    pub fn reserve(&self, number: u32) -> Result<Reservation> {
+        let folder = self.parts_folder()?;
+        if folder.path().is_some_and(|path| !path.is_dir()) {
+            let error =
+                Error::argument("the job is over, or this task does not share its file system");
+            return Err(error.in_file(folder));
+        }
+        let stem = format!("{}{number:05}-{}", self.stem(), &unique_name()[8..]);
+        let mut reservation = Reservation::new(
+            Box::new(Loose::new(folder, stem, self.sync)),
+            &Location::parse(&self.path)?,
+        );
+        reservation.part = Some(Part { job: self.id.clone(), number });
+        Ok(reservation)
+    }
+
+    /// Publishes the parts `0..parts` in order, and deletes what other attempts left.
+    ///
+    /// Each part needs a receipt, and its shards must be as that says. Of several for one part
+    /// the first counts. After a failed check the job stays, to be committed again or aborted.
+    pub fn commit(
+        &self,
+        parts: u32,
+        receipts: impl IntoIterator<Item = Receipt>,
+    ) -> Result<Vec<ShardInfo>> {
+        let (folder, waiting) = (Location::parse(&self.path)?, self.parts_folder()?);
+        let mut receipts = Vec::from_iter(receipts);
+        if parts == 0 && receipts.is_empty() {
+            receipts.push(self.reserve(0)?.start(&WriteOptions::new())?.finish_part()?);
+        }
+        let mut written =
+            self.join(parts.max(1), receipts).map_err(|error| error.in_file(&folder))?;
+        verify(&waiting, &written.shards)?;
+        let options =
+            WriteOptions::new().name(&self.name).if_exists(self.if_exists).sync(self.sync);
+        // Appending no records is no change, whatever encoding their writers had to assume.
+        let is_empty = written.shards[0].records == 0;
+        let adds = |existing: Option<Encoding>| match existing {
+            Some(_) if is_empty => Ok(false),
+            _ => check_append(existing, written.encoding)
+                .map(|()| true)
+                .map_err(|error| error.in_file(&folder)),
+        };
+        let published = match &folder {
+            Location::Local(_) => {
+                let mut destination = Folder::begin(Box::new(RealDisk), &folder, &options)?;
+                let adds = adds(destination.encoding())?;
+                if adds {
+                    for (number, shard) in written.shards.iter().enumerate() {
+                        destination.adopt(number, &waiting.join(&shard.name))?;
+                    }
+                    written = destination.publish(written)?;
+                }
+                adds
+            }
+            #[cfg(feature = "object-store")]
+            Location::Remote(_) => {
+                let mut destination = super::prefix::Prefix::begin(&folder, &options)?;
+                adds(destination.encoding())?
+                    && destination.commit(&written, Vec::new()).map(|()| true)?
+            }
+        };
+        // What stays behind is in no manifest, so it does no harm.
+        let _ = self.abort();
+        Ok(if published { written.shards } else { Vec::new() })
+    }
+
+    /// Deletes whatever the tasks wrote that has not been published.
+    pub fn abort(&self) -> Result<()> {
+        let folder = self.parts_folder()?;
+        if let Some(path) = folder.path() {
+            if_present(fs::remove_dir_all(path)).map_err(|error| folder.error("delete", error))?;
+            // This fails, as it should, unless the folder is empty.
+            let _ = self.made_folder.then(|| fs::remove_dir(&self.path));
+            return Ok(());
+        }
+        let mut names = folder.list()?;
+        let listed: HashSet<String> = match read_manifest(&folder) {
+            Err(error) if error.is_not_found() => HashSet::new(),
+            manifest => manifest?.shards.into_iter().map(|shard| shard.name).collect(),
+        };
+        names.retain(|name| name.starts_with(&self.stem()) && !listed.contains(name));
+        folder.remove(&names)
+    }
+
+    /// One manifest of all the parts that have records, or else of the first.
+    fn join(&self, parts: u32, receipts: Vec<Receipt>) -> Result<Manifest> {
+        let mut by_part = BTreeMap::new();
+        for receipt in receipts {
+            let Part { job, number } = &receipt.part;
+            if *job != self.id || *number >= parts {
+                return Err(Error::argument(format!(
+                    "a receipt for part {number} is not one of this job's {parts}"
+                )));
+            }
+            by_part.entry(*number).or_insert(receipt);
+        }
+        if let Some(number) = (0..parts).find(|number| !by_part.contains_key(number)) {
+            let error = Error::argument(format!("part {number} of {parts} has no receipt"));
+            return Err(error.with_remedy("run its task, and commit again"));
+        }
+        let has_records = |receipt: &Receipt| receipt.shards.iter().any(|shard| shard.records > 0);
+        let any_has = by_part.values().any(has_records);
+        let mut all = Manifest::default();
+        for (number, receipt) in by_part
+            .into_iter()
+            .filter(|(n, receipt)| if any_has { has_records(receipt) } else { *n == 0 })
+        {
+            let encoding = Encoding::from_name(&receipt.encoding)
+                .filter(|&e| all.shards.is_empty() || e == all.encoding);
+            let differs = || {
+                format!(
+                    "part {number} holds {} records, but those before it {}",
+                    receipt.encoding, all.encoding
+                )
+            };
+            let encoding = encoding.ok_or_else(|| Error::argument(differs()))?;
+            all.add(&Manifest { encoding, fields: receipt.fields, shards: receipt.shards });
+        }
+        all.checked().map(|()| all)
+    }
+}
+
+/// Holds each shard's index against its receipt.
+fn verify(folder: &Location, shards: &[ShardInfo]) -> Result<()> {
+    let (access, dictionaries) = (Access::default(), &Slots::new(16));
+    let check = |shard: &ShardInfo| {
+        let (location, expected) = (folder.join(&shard.name), Some(shard));
+        let file = location
+            .open(&access, expected)
+            .map_err(|e| if e.is_not_found() { missing(&location) } else { e });
+        let opening = Opening { expected, base: 0, tolerant: false, thorough: false, dictionaries };
+        file.and_then(|file| Shard::open(&file, opening))
+            .map(drop)
+            .map_err(|e| e.with_remedy("run its task again"))
+    };
+    shards.chunks(256).flat_map(|some| map_in_parallel(some, 16, check)).collect()
+}

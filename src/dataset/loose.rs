@@ -1,0 +1,65 @@
+//! Writes shards under names that no other writer uses, and leaves publishing to someone else.
+
+use std::fs::File;
+
+use super::destination::Destination;
+use crate::error::Result;
+use crate::format::encoding::Encoding;
+use crate::format::manifest::Manifest;
+use crate::format::names::SHARD_SUFFIX;
+use crate::storage::disk::{Disk, RealDisk};
+use crate::storage::location::Location;
+use crate::storage::sink::ShardSink;
+
+pub(super) struct Loose {
+    folder: Location,
+    stem: String,
+    sync: bool,
+    /// The shards to delete if this is dropped.
+    pub unclaimed: Vec<String>,
+}
+
+impl Loose {
+    pub(super) fn new(folder: Location, stem: String, sync: bool) -> Self {
+        Self { folder, stem, sync, unclaimed: Vec::new() }
+    }
+}
+
+impl Destination for Loose {
+    fn encoding(&self) -> Option<Encoding> {
+        None
+    }
+
+    fn create_shard(&mut self, number: usize) -> Result<Box<dyn ShardSink>> {
+        let name = format!("{}-{number:05}{SHARD_SUFFIX}", self.stem);
+        self.folder.join(&name).create(self.sync).inspect(|_| self.unclaimed.push(name))
+    }
+
+    fn temporary_file(&self) -> Result<File> {
+        let file = self.folder.path().map_or_else(tempfile::tempfile, tempfile::tempfile_in);
+        file.map_err(|error| self.folder.error("create a temporary file", error))
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        let synced = self.folder.path().map_or(Ok(()), |path| RealDisk.sync_folder(path));
+        synced.map_err(|error| self.folder.error("sync", error))
+    }
+
+    fn publish(&mut self, mut written: Manifest) -> Result<Manifest> {
+        written
+            .shards
+            .iter_mut()
+            .zip(self.unclaimed.drain(..))
+            .for_each(|(shard, name)| shard.name = name);
+        Ok(written)
+    }
+}
+
+impl Drop for Loose {
+    /// A shard that stays behind is in no manifest, so it does no harm.
+    fn drop(&mut self) {
+        if !self.unclaimed.is_empty() {
+            let _ = self.folder.remove(&self.unclaimed);
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Any remote file as a stream, for the inputs of `recshard convert`.
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::Path;
+
+use bytes::{Buf, Bytes};
+
+use super::object::{Answer, Object};
+use crate::error::{Error, Result};
+use crate::storage::ByteSource;
+use crate::storage::location::Location;
+
+const FIRST_RANGE: u64 = 128 << 10;
+const LARGEST_RANGE: u64 = 8 << 20;
+const RANGES_AHEAD: usize = 4;
+
+/// Reads ahead in ranges, which start small in case only the head is wanted.
+#[doc(hidden)]
+pub struct Download {
+    object: Object,
+    asked: u64,
+    under_way: VecDeque<(Answer, Range<u64>)>,
+    current: Bytes,
+}
+
+impl Download {
+    /// The URLs that `url` stands for, in order: itself, unless it is a glob pattern.
+    pub fn expand(url: &str) -> Result<Vec<String>> {
+        let location = Location::parse(Path::new(url))?;
+        Ok(location.matches()?.unwrap_or(vec![location]).iter().map(Location::to_string).collect())
+    }
+
+    /// Finds the file's size and version.
+    pub fn open(url: &str) -> Result<Self> {
+        let location = Location::parse(Path::new(url))?;
+        let Location::Remote(remote) = &location else {
+            return Err(Error::argument("not a URL").in_file(url));
+        };
+        let object = Object::open(remote, None).map_err(|error| location.error("open", error))?;
+        Ok(Self { object, asked: 0, under_way: VecDeque::new(), current: Bytes::new() })
+    }
+
+    /// The size of the file.
+    pub fn size(&self) -> u64 {
+        self.object.size()
+    }
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.current.is_empty() {
+            let ahead = if self.asked == 0 { 1 } else { RANGES_AHEAD };
+            while self.under_way.len() < ahead && self.asked < self.size() {
+                let range = self.asked
+                    ..self
+                        .size()
+                        .min(self.asked + (4 * self.asked).clamp(FIRST_RANGE, LARGEST_RANGE));
+                self.asked = range.end;
+                self.under_way.push_back((self.object.ask(range.clone())?, range));
+            }
+            if let Some((answer, range)) = self.under_way.pop_front() {
+                self.current = self.object.receive(answer, &range)?;
+            }
+        }
+        (&mut self.current).reader().read(buffer)
+    }
+}

@@ -1,0 +1,210 @@
+//! A place in an object store or on a web server. The object_store crate does all the retrying.
+
+mod client;
+pub(crate) mod download;
+mod object;
+mod upload;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use futures_util::{StreamExt, TryStreamExt};
+use object_store::path::Path as Key;
+use object_store::{ObjectStoreExt, PutMode, UpdateVersion};
+
+use self::client::{Bucket, Pending, Store};
+use self::object::Object;
+use self::upload::Upload;
+use super::ByteSource;
+use super::cache::Cached;
+use super::location::{Access, OpenFile};
+use super::sink::ShardSink;
+use crate::error::{Error, Result};
+use crate::format::manifest::ShardInfo;
+use crate::format::names::SHARD_SUFFIX;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Remote {
+    bucket: Arc<Bucket>,
+    /// With no slash at either end.
+    key: String,
+}
+
+/// Names the state of an object that was read, for a conditional put.
+pub(crate) type Version = UpdateVersion;
+
+impl Remote {
+    pub(super) fn parse(scheme: &str, rest: &str) -> Result<Self> {
+        let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
+        let bucket = Bucket::new(format!("{scheme}://{host}"));
+        let parsed = if bucket.is_web() { Key::from_url_path(key) } else { Key::parse(key) };
+        // The URL is not repeated here, since it may hold a secret.
+        Err(Error::argument(match parsed {
+            _ if !["s3", "s3a", "gs", "az", "http", "https"].contains(&scheme) => {
+                format!("{scheme}:// is unknown; use s3://, gs://, az://, http:// or https://")
+            }
+            _ if host.contains('@') || (bucket.is_web() && rest.contains(['?', '#'])) => {
+                "a URL cannot hold a user, a password or a query; credentials come from the environment".into()
+            }
+            Ok(key) if !host.is_empty() => return Ok(Self { bucket: bucket.into(), key: key.into() }),
+            _ => format!("the {scheme}:// URL lacks a bucket or host, or its path has `//`, `.` or `..`"),
+        }))
+    }
+
+    fn start<T: Send + 'static, F>(
+        &self,
+        request: impl FnOnce(Store, Key) -> F,
+    ) -> io::Result<Pending<T>>
+    where
+        F: Future<Output = object_store::Result<T>> + Send + 'static,
+    {
+        client::start(request(
+            self.bucket.store()?,
+            Key::parse(&self.key).map_err(io::Error::other)?,
+        ))
+    }
+
+    pub(super) fn join(&self, name: &str) -> Self {
+        let key = if self.key.is_empty() { name.into() } else { format!("{}/{name}", self.key) };
+        Self { key, ..self.clone() }
+    }
+
+    pub(super) fn parent(&self) -> Self {
+        Self {
+            key: self.key.rsplit_once('/').map_or("", |(parent, _)| parent).into(),
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn name(&self) -> String {
+        self.key.rsplit('/').next().unwrap_or_default().into()
+    }
+
+    pub(super) fn canonical(&self) -> Option<PathBuf> {
+        Some(self.to_string().into())
+    }
+
+    /// By its name alone, which saves a request.
+    pub(super) fn is_folder(&self) -> io::Result<bool> {
+        Ok(!self.key.ends_with(SHARD_SUFFIX))
+    }
+
+    /// Only the last part of a URL may be a pattern.
+    pub(super) fn matches(&self) -> io::Result<Option<Vec<Self>>> {
+        let (name, folder) = (self.name(), self.parent());
+        let is_pattern = name.contains(['*', '?', '[']);
+        let Some(pattern) = glob::Pattern::new(&name).ok().filter(|_| is_pattern) else {
+            return Ok(None);
+        };
+        let mut names = folder.list()?;
+        names.retain(|name| pattern.matches(name) && !name.starts_with('.'));
+        names.sort();
+        Ok(Some(names.iter().map(|name| folder.join(name)).collect()))
+    }
+
+    pub(super) fn read(&self, limit: u64) -> io::Result<Vec<u8>> {
+        Ok(self.read_with_version(limit)?.0)
+    }
+
+    pub(crate) fn read_with_version(&self, limit: u64) -> io::Result<(Vec<u8>, Version)> {
+        let get = |store: Store, key| async move {
+            let found = store.get(&key).await?;
+            let (meta, mut bytes) = (found.meta.clone(), Vec::new());
+            let mut body = found.into_stream();
+            while (bytes.len() as u64) < limit
+                && let Some(more) = body.try_next().await?
+            {
+                bytes.extend_from_slice(&more);
+            }
+            Ok((bytes, meta))
+        };
+        let (bytes, meta) = self.start(get)?.wait()?;
+        if (bytes.len() as u64) < meta.size.min(limit) {
+            return Err(object::came_back_short());
+        }
+        Ok((bytes, Version { e_tag: meta.e_tag, version: meta.version }))
+    }
+
+    /// Writes the object only if it is still `replaced` or, with `None`, if there is none.
+    pub(crate) fn put_if(&self, replaced: Option<Version>, bytes: Vec<u8>) -> io::Result<()> {
+        let mode = replaced.map_or(PutMode::Create, PutMode::Update);
+        self.start(
+            |store, key| async move { store.put_opts(&key, bytes.into(), mode.into()).await },
+        )?
+        .wait()
+        .map(drop)
+    }
+
+    pub(super) fn list(&self) -> io::Result<Vec<String>> {
+        if self.bucket.is_web() {
+            return Err(io::Error::new(io::ErrorKind::Unsupported, "a web server has no listings"));
+        }
+        let found = self
+            .start(|store, key| async move { store.list_with_delimiter(Some(&key)).await })?
+            .wait()?;
+        let own = found.objects.iter().filter(|object| object.location.as_ref() != self.key);
+        Ok(own.filter_map(|object| object.location.filename().map(String::from)).collect())
+    }
+
+    pub(super) fn open(&self, access: &Access, listed: Option<&ShardInfo>) -> io::Result<OpenFile> {
+        let remote = |file| Ok(OpenFile { remote: true, ..file });
+        let (Some(cache), Some(&ShardInfo { identity, bytes, .. })) = (&access.cache, listed)
+        else {
+            return remote(OpenFile::new(
+                self,
+                Object::open(self, listed.map(|shard| shard.bytes))?,
+            ));
+        };
+        cache.prepare()?;
+        let source = if cache.has_end(identity, bytes) {
+            Object::presumed(self, bytes)
+        } else {
+            Object::open(self, None)?
+        };
+        remote(match source.size() == bytes {
+            true => OpenFile::new(self, Cached { source, cache: Arc::clone(cache), identity }),
+            false => OpenFile::new(self, source),
+        })
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        if !self.bucket.is_web() {
+            return Ok(());
+        }
+        Err(Error::argument("a web server can only be read")
+            .in_file(self)
+            .with_remedy("use s3://, gs:// or az://"))
+    }
+
+    pub(super) fn create(&self, _sync: bool) -> io::Result<Box<dyn ShardSink>> {
+        Ok(Box::new(Upload::new(self)))
+    }
+
+    pub(super) fn remove(&self, names: &[String]) -> io::Result<()> {
+        let keys: Vec<_> = names.iter().map(|name| Ok(Key::parse(self.join(name).key)?)).collect();
+        let delete = |store: Store, _| async move {
+            let mut results = store.delete_stream(futures_util::stream::iter(keys).boxed());
+            while let Some(result) = results.next().await {
+                if !matches!(result, Err(object_store::Error::NotFound { .. })) {
+                    result?;
+                }
+            }
+            Ok(())
+        };
+        self.start(delete)?.wait()
+    }
+}
+
+impl fmt::Display for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // So that it parses back to the same key.
+        let escape = |key: &str| key.replace('%', "%25").replace('?', "%3F").replace('#', "%23");
+        write!(
+            f,
+            "{}/{}",
+            self.bucket.url,
+            if self.bucket.is_web() { escape(&self.key) } else { self.key.clone() }
+        )
+    }
+}

@@ -1,0 +1,132 @@
+//! One version of a remote object, read by range.
+
+use std::collections::VecDeque;
+use std::io;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use bytes::Bytes;
+use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
+use once_cell::race::OnceBox;
+
+use super::Remote;
+use super::client::Pending;
+use crate::error::Error;
+use crate::storage::ByteSource;
+use crate::storage::location::tail_size;
+use crate::storage::merge::{self, Request};
+
+/// How many requests one read has under way at once.
+const CONCURRENCY: usize = 8;
+
+pub(super) struct Object {
+    remote: Remote,
+    size: u64,
+    /// That of the first answer. Every later one must have it too.
+    e_tag: OnceBox<Option<String>>,
+    /// The end of the object, which came with opening it and serves the first read.
+    tail: Mutex<Option<Bytes>>,
+}
+
+pub(super) type Answer = Pending<(Bytes, ObjectMeta)>;
+
+pub(super) fn came_back_short() -> io::Error {
+    io::Error::other("the server sent fewer bytes than were asked for")
+}
+
+impl Object {
+    /// With no request.
+    pub(super) fn presumed(remote: &Remote, size: u64) -> Self {
+        Self { remote: remote.clone(), size, e_tag: OnceBox::new(), tail: Mutex::new(None) }
+    }
+
+    fn found(remote: &Remote, meta: ObjectMeta) -> Self {
+        Self { e_tag: OnceBox::with_value(meta.e_tag.into()), ..Self::presumed(remote, meta.size) }
+    }
+
+    /// With its `expected` size, one plain range brings the tail; Azure has no suffix ranges.
+    pub(super) fn open(remote: &Remote, expected: Option<u64>) -> io::Result<Self> {
+        let ask_for_tail =
+            |size| Self::presumed(remote, size).ask(size - tail_size(size)..size)?.wait();
+        let failure = match expected.filter(|&size| size > 0).map(ask_for_tail) {
+            Some(Ok((tail, meta))) => {
+                let is_tail =
+                    Some(meta.size) == expected && tail.len() as u64 == tail_size(meta.size);
+                return Ok(Self {
+                    tail: is_tail.then_some(tail).into(),
+                    ..Self::found(remote, meta)
+                });
+            }
+            Some(Err(error)) if error.kind() != io::ErrorKind::Other => return Err(error),
+            // The range may lie beyond the end of a shard that was cut.
+            failure => failure.and_then(Result::err),
+        };
+        let meta = remote.start(|store, key| async move { store.head(&key).await })?.wait()?;
+        failure.filter(|_| Some(meta.size) == expected).map_or(Ok(Self::found(remote, meta)), Err)
+    }
+
+    pub(super) fn ask(&self, range: Range<u64>) -> io::Result<Answer> {
+        // A weak tag never satisfies If-Match.
+        let if_match = self.e_tag.get().cloned().flatten().filter(|tag| !tag.starts_with("W/"));
+        let options = GetOptions { if_match, range: Some(range.into()), ..GetOptions::default() };
+        self.remote.start(|store, key| async move {
+            let found = store.get_opts(&key, options).await?;
+            let meta = found.meta.clone();
+            Ok((found.bytes().await?, meta))
+        })
+    }
+
+    /// The bytes of `range`, if they come from the version that was opened.
+    pub(super) fn receive(&self, answer: Answer, range: &Range<u64>) -> io::Result<Bytes> {
+        let changed = || io::Error::other(Error::changed());
+        let (bytes, meta) = answer.wait().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists => changed(),
+            _ => error,
+        })?;
+        if meta.size != self.size
+            || *self.e_tag.get_or_init(|| meta.e_tag.clone().into()) != meta.e_tag
+        {
+            return Err(changed());
+        }
+        if bytes.len() as u64 == range.end - range.start {
+            Ok(bytes)
+        } else {
+            Err(came_back_short())
+        }
+    }
+}
+
+impl ByteSource for Object {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let tail = self.tail.try_lock().ok().and_then(|mut tail| tail.take());
+        if let Some(tail) = tail
+            && let Some(start) = offset.checked_sub(self.size - tail.len() as u64)
+        {
+            buffer.copy_from_slice(&tail[start as usize..][..buffer.len()]);
+            return Ok(());
+        }
+        self.read_ranges(std::slice::from_ref(&(offset..offset + buffer.len() as u64)), buffer)
+    }
+
+    fn read_ranges(&self, ranges: &[Range<u64>], buffer: &mut [u8]) -> io::Result<()> {
+        let (mut waiting, mut under_way) = (merge::plan(ranges).into_iter(), VecDeque::new());
+        loop {
+            for request in waiting.by_ref().take(CONCURRENCY - under_way.len()) {
+                under_way.push_back((self.ask(request.range.clone())?, request));
+            }
+            let Some((answer, Request { range, pieces })) = under_way.pop_front() else {
+                return Ok(());
+            };
+            let bytes = self.receive(answer, &range)?;
+            for (piece, at) in pieces {
+                let bytes = &bytes
+                    [(piece.start - range.start) as usize..(piece.end - range.start) as usize];
+                buffer[at..at + bytes.len()].copy_from_slice(bytes);
+            }
+        }
+    }
+}

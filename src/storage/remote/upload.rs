@@ -1,0 +1,130 @@
+//! Writes one object, in parts if it is large.
+
+use std::collections::VecDeque;
+use std::io::{self, Write};
+
+use object_store::{MultipartUpload, ObjectStoreExt};
+
+use super::Remote;
+use super::client::{self, Pending};
+use crate::error::{Error, Result};
+use crate::storage::sink::ShardSink;
+
+const PARTS_UNDER_WAY: usize = 4;
+
+/// Parts double after every thousand, so that the 10,000 allowed hold over 5 TiB.
+fn part_size(number: usize) -> usize {
+    (8 << 20) << (number / 1000).min(9)
+}
+
+/// Dropped before it is closed, it aborts the upload.
+pub(super) struct Upload {
+    remote: Remote,
+    name: String,
+    filling: Vec<u8>,
+    parts: usize,
+    multipart: Option<Box<dyn MultipartUpload>>,
+    under_way: VecDeque<Pending<()>>,
+}
+
+impl Upload {
+    pub(super) fn new(remote: &Remote) -> Self {
+        let (remote, name) = (remote.clone(), remote.to_string());
+        Self {
+            remote,
+            name,
+            filling: Vec::new(),
+            parts: 0,
+            multipart: None,
+            under_way: VecDeque::new(),
+        }
+    }
+
+    fn send_part(&mut self) -> io::Result<()> {
+        self.wait_until(PARTS_UNDER_WAY - 1)?;
+        let multipart = match &mut self.multipart {
+            Some(multipart) => multipart,
+            none => none.insert(
+                self.remote
+                    .start(|store, key| async move { store.put_multipart(&key).await })?
+                    .wait()?,
+            ),
+        };
+        self.under_way.push_back(client::start(
+            multipart.put_part(std::mem::take(&mut self.filling).into()),
+        )?);
+        self.parts += 1;
+        Ok(())
+    }
+
+    fn wait_until(&mut self, under_way: usize) -> io::Result<()> {
+        while self.under_way.len() > under_way {
+            self.under_way.pop_front().map_or(Ok(()), Pending::wait)?;
+        }
+        Ok(())
+    }
+
+    fn complete(&mut self) -> io::Result<()> {
+        if self.multipart.is_some() && !self.filling.is_empty() {
+            self.send_part()?;
+        }
+        self.wait_until(0)?;
+        let (whole, multipart) = (std::mem::take(&mut self.filling), self.multipart.take());
+        let finish = |store: client::Store, key| async move {
+            let Some(mut multipart) = multipart else { return store.put(&key, whole.into()).await };
+            let completed = multipart.complete().await;
+            if completed.is_err() {
+                let _ = multipart.abort().await;
+            }
+            completed
+        };
+        self.remote.start(finish)?.wait().map(drop)
+    }
+}
+
+impl Write for Upload {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.filling.len() == part_size(self.parts) {
+            self.send_part()?;
+        }
+        let count = bytes.len().min(part_size(self.parts) - self.filling.len());
+        self.filling.extend_from_slice(&bytes[..count]);
+        Ok(count)
+    }
+
+    /// Nothing of an object is stored until all of it is.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl ShardSink for Upload {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.complete().map_err(|error| Error::io("upload", error))
+    }
+}
+
+impl Drop for Upload {
+    /// What fails here is left to the bucket's rule for incomplete uploads.
+    fn drop(&mut self) {
+        // A part that arrives after the abort would stay.
+        self.under_way.drain(..).for_each(|part| _ = part.wait());
+        if let Some(mut multipart) = self.multipart.take() {
+            let _ = client::start(async move { multipart.abort().await }).and_then(Pending::wait);
+        }
+    }
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn the_parts_allowed_hold_the_largest_object() {
+    assert!((0..10_000).map(part_size).sum::<usize>() > 5 << 40 && part_size(9999) <= 5 << 30);
+}

@@ -1,0 +1,48 @@
+//! Where the bytes of one shard go.
+
+use std::io::{self, Write};
+
+use super::SyncWrite;
+use crate::error::{Error, Result};
+
+pub(crate) trait ShardSink: Write + Send {
+    /// The path or URL, for errors.
+    fn name(&self) -> &str;
+
+    /// Makes the bytes so far survive a power cut, as far as the storage can.
+    fn sync(&mut self) -> Result<()>;
+
+    /// Called once the shard is whole.
+    fn close(&mut self) -> Result<()>;
+}
+
+pub(crate) struct FileSink {
+    pub file: Box<dyn SyncWrite + Send>,
+    pub name: String,
+    /// Whether closing waits for the disk.
+    pub sync: bool,
+}
+
+impl Write for FileSink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl ShardSink for FileSink {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn close(&mut self) -> Result<()> {
+        if self.sync { self.sync() } else { Ok(()) }
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.file.sync().map_err(|error| Error::io("sync", error))
+    }
+}
