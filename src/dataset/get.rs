@@ -34,7 +34,7 @@ impl Dataset {
     pub fn get_with<T>(&self, number: u64, consume: impl FnOnce(&[u8]) -> T) -> Result<T> {
         let shard = self.catalog.shard_of(number)?;
         let pick = shard.pick(number);
-        let consume = if pick.chunk.is_direct() {
+        let consume = if pick.is_best_read_alone(1) {
             match pick.lend(consume)? {
                 Ok(result) => return Ok(result),
                 Err(consume) => consume,

@@ -45,6 +45,15 @@ impl<'a> Pick<'a> {
         self.chunk.is_direct() && self.shard.is_mapped()
     }
 
+    /// Whether reading `count` records of its chunk one by one beats reading the whole chunk.
+    #[inline]
+    pub(crate) fn is_best_read_alone(&self, count: usize) -> bool {
+        // How many bytes could be read in the time that the requests for one record take.
+        let request_cost = if self.shard.is_remote() { 256 << 10 } else { 8 << 10 };
+        self.is_at_hand()
+            || (self.chunk.is_direct() && count as u64 * request_cost < self.chunk.header.len())
+    }
+
     /// The record, if it lies raw in a mapped file and passes its check.
     #[inline]
     pub(crate) fn in_place(&self) -> Option<&'a [u8]> {
@@ -201,13 +210,10 @@ fn gather_sparse(
     scratch: &mut Scratch,
 ) -> Result<()> {
     let file = &picks[0].shard.file;
-    // How many bytes could be read in the time that the requests for one record take.
-    let request_cost = if file.remote { 256 << 10 } else { 8 << 10 };
     let (mut sparse, mut at) = (Vec::new(), first);
     for of_chunk in picks.chunk_by(|a, b| std::ptr::eq(a.chunk, b.chunk)) {
         let chunk = of_chunk[0].chunk;
-        let is_sparse = (of_chunk.len() as u64) * request_cost < chunk.header.len();
-        if chunk.is_direct() && is_sparse && chunk.extent().end <= file.size() {
+        if of_chunk[0].is_best_read_alone(of_chunk.len()) && chunk.extent().end <= file.size() {
             sparse.extend((at..).zip(of_chunk));
         }
         at += of_chunk.len();

@@ -99,6 +99,7 @@ impl Shard {
         weight == 0 || (self.file.remote && weight < REMOTE_READ_SIZE)
     }
 
+    #[inline]
     pub(crate) fn is_remote(&self) -> bool {
         self.file.remote
     }

@@ -65,10 +65,8 @@ def keys(s3, url, query="list-type=2"):
 
 
 def sizes(requests):
-    return [
-        1 - sum(int(end) * sign for end, sign in zip(wanted[6:].split("-"), (1, -1), strict=True))
-        for _, _, wanted in requests
-    ]
+    ranges = [wanted.removeprefix("bytes=").split("-") for _, _, wanted in requests]
+    return [int(last) + 1 - int(first) for first, last in ranges]
 
 
 def test_the_command_works_on_urls(s3, url, tmp_path):
