@@ -1,5 +1,6 @@
 //! `recshard.Dataset`, which is also what a slice of one is.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use recshard::EpochOptions;
 
 use crate::epoch::Epoch;
 use crate::errors::{self, Result};
+use crate::large;
 use crate::records::Records;
 use crate::source::{Description, Source};
 use crate::waiting::wait_for;
@@ -151,11 +153,20 @@ impl Dataset {
             return Ok(Bound::new(py, self.slice(slice)?)?.into_any());
         }
         let number = self.number(index)?;
+        if source.plain_size >= large::FOR_ONE
+            && let Some(mut records) = large::read(py, &source.dataset, &[number])?
+        {
+            return Ok(records.swap_remove(0));
+        }
         let record = if source.is_remote {
             let dataset = source.dataset.clone();
             wait_for(py, true, move || dataset.get(number))??.into()
         } else {
-            py.detach(|| source.dataset.get_cow(number))?
+            source.pace.run(py, || {
+                let record = source.dataset.get_cow(number);
+                let is_plain = matches!(record, Ok(Cow::Borrowed(_)));
+                (record, is_plain)
+            })?
         };
         source.to_python(py, number, &record)
     }
@@ -167,10 +178,16 @@ impl Dataset {
         for index in indices.try_iter()? {
             numbers.push(self.number(&index?)?);
         }
+        if source.plain_size >= large::FOR_A_BATCH
+            && let Some(records) = large::read(py, &source.dataset, &numbers)?
+        {
+            return Ok(PyList::new(py, records)?);
+        }
         let dataset = source.dataset.clone();
         let (batch, numbers) =
             wait_for(py, source.is_remote, move || (dataset.get_batch(&numbers), numbers))?;
         let batch = batch?;
+        large::keep_heap(batch.iter().map(<[u8]>::len).sum());
         let records =
             numbers.iter().zip(batch.iter()).map(|(&n, record)| source.to_python(py, n, record));
         Ok(PyList::new(py, records.collect::<Result<Vec<_>>>()?)?)

@@ -12,7 +12,7 @@ const MAX_WARNINGS: usize = 10;
 /// Lets `?` carry both kinds of error, also where the GIL is not held.
 pub enum Failure {
     Library(recshard::Error),
-    Python(PyErr),
+    Python(Box<PyErr>),
 }
 
 pub type Result<T> = std::result::Result<T, Failure>;
@@ -25,14 +25,14 @@ impl From<recshard::Error> for Failure {
 
 impl From<PyErr> for Failure {
     fn from(error: PyErr) -> Self {
-        Self::Python(error)
+        Self::Python(error.into())
     }
 }
 
 impl From<Failure> for PyErr {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Python(error) => error,
+            Failure::Python(error) => *error,
             Failure::Library(error) => {
                 Python::attach(|py| convert(py, &error).unwrap_or_else(|e| e))
             }

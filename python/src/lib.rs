@@ -9,12 +9,16 @@ mod decode;
 mod encode;
 mod epoch;
 mod errors;
+mod exclusive;
 mod job;
+mod large;
 mod mounts;
+mod pace;
 mod records;
 mod source;
 mod waiting;
 mod writer;
+mod writing;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {

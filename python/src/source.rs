@@ -7,6 +7,7 @@ use recshard::{Encoding, OpenOptions};
 
 use crate::decode;
 use crate::errors::{self, Failure, Result};
+use crate::pace::Pace;
 use crate::{mounts, waiting};
 
 /// It pickles as a dict, and holds no handle and no credential.
@@ -27,6 +28,9 @@ pub struct Source {
     pub dataset: recshard::Dataset,
     pub description: Description,
     pub is_remote: bool,
+    /// The mean size of the records if they are local and returned as `bytes`, or else 0.
+    pub plain_size: u64,
+    pub pace: Pace,
     encoding: Encoding,
 }
 
@@ -71,7 +75,10 @@ impl Source {
                 "these are {encoding} records, not pickles; leave out unpickle=True"
             )));
         }
-        Ok(Self { dataset, description, is_remote, encoding })
+        let size: u64 = dataset.shards().iter().map(|shard| shard.record_bytes).sum();
+        let is_plain = !is_remote && encoding != Encoding::Fields && !description.unpickle;
+        let plain_size = if is_plain { size / dataset.len().max(1) } else { 0 };
+        Ok(Self { dataset, description, is_remote, plain_size, pace: Pace::default(), encoding })
     }
 
     pub fn name(&self) -> String {

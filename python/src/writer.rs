@@ -2,16 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyDict};
-use recshard::fields::MapBuilder;
-use recshard::{Encoding, IfExists, Reservation, WriteOptions};
+use recshard::{Encoding, IfExists, WriteOptions};
 
-use crate::encode::{self, Refusal};
-use crate::errors::{self, Failure, Result};
+use crate::errors::{self, Result};
+use crate::exclusive::Exclusive;
+use crate::writing::Writing;
 
 /// Writes a dataset, which appears whole when the `with` block ends, or not at all.
 ///
@@ -26,26 +23,8 @@ use crate::errors::{self, Failure, Result};
 /// pickle: pickle every record, so that any object will do.
 /// encoding: what the bytes hold, such as "text" or "json", both of which take str too.
 /// metadata: notes to store in every shard.
-#[pyclass(module = "recshard")]
-pub struct Writer {
-    /// The lock is never taken. It only makes the class `Sync`.
-    stage: Mutex<Stage>,
-    options: WriteOptions,
-    name: String,
-    encoding: Option<Encoding>,
-    pickles: bool,
-    written: u64,
-    fields: MapBuilder,
-}
-
-enum Stage {
-    /// The first record tells the encoding.
-    Reserved(Reservation),
-    Writing(Box<recshard::Writer>),
-    Finished,
-    Failed,
-    Aborted,
-}
+#[pyclass(module = "recshard", frozen)]
+pub struct Writer(Exclusive<Writing>);
 
 #[derive(FromPyObject)]
 enum Note {
@@ -61,82 +40,6 @@ pub fn if_exists(overwrite: bool, append: bool) -> Result<IfExists> {
         (true, _) => Ok(IfExists::Overwrite),
         (_, true) => Ok(IfExists::Append),
         _ => Ok(IfExists::Fail),
-    }
-}
-
-impl Writer {
-    fn stage(&mut self) -> &mut Stage {
-        self.stage.get_mut().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Starts the writer if need be.
-    fn take_writer(&mut self, py: Python) -> Result<Box<recshard::Writer>> {
-        match std::mem::replace(self.stage(), Stage::Failed) {
-            Stage::Writing(writer) => Ok(writer),
-            Stage::Reserved(reservation) => {
-                let encoding = self.encoding.or(reservation.encoding()).unwrap_or_default();
-                let options = self.options.clone().encoding(encoding);
-                Ok(py.detach(|| reservation.start(&options))?.into())
-            }
-            closed => {
-                *self.stage() = closed;
-                Err(errors::argument(format_args!("{}: the writer is closed", self.name)))
-            }
-        }
-    }
-
-    #[inline]
-    fn write_bytes(&mut self, py: Python, record: &[u8]) -> Result<()> {
-        match self.stage() {
-            Stage::Writing(writer) if writer.is_ready(record.len()) => writer.write(record)?,
-            _ => self.wait_for(py, |writer| writer.write(record))?,
-        }
-        self.written += 1;
-        Ok(())
-    }
-
-    fn wait_for(
-        &mut self,
-        py: Python,
-        step: impl Send + FnOnce(&mut recshard::Writer) -> recshard::Result<()>,
-    ) -> Result<()> {
-        py.check_signals()?;
-        let mut writer = self.take_writer(py)?;
-        let result = py.detach(|| step(&mut writer));
-        *self.stage() = Stage::Writing(writer);
-        Ok(result?)
-    }
-
-    #[inline(never)]
-    fn write_other(&mut self, record: &Bound<PyAny>) -> Result<()> {
-        static TO_BYTES: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let py = record.py();
-        if let (Ok(dict), None | Some(Encoding::Fields)) = (record.cast::<PyDict>(), self.encoding)
-        {
-            let mut fields = std::mem::take(&mut self.fields);
-            fields.clear();
-            encode::insert_all(dict, &mut fields, 1).map_err(|refusal| self.refuse(refusal))?;
-            self.encoding = Some(Encoding::Fields);
-            self.write_bytes(py, fields.finish()?.as_record())?;
-            self.fields = fields;
-            return Ok(());
-        }
-        let arguments = (record, self.encoding.map(Encoding::name), self.pickles);
-        let bytes = TO_BYTES.import(py, "recshard._values", "to_bytes")?.call1(arguments).map_err(
-            |error| {
-                let is_exit = !error.is_instance_of::<pyo3::exceptions::PyException>(py);
-                if is_exit { error.into() } else { self.refuse(error.into()) }
-            },
-        )?;
-        self.encoding.get_or_insert(Encoding::Bytes);
-        self.write_bytes(py, bytes.cast::<PyBytes>().map_err(PyErr::from)?.as_bytes())
-    }
-
-    fn refuse(&self, Refusal { mut path, class, problem }: Refusal) -> Failure {
-        path.reverse();
-        let field =
-            if path.is_empty() { String::new() } else { format!("field {:?}: ", path.join(".")) };
-        errors::new(class, format_args!("{}: record {}: {field}{problem}", self.name, self.written))
     }
 }
 
@@ -193,68 +96,48 @@ impl Writer {
             Note::Text(text) => options.metadata(key, text),
             Note::Bytes(bytes) => options.metadata(key, bytes),
         });
-        let stage = Stage::Reserved(match _part {
+        let reservation = match _part {
             Some((job, number)) => crate::job::parse(&job)?.reserve(number)?,
             None => py.detach(|| options.reserve(&path))?,
-        });
-        let stage = stage.into();
-        let name = path.display().to_string();
-        Ok(Self {
-            stage,
+        };
+        Ok(Self(Exclusive::new(Writing::new(
+            reservation,
             options,
-            name,
+            path.display().to_string(),
             encoding,
-            pickles: pickle,
-            written: 0,
-            fields: MapBuilder::new(),
-        })
+            pickle,
+        ))))
     }
 
     /// Adds a record. One that is refused leaves the writer usable.
     #[pyo3(signature = (record, /))]
-    fn write(&mut self, record: &Bound<PyAny>) -> Result<()> {
-        let takes_bytes = !self.pickles && !matches!(self.encoding, None | Some(Encoding::Fields));
-        match record.cast_exact::<PyBytes>() {
-            Ok(bytes) if takes_bytes => self.write_bytes(record.py(), bytes.as_bytes()),
-            _ => self.write_other(record),
-        }
+    fn write(&self, record: &Bound<PyAny>) -> Result<()> {
+        self.0.borrow(record.py())?.write(record)
     }
 
     /// Hands the records so far to the system, so that `recshard repair` finds them after a kill.
-    fn flush(&mut self, py: Python) -> Result<()> {
-        if self.written == 0 { Ok(()) } else { self.wait_for(py, recshard::Writer::flush) }
+    fn flush(&self, py: Python) -> Result<()> {
+        self.0.borrow(py)?.flush(py)
     }
 
     /// Like flush, and they outlast a power cut too.
-    fn sync(&mut self, py: Python) -> Result<()> {
-        if self.written == 0 { Ok(()) } else { self.wait_for(py, recshard::Writer::sync) }
+    fn sync(&self, py: Python) -> Result<()> {
+        self.0.borrow(py)?.sync(py)
     }
 
     /// Publishes the dataset.
-    fn finish(&mut self, py: Python) -> Result<()> {
-        if !matches!(self.stage(), Stage::Finished) {
-            let writer = self.take_writer(py)?;
-            let watch = |_, _| Python::attach(|py| py.check_signals()).map_err(Failure::from);
-            py.detach(|| writer.finish_with(watch))?;
-            *self.stage() = Stage::Finished;
-        }
-        Ok(())
+    fn finish(&self, py: Python) -> Result<()> {
+        self.0.borrow(py)?.finish(py)
     }
 
     /// Ends a job's part, and returns its receipt.
-    fn _finish_part(&mut self, py: Python) -> Result<String> {
-        let writer = self.take_writer(py)?;
-        let receipt = py.detach(|| writer.finish_part())?;
-        *self.stage() = Stage::Finished;
-        Ok(serde_json::json!(receipt).to_string())
+    fn _finish_part(&self, py: Python) -> Result<String> {
+        self.0.borrow(py)?.finish_part(py)
     }
 
     /// Removes what was written, unless it is published already.
-    fn abort(&mut self, py: Python) {
-        if !matches!(self.stage(), Stage::Finished) {
-            let stage = std::mem::replace(self.stage(), Stage::Aborted);
-            py.detach(|| drop(stage));
-        }
+    fn abort(&self, py: Python) -> Result<()> {
+        self.0.borrow(py).map(|mut writing| writing.abort(py))
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {
@@ -262,15 +145,16 @@ impl Writer {
     }
 
     fn __exit__(
-        &mut self,
+        &self,
         py: Python,
         class: &Bound<PyAny>,
         _error: &Bound<PyAny>,
         _traceback: &Bound<PyAny>,
     ) -> Result<()> {
-        if !class.is_none() {
-            self.abort(py);
+        if class.is_none() && !self.0.borrow(py)?.is_aborted() {
+            self.finish(py)
+        } else {
+            self.abort(py)
         }
-        if matches!(self.stage(), Stage::Aborted) { Ok(()) } else { self.finish(py) }
     }
 }

@@ -1,7 +1,5 @@
 //! Reading records by number.
 
-use std::borrow::Cow;
-
 use super::Dataset;
 use crate::error::{Error, Result};
 use crate::format::codec::Codec;
@@ -16,17 +14,6 @@ impl Dataset {
     /// The record `number`. From a direct chunk, only that record is read and checked.
     pub fn get(&self, number: u64) -> Result<Vec<u8>> {
         self.get_with(number, <[u8]>::to_vec)
-    }
-
-    /// Like [`get`](Self::get), with no copy of an uncompressed record in a mapped file.
-    #[inline]
-    pub fn get_cow(&self, number: u64) -> Result<Cow<'_, [u8]>> {
-        if let Cow::Borrowed(shard) = self.catalog.shard_of(number)?
-            && let Some(record) = shard.pick(number).in_place()
-        {
-            return Ok(record.into());
-        }
-        self.get(number).map(Cow::Owned)
     }
 
     /// Lends the record `number` to `consume`, allocating nothing for it.
@@ -121,8 +108,9 @@ fn worthwhile_parts(picks: &[Pick]) -> u64 {
 }
 
 fn gather_in_parts(picks: &[Pick], threads: usize, batch: &mut Batch) -> Result<()> {
-    let parts = worthwhile_parts(picks).clamp(1, threads as u64) as usize;
-    if parts == 1 {
+    // With more parts than threads, one that starts late just takes fewer.
+    let parts = worthwhile_parts(picks).min(8 * threads as u64) as usize;
+    if parts <= 1 || threads == 1 {
         return Pick::gather(picks, batch);
     }
     let (mut rest, share) = (picks, picks.len().div_ceil(parts));

@@ -7,6 +7,7 @@ mod discover;
 pub(crate) mod epoch;
 mod get;
 mod holding;
+mod in_place;
 pub(crate) mod job;
 mod loose;
 mod losses;

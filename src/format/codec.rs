@@ -3,8 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use zstd::zstd_safe::{self, CCtx, CDict, CParameter, DCtx, DDict, DParameter, FrameFormat};
+use zstd::zstd_safe::{self, CCtx, CDict, CParameter, DCtx, DParameter, FrameFormat};
 
+use super::dictionary::Workbench;
+pub(crate) use super::dictionary::{Dictionary, load_dictionary};
 use super::{Flaw, ensure};
 use crate::error::Error;
 use crate::support::buffer::Buffer;
@@ -99,11 +101,6 @@ impl Codec {
 }
 
 pub(crate) type EncodingDictionary = CDict<'static>;
-pub(crate) type Dictionary = DDict<'static>;
-
-pub(crate) fn load_dictionary(bytes: &[u8]) -> Result<Dictionary, Flaw> {
-    DDict::try_create(bytes).ok_or(Flaw::Damaged("the dictionary is not a zstd dictionary"))
-}
 
 /// A reusable compression context.
 pub(crate) struct Compressor {
@@ -174,6 +171,7 @@ impl Compressor {
 #[derive(Default)]
 pub(crate) struct Decompressor {
     zstd: Option<DCtx<'static>>,
+    workbench: Workbench,
 }
 
 impl Decompressor {
@@ -195,22 +193,22 @@ impl Decompressor {
                 stored.len()
             }),
             Codec::SNAPPY => snap::raw::Decoder::new().decompress(stored, room).ok(),
-            Codec::ZSTD => self.zstd().decompress(room, stored).ok(),
+            Codec::ZSTD => zstd(&mut self.zstd).decompress(room, stored).ok(),
             _ => {
                 let dictionary = dictionary.ok_or(Flaw::Damaged("the dictionary is lost"))?;
-                self.zstd().decompress_using_ddict(room, stored, dictionary).ok()
+                self.workbench.decode(zstd(&mut self.zstd), dictionary, stored, room)
             }
         };
         out.advance(len.filter(|&len| len >= least).ok_or(Flaw::Damaged(FAILS))?);
         Ok(())
     }
+}
 
-    fn zstd(&mut self) -> &mut DCtx<'static> {
-        self.zstd.get_or_insert_with(|| {
-            let mut context = DCtx::create();
-            let format = DParameter::Format(FrameFormat::Magicless);
-            context.set_parameter(format).expect("a new context takes a format");
-            context
-        })
-    }
+fn zstd<'a>(context: &'a mut Option<DCtx<'static>>) -> &'a mut DCtx<'static> {
+    context.get_or_insert_with(|| {
+        let mut context = DCtx::create();
+        let format = DParameter::Format(FrameFormat::Magicless);
+        context.set_parameter(format).expect("a new context takes a format");
+        context
+    })
 }

@@ -1,10 +1,11 @@
 //! The direct layout: a table, then records that each decode and check on their own.
 
+use std::mem::MaybeUninit;
 use std::ops::{Range, RangeInclusive};
 
 use super::chunk::ChunkHeader;
 use super::codec::{Codec, Compressor, Decompressor, Dictionary};
-use super::hash::{hash64, hash128, mix};
+use super::hash::{hash64, hash128, hash128_and_copy, mix};
 use super::{Flaw, array_at, ensure, varint};
 use crate::support::buffer::Buffer;
 
@@ -79,7 +80,7 @@ impl Entry {
         index.saturating_sub(1) as usize * ENTRY_LEN..(index as usize + 1) * ENTRY_LEN
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn parse(header: &ChunkHeader, index: u32, bytes: &[u8]) -> Result<Self, Flaw> {
         let word = |at| u32::from_le_bytes(array_at(bytes, at));
         let (start, end, check) = match (index, bytes.len()) {
@@ -95,7 +96,7 @@ impl Entry {
         Ok(Self { stored, hash: check ^ mask(header, index) })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(header: &ChunkHeader, index: u32, body: &[u8]) -> Result<Self, Flaw> {
         Self::parse(header, index, body.get(Self::place(index)).ok_or(OUT_OF_BOUNDS)?)
     }
@@ -107,11 +108,21 @@ impl Entry {
     }
 
     /// Checks a decoded record, and returns its hash.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn verify(&self, record: &[u8]) -> Result<u128, Flaw> {
         let hash = hash128(record);
         ensure(hash as u32 == self.hash, "checksum mismatch")?;
         Ok(hash)
+    }
+
+    /// Copies a raw record, and returns whether the copy passes the check.
+    pub(crate) fn verify_into(
+        &self,
+        record: &[u8],
+        copy: &mut [MaybeUninit<u8>],
+        next: &[u8],
+    ) -> bool {
+        hash128_and_copy(record, copy, next) as u32 == self.hash
     }
 
     /// Decodes and checks a record of at most `limit` bytes, appends it to `out`, and returns

@@ -2,14 +2,38 @@
 
 use std::fmt;
 use std::iter::Sum;
+use std::mem::MaybeUninit;
 use std::ops::Add;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use twox_hash::xxhash3_128::{RawHasher, SecretBuffer};
 use twox_hash::{XxHash3_64, XxHash3_128};
+
+use crate::support::process::{prefetch, prefetch_all};
+
+/// How far ahead of the hash memory is asked for. The processor's own guess stops at each page.
+pub(crate) const LOOKAHEAD: usize = 4096;
 
 #[inline]
 pub(crate) fn hash128(bytes: &[u8]) -> u128 {
     XxHash3_128::oneshot(bytes)
+}
+
+/// [`hash128`] of bytes that are not in the cache, copied to `copy` in the same pass over memory.
+/// The `next` bytes to be hashed are asked for on the way; the first [`LOOKAHEAD`] must have been.
+pub(crate) fn hash128_and_copy(bytes: &[u8], copy: &mut [MaybeUninit<u8>], next: &[u8]) -> u128 {
+    const PIECE: usize = 512;
+    assert_eq!(bytes.len(), copy.len());
+    let (rest, next) =
+        (bytes.get(LOOKAHEAD..).unwrap_or_default(), &next[..next.len().min(LOOKAHEAD)]);
+    let mut ahead = rest.chunks(PIECE).chain(next.chunks(PIECE));
+    let mut hasher = RawHasher::new(SecretBuffer::default());
+    for (piece, copy) in bytes.chunks(PIECE).zip(copy.chunks_mut(PIECE)) {
+        ahead.next().unwrap_or_default().iter().step_by(64).for_each(prefetch);
+        hasher.write(copy.write_copy_of_slice(piece));
+    }
+    ahead.for_each(prefetch_all);
+    hasher.finish_128()
 }
 
 pub(crate) fn hash64(seed: u64, bytes: &[u8]) -> u64 {

@@ -1,6 +1,7 @@
 //! Decodes and checks chosen records of a chunk body that is in memory.
 
 use std::cell::Cell;
+use std::sync::Mutex;
 
 use super::batch::{Batch, Span};
 use crate::format::chunk::{ChunkHeader, Kind};
@@ -18,16 +19,36 @@ pub(super) struct Scratch {
     bounds: Vec<usize>,
 }
 
+/// What threads have left at their end, since those of a batch live too briefly to pay for a
+/// codec context. Nobody waits for the lock, so a fork cannot hang on it.
+#[expect(clippy::vec_box, reason = "threads pass it around as a box")]
+static SPARE: Mutex<Vec<Box<Scratch>>> = Mutex::new(Vec::new());
+const MAX_SPARE: usize = 16;
+
+struct Held(Cell<Option<Box<Scratch>>>);
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if let (Some(mut scratch), Ok(mut spare)) = (self.0.take(), SPARE.try_lock())
+            && spare.len() < MAX_SPARE
+        {
+            (scratch.stored, scratch.plain, scratch.bounds) = Default::default();
+            spare.push(scratch);
+        }
+    }
+}
+
 impl Scratch {
     /// Lends the thread's scratch space. A nested call gets a fresh one.
     #[inline]
     pub(super) fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
-        thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
-        let mut scratch = SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        thread_local!(static SCRATCH: Held = const { Held(Cell::new(None)) });
+        let own = SCRATCH.try_with(|held| held.0.take()).ok().flatten();
+        let mut scratch = own.or_else(|| SPARE.try_lock().ok()?.pop()).unwrap_or_default();
         let result = work(&mut scratch);
         scratch.stored.clear();
         scratch.plain.clear();
-        let _ = SCRATCH.try_with(|cell| cell.set(Some(scratch)));
+        let _ = SCRATCH.try_with(|held| held.0.set(Some(scratch)));
         result
     }
 }
@@ -46,7 +67,6 @@ pub(super) struct Body<'a> {
 }
 
 /// The sums over the records that were read, and the first failure among the others.
-#[derive(Default)]
 pub(super) struct Outcome {
     pub failure: Option<&'static str>,
     digest: u128,
@@ -58,15 +78,16 @@ impl Outcome {
     pub(super) fn agrees_with(&self, header: &ChunkHeader) -> bool {
         (self.digest, self.size) == (header.digest, header.decoded as usize)
     }
+}
 
-    #[cold]
-    fn fail(&mut self, flaw: Flaw) -> Result<Span, NoMemory> {
-        match flaw {
-            Flaw::NoMemory(size) => return Err(NoMemory(size)),
-            Flaw::Damaged(cause) | Flaw::Newer(cause) => self.failure.get_or_insert(cause),
-        };
-        Ok(Span::LOST)
-    }
+/// Notes why a record is lost, unless the reason is a lack of memory.
+#[cold]
+fn lose(flaw: Flaw, failure: &mut Option<&'static str>) -> Result<Span, NoMemory> {
+    match flaw {
+        Flaw::NoMemory(size) => return Err(NoMemory(size)),
+        Flaw::Damaged(cause) | Flaw::Newer(cause) => failure.get_or_insert(cause),
+    };
+    Ok(Span::LOST)
 }
 
 impl<'a> Body<'a> {
@@ -85,46 +106,51 @@ impl<'a> Body<'a> {
         batch: &mut Batch,
         scratch: &mut Scratch,
     ) -> Result<Outcome, NoMemory> {
-        let mut outcome = Outcome::default();
         batch.spans.reserve(indices.size_hint().0);
         if self.header.kind == Kind::SOLID {
             return self.decode_solid(indices, batch, scratch);
         }
-        let resident = self.resident.filter(|_| self.header.codec == Codec::NONE);
-        for index in indices {
-            let limit = (self.header.decoded as usize).saturating_sub(outcome.size);
-            let span = match self.decode_direct(index, resident, limit, &mut batch.buffer, scratch)
-            {
-                Ok((span, hash, size)) => {
-                    outcome.digest = outcome.digest.wrapping_add(hash);
-                    outcome.size += size;
-                    span
-                }
-                Err(flaw) => outcome.fail(flaw)?,
-            };
-            batch.spans.push(span);
+        match self.resident.filter(|_| self.header.codec == Codec::NONE) {
+            Some((home, base)) => {
+                self.decode_direct(indices, &mut batch.spans, |entry, stored, _| {
+                    let span = Span::new(home, base + entry.stored.start..base + entry.stored.end);
+                    Ok((span, entry.verify(stored)?, stored.len()))
+                })
+            }
+            None => self.decode_direct(indices, &mut batch.spans, |entry, stored, limit| {
+                let (out, coding) = (&mut batch.buffer, (self.header.codec, self.dictionary));
+                let start = out.len();
+                let hash = entry.decode(coding, stored, limit, &mut scratch.decompressor, out)?;
+                Ok((Span::new(Span::OWN, start..out.len()), hash, out.len() - start))
+            }),
         }
-        Ok(outcome)
     }
 
+    /// `read` gets a record's entry, its stored bytes and the most that it may decode to. It
+    /// returns the record's place, hash and size.
     #[inline(always)]
     fn decode_direct(
         &self,
-        index: u32,
-        resident: Option<(u32, usize)>,
-        limit: usize,
-        out: &mut Buffer,
-        scratch: &mut Scratch,
-    ) -> Result<(Span, u128, usize), Flaw> {
-        let entry = Entry::find(self.header, index, self.table)?;
-        let stored = entry.stored_in(self.bytes)?;
-        if let Some((home, base)) = resident {
-            let span = Span::new(home, base + entry.stored.start..base + entry.stored.end);
-            return Ok((span, entry.verify(stored)?, stored.len()));
+        indices: impl Iterator<Item = u32>,
+        spans: &mut Vec<Span>,
+        mut read: impl FnMut(&Entry, &[u8], usize) -> Result<(Span, u128, usize), Flaw>,
+    ) -> Result<Outcome, NoMemory> {
+        // Copies, which the compiler can keep in registers.
+        let (header, table, bytes) = (*self.header, self.table, self.bytes);
+        let (mut failure, mut digest, mut size) = (None, 0_u128, 0);
+        for index in indices {
+            let limit = (header.decoded as usize).saturating_sub(size);
+            let record = Entry::find(&header, index, table)
+                .and_then(|entry| read(&entry, entry.stored_in(bytes)?, limit));
+            spans.push(match record {
+                Ok((span, hash, len)) => {
+                    (digest, size) = (digest.wrapping_add(hash), size + len);
+                    span
+                }
+                Err(flaw) => lose(flaw, &mut failure)?,
+            });
         }
-        let (start, coding) = (out.len(), (self.header.codec, self.dictionary));
-        let hash = entry.decode(coding, stored, limit, &mut scratch.decompressor, out)?;
-        Ok((Span::new(Span::OWN, start..out.len()), hash, out.len() - start))
+        Ok(Outcome { failure, digest, size })
     }
 
     fn decode_solid(
@@ -141,7 +167,7 @@ impl<'a> Body<'a> {
                 indices.map(|i| Span::new(Span::OWN, bounds[i as usize]..bounds[i as usize + 1])),
             ),
             Err(flaw) => {
-                let lost = outcome.fail(flaw)?;
+                let lost = lose(flaw, &mut outcome.failure)?;
                 batch.spans.extend(indices.map(|_| lost));
             }
         }

@@ -9,8 +9,9 @@ use crate::error::{Error, Result};
 use crate::format::Flaw;
 use crate::format::codec::Codec;
 use crate::format::direct::{Entry, OUT_OF_BOUNDS};
+use crate::format::hash::LOOKAHEAD;
 use crate::support::buffer::Buffer;
-use crate::support::process::prefetch;
+use crate::support::process::{prefetch, prefetch_all};
 
 /// How many records have their cache misses under way at once.
 const PREFETCH_GROUP: usize = 16;
@@ -54,13 +55,25 @@ impl<'a> Pick<'a> {
             || (self.chunk.is_direct() && count as u64 * request_cost < self.chunk.header.len())
     }
 
-    /// The record, if it lies raw in a mapped file and passes its check.
     #[inline]
-    pub(crate) fn in_place(&self) -> Option<&'a [u8]> {
-        let is_raw = self.chunk.is_direct() && self.chunk.header.codec == Codec::NONE;
-        let (entry, stored) =
-            self.locate(self.shard.mapped_body(self.chunk).filter(|_| is_raw)?).ok()?;
-        entry.verify(stored).is_ok().then_some(stored)
+    pub(crate) fn is_raw_and_mapped(&self) -> bool {
+        self.is_at_hand() && self.chunk.header.codec == Codec::NONE
+    }
+
+    /// The record and its entry, unchecked, if it lies raw in a mapped file.
+    #[inline]
+    pub(crate) fn in_place(&self) -> Option<(Entry, &'a [u8])> {
+        self.locate(self.shard.mapped_body(self.chunk).filter(|_| self.is_raw_and_mapped())?).ok()
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_entry(&self) {
+        let place = Entry::place(self.index()).start;
+        self.shard
+            .mapped_body(self.chunk)
+            .and_then(|body| body.get(place))
+            .into_iter()
+            .for_each(prefetch);
     }
 
     /// Lends the verified record of a direct chunk to `consume`. Gives `consume` back if a check
@@ -71,6 +84,7 @@ impl<'a> Pick<'a> {
             return Scratch::with(|scratch| self.lend_fetched(consume, scratch));
         };
         let Ok((entry, stored)) = self.locate(body) else { return Ok(Err(consume)) };
+        prefetch_start(stored);
         if self.chunk.header.codec == Codec::NONE {
             return Ok(if entry.verify(stored).is_ok() {
                 Ok(consume(stored))
@@ -154,6 +168,15 @@ impl<'a> Pick<'a> {
     pub(crate) fn gather(picks: &[Self], batch: &mut Batch) -> Result<()> {
         batch.spans.clear();
         batch.spans.resize(picks.len(), Span::LOST);
+        if let Some(first) =
+            picks.first().filter(|pick| pick.chunk.is_direct() && !pick.is_raw_and_mapped())
+        {
+            // Only a guess, to save growing the buffer step by step.
+            let mean = first.chunk.header.decoded / first.chunk.header.count;
+            let _ = batch
+                .buffer
+                .spare((mean as usize).saturating_mul(picks.len() + picks.len() / 4).min(32 << 20));
+        }
         Scratch::with(|scratch| {
             gather_mapped(picks, batch, scratch);
             let mut first = 0;
@@ -173,21 +196,25 @@ impl<'a> Pick<'a> {
     }
 }
 
+/// Hashing and decoding alone would wait for a few cache lines at a time.
+#[inline]
+pub(crate) fn prefetch_start(record: &[u8]) {
+    prefetch_all(&record[..record.len().min(LOOKAHEAD)]);
+}
+
 /// Takes the records that are at hand, in three steps so that their cache misses overlap.
 fn gather_mapped(picks: &[Pick], batch: &mut Batch, scratch: &mut Scratch) {
     fn body<'a>(pick: &Pick<'a>) -> Option<&'a [u8]> {
         pick.shard.mapped_body(pick.chunk).filter(|_| pick.chunk.is_direct())
     }
-    let entry_byte = |pick| body(pick)?.get(Entry::place(pick.index()).start);
-    picks.iter().take(2 * PREFETCH_GROUP).filter_map(entry_byte).for_each(prefetch);
+    picks.iter().take(2 * PREFETCH_GROUP).for_each(Pick::prefetch_entry);
+    let size =
+        picks.first().map_or(0, |pick| pick.chunk.header.stored / pick.chunk.header.count.max(1));
+    let lead = (LOOKAHEAD / (size as usize).max(1)).clamp(1, PREFETCH_GROUP / 2);
     for (at, pick) in picks.iter().enumerate() {
-        if let Some(byte) = picks.get(at + 2 * PREFETCH_GROUP).and_then(entry_byte) {
-            prefetch(byte);
-        }
-        if let Some((_, stored)) =
-            picks.get(at + PREFETCH_GROUP / 2).and_then(|p| p.locate(body(p)?).ok())
-        {
-            stored.iter().step_by(64).take(8).chain(stored.last()).for_each(prefetch);
+        picks.get(at + 2 * PREFETCH_GROUP).inspect(|pick| pick.prefetch_entry());
+        if let Some((_, stored)) = picks.get(at + lead).and_then(|p| p.locate(body(p)?).ok()) {
+            prefetch_start(stored);
         }
         let (Some(body), Some(map)) = (body(pick), &pick.shard.file.map) else { continue };
         let span = pick.locate(body).and_then(|(entry, stored)| {

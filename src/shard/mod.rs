@@ -19,7 +19,7 @@ pub(crate) mod writer;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use gather::Pick;
+pub(crate) use gather::{Pick, prefetch_start};
 pub(crate) use open::Opening;
 pub(crate) use read::Scrutiny;
 

@@ -41,6 +41,12 @@ impl Owner {
     }
 }
 
+/// Starts loading all of `bytes`.
+#[inline]
+pub(crate) fn prefetch_all(bytes: &[u8]) {
+    bytes.iter().step_by(64).chain(bytes.last()).for_each(prefetch);
+}
+
 /// Starts loading the cache line of `byte`, so that several misses overlap.
 #[inline]
 pub(crate) fn prefetch(byte: &u8) {

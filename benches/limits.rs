@@ -1,0 +1,167 @@
+//! The library beside its limits: mapped scans, and the cost of ten times the data.
+//!
+//! `cargo bench --bench limits [-- GIGABYTES]` prints JSON Lines. The default is 10.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::hint::black_box;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+
+use recshard::{Compression, Dataset, Digest, EpochOptions, OpenOptions, WriteOptions};
+use serde_json::json;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const GIGABYTE: usize = 1_000_000_000;
+
+fn main() -> Result {
+    let gigabytes = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(10);
+    let folder = || tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"));
+    for size in [110_000, 100] {
+        scan_beside_its_limit(folder()?.path(), size)?;
+    }
+    for bytes in [gigabytes * GIGABYTE / 10, gigabytes * GIGABYTE] {
+        costs(folder()?.path(), bytes)?;
+    }
+    let folder = folder()?;
+    let digest =
+        write(folder.path(), 110_000, gigabytes * GIGABYTE / 2, WriteOptions::new().shards(1))?;
+    let dataset = Dataset::open(&folder)?;
+    assert_eq!(
+        dataset
+            .iter()
+            .map(|record| record.map(|r| Digest::of(&r)))
+            .sum::<recshard::Result<Digest>>()?,
+        digest
+    );
+    assert_eq!(dataset.get(dataset.len() - 1)?[..8], (dataset.len() - 1).to_le_bytes());
+    println!("{}", json!({"name": "one shard", "bytes": dataset.shards()[0].bytes}));
+    Ok(())
+}
+
+/// Each record is noise that starts with its number. Returns the digest of what was written.
+fn write(path: &Path, size: usize, bytes: usize, options: WriteOptions) -> Result<Digest> {
+    let mut record =
+        Vec::from_iter((0..size as u32).map(|at| (at.wrapping_mul(2_654_435_761) >> 13) as u8));
+    let mut writer = options.compression(Compression::None).sync(false).create(path)?;
+    for number in 0..(bytes / size) as u64 {
+        record[..8].copy_from_slice(&number.to_le_bytes());
+        writer.write(&record)?;
+    }
+    Ok(writer.finish()?.iter().map(|shard| shard.digest).sum())
+}
+
+fn seconds(run: impl FnOnce() -> Result) -> Result<f64> {
+    let start = Instant::now();
+    run().map(|()| start.elapsed().as_secs_f64())
+}
+
+fn best_of_three(mut run: impl FnMut() -> Result) -> Result<f64> {
+    (0..3).try_fold(f64::MAX, |best, _| Ok(best.min(seconds(&mut run)?)))
+}
+
+fn map(path: &Path, threads: usize) -> Result<Dataset> {
+    // SAFETY: nothing else knows of this folder.
+    Ok(unsafe { OpenOptions::new().mmap(true) }.threads(threads).open(path)?)
+}
+
+fn scan(dataset: &Dataset) -> Result {
+    let mut records = dataset.iter();
+    while let Some(record) = records.next_record()? {
+        black_box(record);
+    }
+    Ok(())
+}
+
+/// The limit is one thread that reads the same memory or, for small records, hashes each.
+fn scan_beside_its_limit(path: &Path, size: usize) -> Result {
+    write(path, size, GIGABYTE, WriteOptions::new().shards(1))?;
+    let (alone, together) = (map(path, 1)?, map(path, 0)?);
+    // SAFETY: as above.
+    let memory =
+        unsafe { memmap2::Mmap::map(&std::fs::File::open(path.join(&alone.shards()[0].name))?) }?;
+    let limit = best_of_three(|| {
+        match size {
+            100 => {
+                _ = black_box(
+                    memory[..GIGABYTE].chunks(black_box(size)).map(Digest::of).sum::<Digest>(),
+                )
+            }
+            _ => {
+                _ = black_box(
+                    memory
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .fold(0, |all, word| all ^ u64::from_ne_bytes(*word)),
+                )
+            }
+        }
+        Ok(())
+    })?;
+    let (one_thread, default) =
+        (best_of_three(|| scan(&alone))?, best_of_three(|| scan(&together))?);
+    println!(
+        "{}",
+        json!({"name": "scan", "size": size, "limit": limit, "one_thread": one_thread, "default": default})
+    );
+    Ok(())
+}
+
+/// Nanoseconds for each record of 2 KB, and the most heap that it took.
+fn costs(path: &Path, bytes: usize) -> Result {
+    const GETS: u64 = 500_000;
+    let len = (bytes / 2000) as u64;
+    let report = |step: &str, count: u64, time: Result<f64>| {
+        let (ns, heap) = (time? * 1e9 / count as f64, PEAK.swap(0, Relaxed));
+        println!(
+            "{}",
+            json!({"name": "cost", "step": step, "bytes": bytes, "ns": ns, "heap": heap})
+        );
+        Ok::<_, Box<dyn std::error::Error>>(())
+    };
+    PEAK.store(0, Relaxed);
+    report("write", len, seconds(|| write(path, 2000, bytes, WriteOptions::new()).map(drop)))?;
+    #[cfg(unix)]
+    rustix::fs::sync();
+    let dataset = map(path, 0)?;
+    report("scan", len, best_of_three(|| scan(&dataset)))?;
+    let mut numbers = (0_u64..).map(|n| (n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20) % len);
+    let gets = || {
+        Ok(numbers
+            .by_ref()
+            .take(GETS as usize)
+            .try_for_each(|n| dataset.get_with(n, |r| _ = black_box(r)))?)
+    };
+    report("get", GETS, best_of_three(gets))?;
+    let epoch = || {
+        let mut epoch = dataset.epoch(&EpochOptions::new())?;
+        while black_box(epoch.next_sample()?).is_some() {}
+        Ok(())
+    };
+    report("epoch", len, best_of_three(epoch))
+}
+
+static HEAP: AtomicUsize = AtomicUsize::new(0);
+static PEAK: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: it only counts, and passes each call on.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        PEAK.fetch_max(HEAP.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
+        // SAFETY: the caller's promises are those that `System` needs.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        HEAP.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: as above.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}

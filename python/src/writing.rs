@@ -1,0 +1,164 @@
+//! The state behind `recshard.Writer`.
+
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyDict};
+use recshard::fields::MapBuilder;
+use recshard::{Encoding, Reservation, WriteOptions};
+
+use crate::encode::{self, Refusal};
+use crate::errors::{self, Failure, Result};
+
+pub struct Writing {
+    stage: Stage,
+    options: WriteOptions,
+    name: String,
+    encoding: Option<Encoding>,
+    pickles: bool,
+    written: u64,
+    fields: MapBuilder,
+}
+
+enum Stage {
+    /// The first record tells the encoding.
+    Reserved(Reservation),
+    Writing(Box<recshard::Writer>),
+    Finished,
+    Failed,
+    Aborted,
+}
+
+impl Writing {
+    pub fn new(
+        reservation: Reservation,
+        options: WriteOptions,
+        name: String,
+        encoding: Option<Encoding>,
+        pickles: bool,
+    ) -> Self {
+        Self {
+            stage: Stage::Reserved(reservation),
+            options,
+            name,
+            encoding,
+            pickles,
+            written: 0,
+            fields: MapBuilder::new(),
+        }
+    }
+
+    pub fn is_aborted(&self) -> bool {
+        matches!(self.stage, Stage::Aborted)
+    }
+
+    #[inline]
+    pub fn write(&mut self, record: &Bound<PyAny>) -> Result<()> {
+        let takes_bytes = !self.pickles && !matches!(self.encoding, None | Some(Encoding::Fields));
+        match record.cast_exact::<PyBytes>() {
+            Ok(bytes) if takes_bytes => self.write_bytes(record.py(), bytes.as_bytes()),
+            _ => self.write_other(record),
+        }
+    }
+
+    pub fn flush(&mut self, py: Python) -> Result<()> {
+        if self.written == 0 { Ok(()) } else { self.wait_for(py, recshard::Writer::flush) }
+    }
+
+    pub fn sync(&mut self, py: Python) -> Result<()> {
+        if self.written == 0 { Ok(()) } else { self.wait_for(py, recshard::Writer::sync) }
+    }
+
+    pub fn finish(&mut self, py: Python) -> Result<()> {
+        if !matches!(self.stage, Stage::Finished) {
+            let writer = self.take_writer(py)?;
+            let watch = |_, _| Python::attach(|py| py.check_signals()).map_err(Failure::from);
+            py.detach(|| writer.finish_with(watch))?;
+            self.stage = Stage::Finished;
+        }
+        Ok(())
+    }
+
+    pub fn finish_part(&mut self, py: Python) -> Result<String> {
+        let writer = self.take_writer(py)?;
+        let receipt = py.detach(|| writer.finish_part())?;
+        self.stage = Stage::Finished;
+        Ok(serde_json::json!(receipt).to_string())
+    }
+
+    pub fn abort(&mut self, py: Python) {
+        if !matches!(self.stage, Stage::Finished) {
+            let stage = std::mem::replace(&mut self.stage, Stage::Aborted);
+            py.detach(|| drop(stage));
+        }
+    }
+
+    /// Starts the writer if need be.
+    fn take_writer(&mut self, py: Python) -> Result<Box<recshard::Writer>> {
+        match std::mem::replace(&mut self.stage, Stage::Failed) {
+            Stage::Writing(writer) => Ok(writer),
+            Stage::Reserved(reservation) => {
+                let encoding = self.encoding.or(reservation.encoding()).unwrap_or_default();
+                let options = self.options.clone().encoding(encoding);
+                Ok(py.detach(|| reservation.start(&options))?.into())
+            }
+            closed => {
+                self.stage = closed;
+                Err(errors::argument(format_args!("{}: the writer is closed", self.name)))
+            }
+        }
+    }
+
+    #[inline]
+    fn write_bytes(&mut self, py: Python, record: &[u8]) -> Result<()> {
+        match &mut self.stage {
+            Stage::Writing(writer) if writer.is_ready(record.len()) => writer.write(record)?,
+            _ => self.wait_for(py, |writer| writer.write(record))?,
+        }
+        self.written += 1;
+        Ok(())
+    }
+
+    fn wait_for(
+        &mut self,
+        py: Python,
+        step: impl Send + FnOnce(&mut recshard::Writer) -> recshard::Result<()>,
+    ) -> Result<()> {
+        py.check_signals()?;
+        let mut writer = self.take_writer(py)?;
+        let result = py.detach(|| step(&mut writer));
+        self.stage = Stage::Writing(writer);
+        Ok(result?)
+    }
+
+    #[inline(never)]
+    fn write_other(&mut self, record: &Bound<PyAny>) -> Result<()> {
+        static TO_BYTES: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let py = record.py();
+        if let (Ok(dict), None | Some(Encoding::Fields)) = (record.cast::<PyDict>(), self.encoding)
+        {
+            let mut fields = std::mem::take(&mut self.fields);
+            fields.clear();
+            encode::insert_all(dict, &mut fields, 1).map_err(|refusal| self.refuse(refusal))?;
+            self.encoding = Some(Encoding::Fields);
+            self.write_bytes(py, fields.finish()?.as_record())?;
+            self.fields = fields;
+            return Ok(());
+        }
+        let arguments = (record, self.encoding.map(Encoding::name), self.pickles);
+        let bytes = TO_BYTES.import(py, "recshard._values", "to_bytes")?.call1(arguments).map_err(
+            |error| {
+                let is_exit = !error.is_instance_of::<pyo3::exceptions::PyException>(py);
+                if is_exit { error.into() } else { self.refuse(error.into()) }
+            },
+        )?;
+        self.encoding.get_or_insert(Encoding::Bytes);
+        self.write_bytes(py, bytes.cast::<PyBytes>().map_err(PyErr::from)?.as_bytes())
+    }
+
+    fn refuse(&self, Refusal { mut path, class, problem }: Refusal) -> Failure {
+        path.reverse();
+        let field =
+            if path.is_empty() { String::new() } else { format!("field {:?}: ", path.join(".")) };
+        errors::new(class, format_args!("{}: record {}: {field}{problem}", self.name, self.written))
+    }
+}

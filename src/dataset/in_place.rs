@@ -1,0 +1,97 @@
+//! Short cuts to uncompressed records of mapped files, for the Python binding, which must copy
+//! each record into memory of its own. They are not part of the stable interface.
+
+use std::borrow::Cow;
+use std::mem::MaybeUninit;
+use std::sync::Mutex;
+
+use super::Dataset;
+use crate::error::Result;
+use crate::format::direct::Entry;
+use crate::shard::{Pick, prefetch_start};
+use crate::support::pool::map_in_parallel;
+
+/// A thread is worth starting for this many bytes.
+const BYTES_PER_THREAD: usize = 1 << 20;
+
+/// Records that have been found, but not yet checked.
+#[doc(hidden)]
+pub struct Located<'a> {
+    records: Vec<(Entry, &'a [u8])>,
+    threads: usize,
+}
+
+impl Dataset {
+    #[inline]
+    fn in_place(&self, number: u64) -> Result<Option<(Entry, &[u8])>> {
+        Ok(match self.catalog.shard_of(number)? {
+            Cow::Borrowed(shard) => shard.pick(number).in_place(),
+            Cow::Owned(_) => None,
+        })
+    }
+
+    /// Like [`get`](Self::get), with no copy where none is needed.
+    #[doc(hidden)]
+    #[inline]
+    pub fn get_cow(&self, number: u64) -> Result<Cow<'_, [u8]>> {
+        if let Some((entry, record)) = self.in_place(number)? {
+            prefetch_start(record);
+            if entry.verify(record).is_ok() {
+                return Ok(record.into());
+            }
+        }
+        self.get(number).map(Cow::Owned)
+    }
+
+    /// `None` unless all of them lie raw in mapped files.
+    #[doc(hidden)]
+    pub fn locate(&self, numbers: &[u64]) -> Result<Option<Located<'_>>> {
+        let mut picks = Vec::with_capacity(numbers.len());
+        for &number in numbers {
+            let Cow::Borrowed(shard) = self.catalog.shard_of(number)? else { return Ok(None) };
+            let pick = shard.pick(number);
+            if !pick.is_raw_and_mapped() {
+                return Ok(None);
+            }
+            pick.prefetch_entry();
+            picks.push(pick);
+        }
+        let records: Option<_> = picks.iter().map(Pick::in_place).collect();
+        Ok(records.map(|records| Located { records, threads: self.catalog.threads() }))
+    }
+}
+
+impl Located<'_> {
+    pub fn sizes(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.records.iter().map(|(_, record)| record.len())
+    }
+
+    /// Fills a buffer of each of the sizes, and returns whether all passed their checks. If not,
+    /// the buffers must be thrown away, and an ordinary get tells what is wrong.
+    #[must_use]
+    pub fn copy_to(&self, mut buffers: Vec<&mut [MaybeUninit<u8>]>) -> bool {
+        assert_eq!(buffers.len(), self.records.len());
+        let threads = self.threads.min(self.sizes().sum::<usize>() / BYTES_PER_THREAD);
+        if threads <= 1 {
+            return copy_all(&self.records, &mut buffers);
+        }
+        let share = self.records.len().div_ceil(16 * threads);
+        let shares = Vec::from_iter(
+            self.records.chunks(share).zip(buffers.chunks_mut(share).map(Mutex::new)),
+        );
+        let passed = map_in_parallel(&shares, threads, |(records, buffers)| {
+            buffers.lock().is_ok_and(|mut buffers| copy_all(records, &mut buffers))
+        });
+        !passed.contains(&false)
+    }
+}
+
+fn copy_all(records: &[(Entry, &[u8])], buffers: &mut [&mut [MaybeUninit<u8>]]) -> bool {
+    let bytes = |at: usize| records.get(at).map_or(&[][..], |(_, record)| record);
+    prefetch_start(bytes(0));
+    records
+        .iter()
+        .zip(buffers)
+        .enumerate()
+        .all(|(at, ((entry, record), buffer))| entry.verify_into(record, buffer, bytes(at + 1)))
+}
