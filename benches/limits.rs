@@ -4,6 +4,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::hint::black_box;
+use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
@@ -44,12 +45,19 @@ fn main() -> Result {
 fn write(path: &Path, size: usize, bytes: usize, options: WriteOptions) -> Result<Digest> {
     let mut record =
         Vec::from_iter((0..size as u32).map(|at| (at.wrapping_mul(2_654_435_761) >> 13) as u8));
-    let mut writer = options.compression(Compression::None).sync(false).create(path)?;
+    let mut writer = options.compression(Compression::None).create(path)?;
     for number in 0..(bytes / size) as u64 {
         record[..8].copy_from_slice(&number.to_le_bytes());
         writer.write(&record)?;
     }
     Ok(writer.finish()?.iter().map(|shard| shard.digest).sum())
+}
+
+/// What the disk alone takes for as many bytes.
+fn write_plainly(path: &Path, bytes: usize) -> Result {
+    let (mut file, block) = (std::fs::File::create(path)?, vec![1; 1_000_000]);
+    (0..bytes / block.len()).try_for_each(|_| file.write_all(&block))?;
+    Ok(file.sync_all()?)
 }
 
 fn seconds(run: impl FnOnce() -> Result) -> Result<f64> {
@@ -122,9 +130,9 @@ fn costs(path: &Path, bytes: usize) -> Result {
         Ok::<_, Box<dyn std::error::Error>>(())
     };
     PEAK.store(0, Relaxed);
+    report("plain write", len, seconds(|| write_plainly(&path.join("plain"), bytes)))?;
+    std::fs::remove_file(path.join("plain"))?;
     report("write", len, seconds(|| write(path, 2000, bytes, WriteOptions::new()).map(drop)))?;
-    #[cfg(unix)]
-    rustix::fs::sync();
     let dataset = map(path, 0)?;
     report("scan", len, best_of_three(|| scan(&dataset)))?;
     let mut numbers = (0_u64..).map(|n| (n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20) % len);

@@ -12,7 +12,7 @@ mod errors;
 mod exclusive;
 mod job;
 mod large;
-mod mounts;
+mod mapping;
 mod pace;
 mod records;
 mod source;

@@ -8,7 +8,7 @@ use recshard::{Encoding, OpenOptions};
 use crate::decode;
 use crate::errors::{self, Failure, Result};
 use crate::pace::Pace;
-use crate::{mounts, waiting};
+use crate::{mapping, waiting};
 
 /// It pickles as a dict, and holds no handle and no credential.
 #[derive(Clone, FromPyObject, IntoPyObject)]
@@ -63,11 +63,14 @@ impl Source {
             .iter()
             .fold(options, |all, folder| all.cache(folder, description.cache_size));
         let dataset = waiting::wait_for(py, is_remote, move || {
-            let mmap = mmap.unwrap_or_else(|| {
-                !is_remote && absolute.iter().all(|path| mounts::is_local(path))
-            });
             // SAFETY: `recshard.open` documents that mapped files must not be changed or cut.
-            unsafe { options.mmap(mmap) }.open_shards(paths)
+            let open = |mmap| unsafe { options.clone().mmap(mmap) }.open_shards(&paths);
+            if mmap.is_some() || is_remote || !absolute.iter().all(|path| mapping::is_local(path)) {
+                return open(mmap.unwrap_or(false));
+            }
+            let mapped = open(true)?;
+            let bytes = mapped.shards().iter().map(|shard| shard.bytes).sum();
+            if mapping::fits_in_memory(bytes) { Ok(mapped) } else { open(false) }
         })??;
         let encoding = dataset.encoding();
         if description.unpickle && !matches!(encoding, Encoding::Pickle | Encoding::Bytes) {

@@ -87,6 +87,32 @@ impl ByteSource for PooledFile {
             _ => error,
         })
     }
+
+    /// A read that may not wait still starts the disk. So a first round takes what is cached and
+    /// leaves the rest under way all at once, and a second waits for that.
+    #[cfg(target_os = "linux")]
+    fn read_ranges(
+        &self,
+        ranges: &[std::ops::Range<u64>],
+        mut buffer: &mut [u8],
+    ) -> io::Result<()> {
+        use rustix::io::{ReadWriteFlags, preadv2};
+        let (file, mut waiting) = (self.handle()?, Vec::new());
+        for range in ranges {
+            let part =
+                buffer.split_off_mut(..(range.end - range.start) as usize).unwrap_or_default();
+            let read = preadv2(
+                &file,
+                &mut [io::IoSliceMut::new(part)],
+                range.start,
+                ReadWriteFlags::NOWAIT,
+            );
+            if read != Ok(part.len()) {
+                waiting.push((range.start, part));
+            }
+        }
+        waiting.into_iter().try_for_each(|(offset, part)| self.read_at(offset, part))
+    }
 }
 
 /// A temporary file that only this process can reach.

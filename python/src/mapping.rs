@@ -1,7 +1,21 @@
-//! Tells local disks from network and FUSE mounts, where a failed read of a map kills the process.
+//! Decides whether to map files, unless the user has.
 
 use std::path::Path;
 
+/// Each miss in a map reads its neighbourhood too, which is wasted if it cannot stay cached.
+pub fn fits_in_memory(bytes: u64) -> bool {
+    #[cfg(target_os = "linux")]
+    let memory = {
+        let system = rustix::system::sysinfo();
+        system.totalram as f64 * f64::from(system.mem_unit)
+    };
+    #[cfg(not(target_os = "linux"))]
+    let memory = f64::INFINITY;
+    bytes as f64 <= 0.75 * memory
+}
+
+/// On network and FUSE mounts, a failed read of a map kills the process.
+///
 /// `path` may be a glob pattern, so this asks about its nearest ancestor that exists.
 #[cfg(any(target_os = "linux", target_os = "macos"))]
 pub fn is_local(path: &Path) -> bool {
