@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import recshard
 import workloads
+
+import recshard
 
 Result = dict[str, Any]
 
@@ -23,7 +24,9 @@ def seconds(step: Callable[[], object], before: Callable[[], object]) -> float:
 
 def beside_their_limits(scratch: Path, command: Path) -> Iterator[Result]:
     """Each pair runs in turn five times, and the best of each counts."""
-    recshard.convert(workloads.load("blob", scratch), scratch / "blob", compression="none", overwrite=True)
+    recshard.convert(
+        workloads.load("blob", scratch), scratch / "blob", compression="none", overwrite=True
+    )
     (scratch / "in.jsonl").write_bytes(b"\n".join(workloads.load("text_xl", scratch)))
     convert = f"{command} convert -q in.jsonl -o out/set"
     pairs = {
@@ -38,7 +41,9 @@ def beside_their_limits(scratch: Path, command: Path) -> Iterator[Result]:
         os.sync()
 
     def run(line: str) -> float:
-        return seconds(lambda: subprocess.run(f"{line} >/dev/null", shell=True, cwd=scratch, check=True), clear)
+        return seconds(
+            lambda: subprocess.run(f"{line} >/dev/null", shell=True, cwd=scratch, check=True), clear
+        )
 
     for name, pair in pairs.items():
         ours, limit = map(min, zip(*(map(run, pair) for _ in range(5)), strict=True))
@@ -65,5 +70,8 @@ def from_a_cold_cache(scratch: Path) -> Iterator[Result]:
     for workload in ("small", "text_xl", "blob"):
         records = workloads.load(workload, scratch)
         size = recshard.convert(records, path, compression="none", overwrite=True).record_bytes
-        rates = {way: size / 1e6 / min(seconds(read, evict) for _ in range(3)) for way, read in ways.items()}
+        rates = {
+            way: size / 1e6 / min(seconds(read, evict) for _ in range(3))
+            for way, read in ways.items()
+        }
         yield {"name": "cold", "workload": workload, "rates": rates}

@@ -85,9 +85,7 @@ def _documents(repeat: bool) -> Iterator[bytes]:
         if not repeat:
             return
         letters = "".join(rng.permutation(list(string.ascii_lowercase)))
-        table = bytes.maketrans(
-            string.ascii_letters.encode(), (letters + letters.upper()).encode()
-        )
+        table = bytes.maketrans(string.ascii_letters.encode(), (letters + letters.upper()).encode())
         corpus = corpus.encode().translate(table).decode()
 
 

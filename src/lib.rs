@@ -21,7 +21,9 @@
 //! ```
 //!
 //! [`WriteOptions`] and [`OpenOptions`] hold the settings. [`ShardWriter`] and [`StreamReader`]
-//! write and read one shard over any stream.
+//! write and read one shard over any stream. An [`Epoch`] is one rank's shuffled pass for
+//! training, and a [`Job`] writes one dataset from many processes. The feature `object-store`
+//! lets a path be an `s3://`, `gs://`, `az://` or `http(s)://` URL.
 
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
@@ -60,3 +62,16 @@ pub use shard::writer::ShardWriter;
 #[doc(hidden)]
 pub use storage::remote::download::Download;
 pub use storage::{ByteSource, SyncWrite};
+
+/// For types whose insides are threads and buffers.
+macro_rules! opaque_debug {
+    ($($name:ident $(<$inner:ident $(: $bound:path)?>)?),*) => {$(
+        impl$(<$inner $(: $bound)?>)? std::fmt::Debug for $name$(<$inner>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+
+opaque_debug!(Epoch, Records, Reservation, Writer, ShardWriter<W: std::io::Write>, StreamReader<R>);

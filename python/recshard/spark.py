@@ -77,7 +77,7 @@ class _Source(DataSource):
                 or field.dataType.simpleString() != _spark_type(notes[field.name]).simpleString()
             ):
                 raise ArgumentError(
-                    f"the dataset has no column {field.simpleString()}; load it anew, with no schema"
+                    f"the dataset has no column {field.simpleString()}; give no schema"
                 )
         return _Reader(dataset, parts, [notes[field.name] for field in schema])
 

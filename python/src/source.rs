@@ -95,7 +95,7 @@ impl Source {
     }
 
     /// The record `number` as Python gets it.
-    #[inline]
+    #[inline(always)]
     pub fn to_python<'py>(
         &self,
         py: Python<'py>,
@@ -103,8 +103,19 @@ impl Source {
         record: &[u8],
     ) -> Result<Bound<'py, PyAny>> {
         if self.is_opaque() {
-            return Ok(decode::bytes(py, record)?);
+            Ok(decode::bytes(py, record)?)
+        } else {
+            self.decode(py, number, record)
         }
+    }
+
+    #[inline(never)]
+    fn decode<'py>(
+        &self,
+        py: Python<'py>,
+        number: u64,
+        record: &[u8],
+    ) -> Result<Bound<'py, PyAny>> {
         if self.description.unpickle {
             return Ok(decode::unpickle(py, record)?);
         }

@@ -8,6 +8,7 @@ use super::losses::Losses;
 use super::reading::{Run, Runs};
 use crate::error::{Error, Gap, Result};
 use crate::shard::Scrutiny;
+use crate::support::prefetch::prefetch_beyond;
 
 /// Records in order, read and verified ahead on other threads.
 ///
@@ -80,8 +81,12 @@ impl Records {
         if !self.is_ready() && !self.prepare()? {
             return Ok(None);
         }
+        let (spans, record) = (&self.run.batch.spans, &self.run.batch[self.next]);
+        // Another core has checked what follows, so it is not in this one's cache.
+        prefetch_beyond(&spans[self.next..], [512]);
+        prefetch_beyond(record, [1536, 1600]);
         self.next += 1;
-        Ok(Some(&self.run.batch[self.next - 1]))
+        Ok(Some(record))
     }
 
     pub(super) fn dataset(&self) -> &Dataset {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use twox_hash::xxhash3_128::{RawHasher, SecretBuffer};
 use twox_hash::{XxHash3_64, XxHash3_128};
 
-use crate::support::process::{prefetch, prefetch_all};
+use crate::support::prefetch::{prefetch, prefetch_all};
 
 /// How far ahead of the hash memory is asked for. The processor's own guess stops at each page.
 pub(crate) const LOOKAHEAD: usize = 4096;

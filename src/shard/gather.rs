@@ -11,7 +11,7 @@ use crate::format::codec::Codec;
 use crate::format::direct::{Entry, OUT_OF_BOUNDS};
 use crate::format::hash::LOOKAHEAD;
 use crate::support::buffer::Buffer;
-use crate::support::process::{prefetch, prefetch_all};
+use crate::support::prefetch::{prefetch, prefetch_all};
 
 /// How many records have their cache misses under way at once.
 const PREFETCH_GROUP: usize = 16;

@@ -3,5 +3,6 @@
 pub(crate) mod buffer;
 pub(crate) mod locator;
 pub(crate) mod pool;
+pub(crate) mod prefetch;
 pub(crate) mod process;
 pub(crate) mod slots;

@@ -41,25 +41,6 @@ impl Owner {
     }
 }
 
-/// Starts loading all of `bytes`.
-#[inline]
-pub(crate) fn prefetch_all(bytes: &[u8]) {
-    bytes.iter().step_by(64).chain(bytes.last()).for_each(prefetch);
-}
-
-/// Starts loading the cache line of `byte`, so that several misses overlap.
-#[inline]
-pub(crate) fn prefetch(byte: &u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64, and a prefetch changes no state that a program can see.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(byte).cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    std::hint::black_box(*byte);
-}
-
 /// Hex digits that no other call, in any process, is likely to give. Later ones sort later.
 pub(crate) fn unique_name() -> String {
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();

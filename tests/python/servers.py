@@ -42,7 +42,7 @@ def free_ports(count):
 
 @contextlib.contextmanager
 def seaweed(folder):
-    """Runs SeaweedFS with the bucket `bucket`, which tests may also reach unsigned. Gives its port."""
+    """Runs SeaweedFS with the bucket `bucket`, which needs no signature. Gives its port."""
     keys = [{"accessKey": "dummy", "secretKey": "dummy-secret"}]
     actions = ["Admin", "Read", "Write", "List"]
     users = [

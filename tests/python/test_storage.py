@@ -203,13 +203,10 @@ def test_the_cache_is_used_bounded_and_checked(s3, url, tmp_path):
     for path in foreign:
         path.write_bytes(b"not the cache's")
     other = recshard.convert(LARGE[::-1], f"{url}-other")
-    script = "import recshard, sys; d = recshard.open(*sys.argv[1:2], cache=sys.argv[2], cache_size=8 << 20, threads=1)"
-    script += "; print(sum(map(len, d)))"
+    options = f"cache={str(cache)!r}, cache_size=8 << 20, threads=1"
+    script = f"import recshard; print(sum(map(len, recshard.open('{url}-other', {options}))))"
     readers = [
-        subprocess.Popen(
-            [sys.executable, "-c", script, f"{url}-other", cache], stdout=subprocess.PIPE
-        )
-        for _ in range(2)
+        subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in range(2)
     ]
     assert [int(reader.communicate(timeout=120)[0]) for reader in readers] == [
         other.record_bytes
@@ -246,7 +243,8 @@ def test_ctrl_c_ends_a_stalled_read(s3, url):
     recshard.convert(numbered(9), url)
     s3.take_requests()
     s3.fault = lambda method, path: "stall" if path.endswith(".recs") else None
-    script = f"import recshard, signal; signal.signal(2, signal.default_int_handler); list(recshard.open({url!r}))"
+    script = "import recshard, signal; signal.signal(2, signal.default_int_handler);"
+    script += f"list(recshard.open({url!r}))"
     reader = subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE)
     try:
         while len(s3.requests) < 2 and reader.poll() is None:

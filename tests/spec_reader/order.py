@@ -11,7 +11,7 @@ def derive(key: int, number: int) -> int:
 
 def permute(size: int, key: int, position: int) -> int:
     bits = max(6, (size - 1).bit_length())
-    lows, highs = 2 ** (bits // 2), 2 ** (bits - bits // 2)
+    lows, highs = 1 << bits // 2, 1 << bits - bits // 2
     while True:
         high, low = divmod(position, lows)
         for turn in range(4):

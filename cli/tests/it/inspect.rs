@@ -22,7 +22,7 @@ fn the_summary_has_a_row_for_each_shard() {
 #[test]
 fn the_digest_survives_resharding_and_recompression() {
     let folder = Folder::with_dataset();
-    folder.run("convert in.jsonl -o solid --solid --name one --meta source=test").ok();
+    folder.run("convert in.jsonl -o solid --solid --name one --metadata source=test").ok();
     let out = folder.run("inspect out --json").ok().json();
     let shard = folder.read("solid/one-00000-of-00001.recs");
     let piped = folder.pipe(shard, "inspect - --json").ok().json();

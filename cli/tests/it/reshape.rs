@@ -8,7 +8,7 @@ fn digest(folder: &Folder, dataset: &str) -> String {
 fn datasets_are_resharded_shuffled_and_merged_with_their_digest_unchanged() {
     let folder = Folder::with_dataset();
     let unchanged = format!("the digest is unchanged: {}", digest(&folder, "out"));
-    folder.run("convert out -o two --shards 2 --solid --meta by=test").exits(0, &unchanged);
+    folder.run("convert out -o two --shards 2 --solid --metadata by=test").exits(0, &unchanged);
     assert_eq!(folder.records("two"), folder.records("out"));
     for (name, seed) in [("a", 1), ("b", 1), ("c", 2)] {
         folder

@@ -26,7 +26,7 @@ fn wrong_usage_exits_2_and_writes_nothing() {
         "--overwrite --append",
         "--threads 0",
         "--name a/b",
-        "--meta novalue",
+        "--metadata novalue",
         "-",
         ".",
     ] {

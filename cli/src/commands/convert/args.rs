@@ -91,7 +91,7 @@ pub struct Args {
     pub label: Option<Encoding>,
     /// Store a note in every shard; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_note, help_heading = "Output")]
-    pub meta: Vec<(String, String)>,
+    pub metadata: Vec<(String, String)>,
 }
 
 impl Args {

@@ -121,8 +121,9 @@ impl<'a> DatasetSink<'a> {
     }
 
     fn start(&mut self, encoding: Encoding) -> Result<()> {
-        self.notes
-            .extend(self.args.meta.iter().map(|(key, value)| (key.clone(), value.clone().into())));
+        self.notes.extend(
+            self.args.metadata.iter().map(|(key, value)| (key.clone(), value.clone().into())),
+        );
         let targets = std::mem::take(&mut self.targets).into_iter();
         self.writers =
             targets.map(|target| target.start(encoding, &self.notes)).collect::<Result<_>>()?;

@@ -1,0 +1,64 @@
+"""Measures what docs/benchmarks.md shows: run.py SCRATCH [PART...]. See scripts/bench."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import commands
+import remote
+import report
+from peers import PEERS
+
+ROOT = Path(__file__).parents[1]
+
+
+def formats(scratch: Path) -> list[dict[str, Any]]:
+    cells = []
+    for workload, names in report.CELLS:
+        for name in names:
+            print(workload, PEERS[name].name, file=sys.stderr)
+            command = [
+                sys.executable,
+                str(ROOT / "benches" / "measure.py"),
+                name,
+                workload,
+                str(scratch),
+            ]
+            cells.append(
+                {"peer": name, "workload": workload} | json.loads(subprocess.check_output(command))
+            )
+    return cells
+
+
+def library(_: Path) -> list[dict[str, Any]]:
+    output = subprocess.check_output(
+        ["cargo", "bench", "-q", "-p", "recshard", "--bench", "limits"], cwd=ROOT
+    )
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def command(scratch: Path) -> list[dict[str, Any]]:
+    built = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "recshard"
+    return list(commands.beside_their_limits(scratch, built))
+
+
+PARTS: dict[str, Callable[[Path], Any]] = {
+    "formats": formats,
+    "library": library,
+    "command": command,
+    "cold": lambda scratch: list(commands.from_a_cold_cache(scratch)),
+    "remote": lambda scratch: list(remote.scans(scratch)),
+    "manifest": remote.huge_manifest,
+}
+
+if __name__ == "__main__":
+    scratch = Path(sys.argv[1]).resolve()
+    scratch.mkdir(parents=True, exist_ok=True)
+    for part in sys.argv[2:] or PARTS:
+        results = PARTS[part](scratch)
+        (scratch / f"{part}.json").write_text(json.dumps(results))
+        report.publish(part, results, ROOT / "docs")

@@ -1,0 +1,32 @@
+//! Asks for memory before it is needed, so that cache misses overlap. A hint never faults.
+
+#[inline]
+fn hint(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch of any address changes nothing that a
+    // program can see.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+#[inline]
+pub(crate) fn prefetch(byte: &u8) {
+    hint(byte);
+}
+
+#[inline]
+pub(crate) fn prefetch_all(bytes: &[u8]) {
+    bytes.iter().step_by(64).chain(bytes.last()).for_each(prefetch);
+}
+
+/// Asks for what lies these many bytes after the start of `items`, whatever that is.
+#[inline]
+pub(crate) fn prefetch_beyond<T, const N: usize>(items: &[T], distances: [usize; N]) {
+    distances
+        .into_iter()
+        .for_each(|distance| hint(items.as_ptr().cast::<u8>().wrapping_add(distance)));
+}
