@@ -75,3 +75,7 @@ macro_rules! opaque_debug {
 }
 
 opaque_debug!(Epoch, Records, Reservation, Writer, ShardWriter<W: std::io::Write>, StreamReader<R>);
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

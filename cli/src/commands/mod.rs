@@ -33,7 +33,7 @@ pub struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    Convert(convert::Args),
+    Convert(Box<convert::Args>),
     Inspect(inspect::Args),
     Validate(validate::Args),
     Cat(cat::Args),

@@ -1,0 +1,35 @@
+"""The examples in the README and the docs run."""
+
+import re
+import subprocess
+import sys
+
+from support import ROOT, command, need
+
+
+def blocks(page, language):
+    found = re.findall(f"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
+    assert found
+    return found
+
+
+def run(folder, script):
+    subprocess.run([sys.executable, "-c", script], cwd=folder, check=True, timeout=300)
+
+
+def test_the_readme(tmp_path, monkeypatch):
+    (tmp_path / "testdata").symlink_to(ROOT / "testdata")
+    monkeypatch.chdir(tmp_path)
+    lines = re.findall(r"^(?:recshard|cargo run .* --) (.*)", "".join(blocks("README.md", "sh")), re.M)
+    assert len(lines) == 5
+    for line in lines:
+        command(*line.split())
+    run(tmp_path, "".join(blocks("README.md", "python")))
+
+
+def test_the_python_and_cluster_pages(tmp_path):
+    need("torch"), need("dask")
+    examples = blocks("docs/python.md", "python") + blocks("docs/clusters.md", "python")
+    # Spark takes long to start, and Dask's default processes cannot start from `-c`.
+    setup = "import dask; dask.config.set(scheduler='threads')\n"
+    run(tmp_path, setup + "".join(example for example in examples if "spark" not in example))
