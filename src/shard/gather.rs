@@ -1,168 +1,19 @@
-//! Reads scattered records, touching as little of each chunk as its layout allows.
+//! Reads many scattered records, with their cache misses and requests overlapping.
 
 use std::ops::Range;
 
 use super::batch::{Batch, Span};
 use super::decode::Scratch;
-use super::{Chunk, Scrutiny, Shard};
+use super::{Pick, Scrutiny, prefetch_start};
 use crate::error::{Error, Result};
-use crate::format::Flaw;
 use crate::format::codec::Codec;
 use crate::format::direct::{Entry, OUT_OF_BOUNDS};
 use crate::format::hash::LOOKAHEAD;
-use crate::support::buffer::Buffer;
-use crate::support::prefetch::{prefetch, prefetch_all};
 
 /// How many records have their cache misses under way at once.
 const PREFETCH_GROUP: usize = 16;
 
-/// One wanted record.
-#[derive(Clone, Copy)]
-pub(crate) struct Pick<'a> {
-    pub shard: &'a Shard,
-    pub chunk: &'a Chunk,
-    /// Its number in the dataset.
-    pub number: u64,
-}
-
-impl Shard {
-    /// The record with the dataset's `number`, which must be one of this shard's.
-    #[inline]
-    pub(crate) fn pick(&self, number: u64) -> Pick<'_> {
-        Pick { shard: self, chunk: &self.chunks[self.locator.find(number - self.base)], number }
-    }
-}
-
-impl<'a> Pick<'a> {
-    /// Its place in its chunk.
-    #[inline]
-    pub(crate) fn index(&self) -> u32 {
-        (self.number - self.shard.base - self.chunk.header.first) as u32
-    }
-
-    /// Whether it can be read with no system call and no other record.
-    #[inline]
-    pub(crate) fn is_at_hand(&self) -> bool {
-        self.chunk.is_direct() && self.shard.is_mapped()
-    }
-
-    /// Whether reading `count` records of its chunk one by one beats reading the whole chunk.
-    #[inline]
-    pub(crate) fn is_best_read_alone(&self, count: usize) -> bool {
-        // How many bytes could be read in the time that the requests for one record take.
-        let request_cost = if self.shard.is_remote() { 256 << 10 } else { 8 << 10 };
-        self.is_at_hand()
-            || (self.chunk.is_direct() && count as u64 * request_cost < self.chunk.header.len())
-    }
-
-    #[inline]
-    pub(crate) fn is_raw_and_mapped(&self) -> bool {
-        self.is_at_hand() && self.chunk.header.codec == Codec::NONE
-    }
-
-    /// The record and its entry, unchecked, if it lies raw in a mapped file.
-    #[inline]
-    pub(crate) fn in_place(&self) -> Option<(Entry, &'a [u8])> {
-        self.locate(self.shard.mapped_body(self.chunk).filter(|_| self.is_raw_and_mapped())?).ok()
-    }
-
-    #[inline]
-    pub(crate) fn prefetch_entry(&self) {
-        let place = Entry::place(self.index()).start;
-        self.shard
-            .mapped_body(self.chunk)
-            .and_then(|body| body.get(place))
-            .into_iter()
-            .for_each(prefetch);
-    }
-
-    /// Lends the verified record of a direct chunk to `consume`. Gives `consume` back if a check
-    /// fails, so that the caller can take the slow path that says why.
-    #[inline]
-    pub(crate) fn lend<T, F: FnOnce(&[u8]) -> T>(&self, consume: F) -> Result<Result<T, F>> {
-        let Some(body) = self.shard.mapped_body(self.chunk) else {
-            return Scratch::with(|scratch| self.lend_fetched(consume, scratch));
-        };
-        let Ok((entry, stored)) = self.locate(body) else { return Ok(Err(consume)) };
-        prefetch_start(stored);
-        if self.chunk.header.codec == Codec::NONE {
-            return Ok(if entry.verify(stored).is_ok() {
-                Ok(consume(stored))
-            } else {
-                Err(consume)
-            });
-        }
-        Ok(Scratch::with(|Scratch { decompressor, plain, .. }| {
-            match entry.decode(
-                self.shard.coding(self.chunk),
-                stored,
-                self.limit(),
-                decompressor,
-                plain,
-            ) {
-                Ok(_) => Ok(consume(plain)),
-                Err(_) => Err(consume),
-            }
-        }))
-    }
-
-    fn lend_fetched<T, F: FnOnce(&[u8]) -> T>(
-        &self,
-        consume: F,
-        scratch: &mut Scratch,
-    ) -> Result<Result<T, F>> {
-        let Scratch { decompressor, stored, plain, .. } = scratch;
-        self.shard.file.fetch_into(self.in_file(Entry::place(self.index())), stored)?;
-        let Ok(entry) = Entry::parse(&self.chunk.header, self.index(), stored) else {
-            return Ok(Err(consume));
-        };
-        stored.clear();
-        self.shard.file.fetch_into(self.in_file(entry.stored.clone()), stored)?;
-        let record: Result<&Buffer, Flaw> = if stored.len() < entry.stored.len() {
-            Err(OUT_OF_BOUNDS)
-        } else if self.chunk.header.codec == Codec::NONE {
-            entry.verify(stored).map(|_| &*stored)
-        } else {
-            entry
-                .decode(self.shard.coding(self.chunk), stored, self.limit(), decompressor, plain)
-                .map(|_| &*plain)
-        };
-        Ok(match record {
-            Ok(record) => Ok(consume(record)),
-            Err(_) => Err(consume),
-        })
-    }
-
-    #[inline]
-    fn locate(&self, body: &'a [u8]) -> Result<(Entry, &'a [u8]), Flaw> {
-        let entry = Entry::find(&self.chunk.header, self.index(), body)?;
-        entry.stored_in(body).map(|stored| (entry, stored))
-    }
-
-    #[inline]
-    fn limit(&self) -> usize {
-        self.chunk.header.decoded as usize
-    }
-
-    fn in_file(&self, in_body: Range<usize>) -> Range<u64> {
-        let body = self.chunk.body_position();
-        body + in_body.start as u64..body + in_body.end as u64
-    }
-
-    /// Decodes `stored` into the batch's buffer.
-    #[inline]
-    fn decode(
-        &self,
-        entry: &Entry,
-        stored: &[u8],
-        batch: &mut Batch,
-        scratch: &mut Scratch,
-    ) -> Result<Span, Flaw> {
-        let (start, coding) = (batch.buffer.len(), self.shard.coding(self.chunk));
-        entry.decode(coding, stored, self.limit(), &mut scratch.decompressor, &mut batch.buffer)?;
-        Ok(Span::new(Span::OWN, start..batch.buffer.len()))
-    }
-
+impl Pick<'_> {
     /// Sets `batch.spans` to the records of `picks`, with gaps for those that are lost. Unless
     /// all are at hand, they must be distinct and ascending.
     pub(crate) fn gather(picks: &[Self], batch: &mut Batch) -> Result<()> {
@@ -194,12 +45,6 @@ impl<'a> Pick<'a> {
             Ok(())
         }
     }
-}
-
-/// Hashing and decoding alone would wait for a few cache lines at a time.
-#[inline]
-pub(crate) fn prefetch_start(record: &[u8]) {
-    prefetch_all(&record[..record.len().min(LOOKAHEAD)]);
 }
 
 /// Takes the records that are at hand, in three steps so that their cache misses overlap.

@@ -9,6 +9,7 @@ mod fetch;
 mod gather;
 mod open;
 pub(crate) mod options;
+mod pick;
 mod read;
 mod recover;
 pub(crate) mod sealer;
@@ -19,8 +20,8 @@ pub(crate) mod writer;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use gather::{Pick, prefetch_start};
 pub(crate) use open::Opening;
+pub(crate) use pick::{Pick, prefetch_start};
 pub(crate) use read::Scrutiny;
 
 use crate::error::{Error, Gap};

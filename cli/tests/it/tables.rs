@@ -101,6 +101,8 @@ fn files_as_people_save_them_give_the_same_records() {
         let expected = json!([{"name": "Zoë", "x": 1.5}, {"name": "Al", "x": -2.0}]);
         assert_eq!(rows(name, bytes, flags), expected, "{}", bytes.escape_ascii());
     }
+    assert_eq!(rows("a.csv", "1.5,NA\n2,3\n", "--null NA")[0], json!({"c0": 1.5, "c1": null}));
+    run("a.csv", "a,b\n1,2,3\n4,5\n", "").1.exits(1, "line 2: the row has 3 cells");
     assert_eq!(rows("iris.csv", "5.1,a\n4.9,b\n", "")[0], json!({"c0": 5.1, "c1": "a"}));
 }
 

@@ -10,6 +10,9 @@ use super::rows::Row;
 use crate::input::{Result, Sink};
 use crate::text;
 
+/// Cells that stand for a missing number, and so are no sign of a header.
+const MISSING: [&str; 8] = ["", "?", "na", "n/a", "nan", "null", "inf", "-inf"];
+
 #[derive(Default)]
 pub struct Header {
     pub names: Vec<String>,
@@ -40,7 +43,7 @@ impl Header {
             refuse_title(name, sample)?;
         }
         let is_first_row = match (options.header, options.no_header) {
-            (false, false) => holds_names(name, sample, dialect)?,
+            (false, false) => holds_names(name, sample, dialect, options)?,
             (header, _) => header,
         };
         let digits = first.width().saturating_sub(1).to_string().len();
@@ -75,7 +78,11 @@ impl Header {
 /// A title has fewer cells than the table or, from a spreadsheet, mostly empty ones.
 fn refuse_title(name: &str, sample: &[Row]) -> Result<()> {
     let most = sample.iter().map(Row::filled).max().unwrap_or(0);
-    let (width, _) = usual_width(&sample[sample.len() / 2..]);
+    let (later, filled) = (&sample[sample.len() / 2..], sample[0].filled());
+    if filled > 1 && later.iter().any(|row| row.width() == filled) {
+        return Ok(());
+    }
+    let (width, _) = usual_width(later);
     // pandas leaves the name of its index empty.
     let is_full = |row: &Row| {
         let filled = row.filled() + usize::from(row.cell(0).is_empty() && most == 2);
@@ -97,16 +104,21 @@ fn refuse_title(name: &str, sample: &[Row]) -> Result<()> {
     }
 }
 
-fn holds_names(name: &str, sample: &[Row], dialect: &Dialect) -> Result<bool> {
+fn holds_names(name: &str, sample: &[Row], dialect: &Dialect, options: &Options) -> Result<bool> {
     let (first, rest) = (&sample[0], &sample[1..]);
+    let has_value = |cell: &&str| {
+        let is_it = |word: &str| word.eq_ignore_ascii_case(cell.trim());
+        !MISSING.into_iter().chain(options.nulls.iter().map(String::as_str)).any(is_it)
+    };
     let is_numeric = |&column: &usize| {
-        let mut cells = rest.iter().map(|row| row.cell(column)).filter(|cell| !cell.is_empty());
+        let mut cells = rest.iter().map(|row| row.cell(column)).filter(has_value);
         cells.next().is_some_and(is_number) && cells.all(is_number)
     };
     let numeric = (0..first.width()).filter(|column| rest.is_empty() || is_numeric(column));
-    let tops: Vec<&str> = numeric.map(|c| first.cell(c)).filter(|top| !top.is_empty()).collect();
+    let tops: Vec<&str> = numeric.map(|column| first.cell(column)).filter(has_value).collect();
     if tops.is_empty() {
-        return Ok(!first.cells().all(is_number));
+        let mut values = first.cells().filter(has_value);
+        return Ok(!(values.next().is_some_and(is_number) && values.all(is_number)));
     }
     if !tops.iter().all(|top| is_number(top)) {
         return Ok(true);
