@@ -117,7 +117,7 @@ pub(super) fn rebuild_index(sightings: &[Sighting], stamp: u64) -> Vec<ChunkHead
     let stamped = |s: &&Sighting| s.header.stamp == stamp && stamp != 0;
     let first_stamped = sightings.iter().find(stamped).map_or(u64::MAX, |s| s.position);
     let opens_the_shard = |s: &&Sighting| {
-        let unstamped = s.header.stamp == 0 && !s.header.kind.holds_records();
+        let unstamped = s.header.stamp == 0 && s.header.records() == (0..0);
         unstamped && s.position < first_stamped && s.shift() < LEAST_NESTING
     };
     let mut rest: Vec<&Sighting> = sightings.iter().filter(stamped).collect();
