@@ -170,6 +170,7 @@ def publish(part: str, results: Any, docs: Path) -> None:
     text, page = globals()[part](results), docs / "benchmarks.md"
     print(text)
     section = re.compile(f"(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page.write_text(section.sub(lambda _: text + "\n", page.read_text("utf-8")), "utf-8")
+    # Once: an empty section would match again, up to the end of the next.
+    page.write_text(section.sub(lambda _: text + "\n", page.read_text("utf-8"), count=1), "utf-8")
     if part == "formats":
         (docs / "benchmarks.svg").write_text(chart(results), "utf-8")
