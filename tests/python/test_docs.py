@@ -20,7 +20,9 @@ def run(folder, script):
 def test_the_readme(tmp_path, monkeypatch):
     (tmp_path / "testdata").symlink_to(ROOT / "testdata")
     monkeypatch.chdir(tmp_path)
-    lines = re.findall(r"^(?:recshard|cargo run .* --) (.*)", "".join(blocks("README.md", "sh")), re.M)
+    lines = re.findall(
+        r"^(?:recshard|cargo run .* --) (.*)", "".join(blocks("README.md", "sh")), re.M
+    )
     assert len(lines) == 5
     for line in lines:
         command(*line.split())
