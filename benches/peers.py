@@ -237,7 +237,7 @@ class Lmdb(Peer):
     def open(self, folder: Path) -> Reader:
         import lmdb
 
-        env = lmdb.open(str(folder), readonly=True, lock=False)
+        env: Any = lmdb.open(str(folder), readonly=True, lock=False)
         txn, key = env.begin(), self.KEY.pack
 
         def get_many(indices: list[int]) -> Iterable[bytes]:
