@@ -264,7 +264,7 @@ impl Dataset {
     /// The size of all the records of the whole dataset, decoded.
     #[getter]
     fn record_bytes(&self) -> u64 {
-        self.source.dataset.shards().iter().map(|shard| shard.record_bytes).sum()
+        self.source.record_bytes
     }
 
     /// What the records hold: "bytes", "text", "json", "pickle", "fields" and so on.
@@ -295,8 +295,7 @@ impl Dataset {
     /// The name, type and shape of each field, as the manifest sums them up; None if it does not.
     #[getter]
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let json = serde_json::json!(self.source.dataset.fields()).to_string();
-        py.import("json")?.call_method1("loads", (json,))
+        crate::decode::json(py, &serde_json::json!(self.source.dataset.fields()))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Reopening)> {

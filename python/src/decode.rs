@@ -67,3 +67,7 @@ fn value<'py>(py: Python<'py>, stored: Value) -> PyResult<Bound<'py, PyAny>> {
         _ => Ok(py.None().into_bound(py)),
     }
 }
+
+pub fn json<'py>(py: Python<'py>, value: &serde_json::Value) -> PyResult<Bound<'py, PyAny>> {
+    py.import("json")?.call_method1("loads", (value.to_string(),))
+}

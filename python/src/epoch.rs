@@ -121,7 +121,7 @@ impl Epoch {
 
     /// Where the epoch is, for `Dataset.epoch(resume=...)` on any number of ranks.
     pub fn state_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        py.import("json")?.call_method1("loads", (serde_json::json!(self.state()).to_string(),))
+        crate::decode::json(py, &serde_json::json!(self.state()))
     }
 
     /// The damage that skip_damaged has met so far.

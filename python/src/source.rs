@@ -28,6 +28,7 @@ pub struct Source {
     pub dataset: recshard::Dataset,
     pub description: Description,
     pub is_remote: bool,
+    pub record_bytes: u64,
     /// The mean size of the records if they are local and returned as `bytes`, or else 0.
     pub plain_size: u64,
     pub pace: Pace,
@@ -78,10 +79,18 @@ impl Source {
                 "these are {encoding} records, not pickles; leave out unpickle=True"
             )));
         }
-        let size: u64 = dataset.shards().iter().map(|shard| shard.record_bytes).sum();
+        let record_bytes: u64 = dataset.shards().iter().map(|shard| shard.record_bytes).sum();
         let is_plain = !is_remote && encoding != Encoding::Fields && !description.unpickle;
-        let plain_size = if is_plain { size / dataset.len().max(1) } else { 0 };
-        Ok(Self { dataset, description, is_remote, plain_size, pace: Pace::default(), encoding })
+        let plain_size = if is_plain { record_bytes / dataset.len().max(1) } else { 0 };
+        Ok(Self {
+            dataset,
+            description,
+            is_remote,
+            record_bytes,
+            plain_size,
+            pace: Pace::default(),
+            encoding,
+        })
     }
 
     pub fn name(&self) -> String {
