@@ -86,9 +86,11 @@ pub mod internal {
     pub use crate::dataset::publish::checkpoints::ReaderState;
     pub use crate::dataset::write::resume::{Earlier, Resumed, resume};
     pub use crate::format::checkpoint::Request;
+    pub use crate::format::fields::shape::{Row, Shape, StoredValue};
     pub use crate::format::hash::mix;
     pub use crate::format::varint;
     pub use crate::loader::batches::Batcher;
+    pub use crate::loader::chunk_map::ChunkMap;
     pub use crate::storage::glob::expand_glob;
     pub use crate::storage::location::{absolute, local_path};
     #[cfg(feature = "object-store")]

@@ -1,8 +1,5 @@
 //! One rank's pass over a dataset, in a seeded order.
 
-use std::collections::HashSet;
-use std::ops::Range;
-
 use super::mix::Mix;
 use super::options::EpochOptions;
 use super::plan::Plan;
@@ -50,7 +47,6 @@ pub struct Epoch {
     /// The place in the stretch of the next record.
     next: usize,
     loss_budget: LossBudget,
-    reported: HashSet<(String, Range<u64>)>,
     /// An intact record and its number, for stretches that have none of their own.
     spare_filler: Option<(Vec<u8>, u64)>,
     failure: Option<Error>,
@@ -90,18 +86,15 @@ impl View {
 
 impl Epoch {
     pub(super) fn new(view: &View, mix: Option<&Mix>, options: &EpochOptions) -> Result<Self> {
-        let summary = view.summary();
-        let mut loss_budget = LossBudget::new(summary.policy);
-        summary.open_ends.iter().try_for_each(|gap| loss_budget.admit(gap.clone()))?;
+        let loss_budget = view.loss_budget()?;
         Ok(Self {
-            may_borrow: summary.policy.may_borrow,
+            may_borrow: view.summary().policy.may_borrow,
             yielded_error: false,
             plan: Plan::new(view, mix, options)?,
             read_ahead: None,
             stretch: Stretch::default(),
             next: 0,
             loss_budget,
-            reported: HashSet::new(),
             spare_filler: None,
             failure: None,
         })
@@ -245,13 +238,7 @@ impl Epoch {
     /// Reports the stretch's gaps, and puts intact records in the place of the lost ones.
     fn accept_losses(&mut self) -> Result<()> {
         let Stretch { indices, batch, stands_in, .. } = &mut self.stretch;
-        for gap in batch
-            .gaps
-            .iter()
-            .filter(|gap| self.reported.insert((gap.file.clone(), gap.records.clone())))
-        {
-            self.loss_budget.admit(gap.clone())?;
-        }
+        batch.gaps.iter().try_for_each(|gap| self.loss_budget.admit_once(gap))?;
         let EpochOptions { share, is_worker, .. } = self.plan.options;
         if share.world_size == 1 && share.tail == Tail::Keep && !is_worker {
             return Ok(());

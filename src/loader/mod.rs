@@ -2,6 +2,7 @@
 //! on other threads, and batches stack their fields into arrays.
 
 pub(crate) mod batches;
+pub(crate) mod chunk_map;
 pub(crate) mod column;
 pub(crate) mod epoch;
 mod loss_limits;

@@ -24,6 +24,7 @@ use std::sync::Arc;
 use self::slice::Slice;
 use self::source::{Cost, Source, Summary};
 use crate::dataset::read::Dataset;
+use crate::dataset::read::loss_budget::LossBudget;
 use crate::dataset::read::mapped_copy::Located;
 use crate::dataset::read::records::{Records, resolve_range};
 use crate::error::{Error, ErrorKind, Result};
@@ -199,6 +200,13 @@ impl View {
     /// That of the unsliced view.
     pub(crate) fn summary(&self) -> &Summary {
         &self.base.summary
+    }
+
+    /// For a pass over the records. Shards of unknown length that are lost count from the start.
+    pub(crate) fn loss_budget(&self) -> Result<LossBudget> {
+        let mut budget = LossBudget::new(self.summary().policy);
+        self.summary().open_ends.iter().try_for_each(|gap| budget.admit(gap.clone()))?;
+        Ok(budget)
     }
 
     pub(crate) fn is_whole(&self) -> bool {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::View;
 use super::source::{Cost, Source, Summary};
 use crate::error::{Error, Result};
-use crate::format::fields::raw_entries;
+use crate::format::fields::shape::Shape;
 use crate::shard::read::batch::Batch;
 
 #[derive(Debug)]
@@ -49,20 +49,15 @@ impl View {
 
 impl Source for SelectColumns {
     fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
-        let (mut whole, mut kept) = (batch.scratch(), Vec::new());
+        let (mut whole, mut shape) = (batch.scratch(), Shape::new(&self.names));
         self.parent.gather(numbers, threads, &mut whole)?;
         for (place, &number) in numbers.iter().enumerate() {
             if let Some(gap) = whole.gap_at(place) {
                 batch.add_lost(gap);
                 continue;
             }
-            for entry in raw_entries(&whole[place]) {
-                let (name, bytes) = entry.map_err(|error| self.blame(error, number))?;
-                if self.names.binary_search_by(|wanted| wanted.as_bytes().cmp(name)).is_ok() {
-                    kept.push(bytes);
-                }
-            }
-            batch.add_record(kept.drain(..))?;
+            let row = shape.read(&whole[place]).map_err(|error| self.blame(error, number))?;
+            batch.add_record((0..self.names.len()).filter_map(|place| row.entry(place)))?;
         }
         Ok(())
     }

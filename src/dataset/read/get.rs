@@ -78,6 +78,9 @@ impl Dataset {
 
     /// Fills an empty `batch` with a span for each of `numbers`, and linked gaps for those that are lost.
     pub(crate) fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
+        if threads == 1 && self.read_if_one_chunk(numbers, batch)? {
+            return Ok(());
+        }
         let known = numbers.iter().filter(|&&number| number < self.len());
         self.catalog.open_ahead(known.map(|&number| self.catalog.ranges.find(number)))?;
         let mut shards = Vec::with_capacity(numbers.len());
@@ -98,6 +101,23 @@ impl Dataset {
         batch.spans = numbers.iter().map(|&number| batch.spans[place(number)]).collect();
         batch.link_gaps(numbers);
         Ok(())
+    }
+
+    /// If `numbers` are all the records of one chunk, in order, reads them as a scan does.
+    fn read_if_one_chunk(&self, numbers: &[u64], batch: &mut Batch) -> Result<bool> {
+        let [first, _, ..] = *numbers else { return Ok(false) };
+        if !numbers.iter().copied().eq(first..first.saturating_add(numbers.len() as u64)) {
+            return Ok(false);
+        }
+        let shard = self.catalog.shard_of(first)?;
+        let pick @ Pick { chunk, .. } = shard.pick(first);
+        let is_whole = pick.index() == 0 && chunk.header.count as usize == numbers.len();
+        if !is_whole || chunk.lost().is_some() {
+            return Ok(false);
+        }
+        shard.read_chunks(&[(chunk, 0..chunk.header.count)], CheckLevel::Records, batch)?;
+        batch.link_gaps(numbers);
+        Ok(true)
     }
 }
 

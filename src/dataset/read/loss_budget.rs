@@ -1,10 +1,15 @@
 //! Decides whether an iteration goes on after damage, and lists what was lost.
 
+use std::collections::HashSet;
+use std::ops::Range;
+
 use super::policy::ReadPolicy;
 use crate::error::{Error, Gap, Result};
 
 pub(crate) struct LossBudget {
     pub gaps: Vec<Gap>,
+    /// The gaps that [`admit_once`](Self::admit_once) has seen.
+    seen: HashSet<(String, Range<u64>)>,
     lost: u64,
     skip_damaged: bool,
     max_lost: Option<u64>,
@@ -14,6 +19,7 @@ impl LossBudget {
     pub(crate) fn new(policy: ReadPolicy) -> Self {
         Self {
             gaps: Vec::new(),
+            seen: HashSet::new(),
             lost: 0,
             skip_damaged: policy.skip_damaged,
             max_lost: policy.max_lost,
@@ -32,5 +38,11 @@ impl LossBudget {
         }
         self.gaps.push(gap);
         Ok(())
+    }
+
+    /// Like [`admit`](Self::admit), for a reader that may meet one gap several times.
+    pub(crate) fn admit_once(&mut self, gap: &Gap) -> Result<()> {
+        let is_new = self.seen.insert((gap.file.clone(), gap.records.clone()));
+        if is_new { self.admit(gap.clone()) } else { Ok(()) }
     }
 }

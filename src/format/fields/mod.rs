@@ -27,6 +27,7 @@ mod parse;
 pub(crate) mod schema;
 mod serde_error;
 mod serialize;
+pub(crate) mod shape;
 
 pub use array::{Array, Dtype};
 pub use build::{ListBuilder, MapBuilder};

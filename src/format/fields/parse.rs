@@ -1,5 +1,6 @@
 //! Reading and checking encoded values.
 
+use super::shape::StoredValue;
 use super::{Array, CANONICAL_NAN, List, MAX_DEPTH, Map, Value, invalid, tag};
 use crate::error::{Error, Result};
 use crate::format::varint;
@@ -13,9 +14,7 @@ pub fn parse(record: &[u8]) -> Result<Map<'_>> {
 pub fn get<'a>(mut record: &'a [u8], name: &str) -> Result<Option<Value<'a>>> {
     while !record.is_empty() {
         if take_sized(&mut record).ok_or_else(malformed)? == name.as_bytes() {
-            let value =
-                take_value(&mut record).filter(|&value| check(value, MAX_DEPTH - 1).is_some());
-            return value.map(Some).ok_or_else(malformed);
+            return StoredValue(record).decode().map(Some);
         }
         skip_value(&mut record).ok_or_else(malformed)?;
     }
@@ -34,7 +33,8 @@ pub(crate) fn raw_entries(mut record: &[u8]) -> impl Iterator<Item = Result<(&[u
     })
 }
 
-fn malformed() -> Error {
+#[cold]
+pub(super) fn malformed() -> Error {
     invalid(format!(
         "not a valid fields record: malformed, not canonical, or nested more than {MAX_DEPTH} deep"
     ))
@@ -67,7 +67,7 @@ impl<'a> Map<'a> {
 }
 
 /// Checks what lies inside a list or a map, which may nest `depth` deep, itself included.
-#[inline]
+#[inline(always)]
 pub(super) fn check(value: Value, depth: usize) -> Option<()> {
     match value {
         Value::List(List(contents)) => check_list(contents, depth.checked_sub(1)?),
@@ -104,8 +104,8 @@ fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<(&'a str, Value<'a>)> {
 }
 
 /// Takes one value. The contents of a list or a map are not checked until [`check`] runs.
-#[inline]
-fn take_value<'a>(rest: &mut &'a [u8]) -> Option<Value<'a>> {
+#[inline(always)]
+pub(super) fn take_value<'a>(rest: &mut &'a [u8]) -> Option<Value<'a>> {
     Some(match *rest.split_off_first()? {
         tag::NULL => Value::Null,
         tag::FALSE => Value::Bool(false),
@@ -125,8 +125,8 @@ fn take_value<'a>(rest: &mut &'a [u8]) -> Option<Value<'a>> {
     })
 }
 
-#[inline]
-fn skip_value(rest: &mut &[u8]) -> Option<()> {
+#[inline(always)]
+pub(super) fn skip_value(rest: &mut &[u8]) -> Option<()> {
     match *rest.split_off_first()? {
         tag::NULL..=tag::TRUE => Some(()),
         tag::NATURAL | tag::NEGATIVE => varint::take(rest).map(drop),
