@@ -86,6 +86,7 @@ pub mod internal {
     pub use crate::dataset::publish::checkpoints::ReaderState;
     pub use crate::dataset::write::resume::{Earlier, Resumed, resume};
     pub use crate::format::checkpoint::Request;
+    pub use crate::format::fields::schema::{Summary, merge as merge_fields};
     pub use crate::format::fields::shape::{Row, Shape, StoredValue};
     pub use crate::format::hash::mix;
     pub use crate::format::varint;

@@ -117,13 +117,15 @@ impl Writer {
         result.map_err(|error| self.fail(error))
     }
 
-    pub(super) fn encoding(&self) -> Encoding {
+    /// What the records hold.
+    pub fn encoding(&self) -> Encoding {
         self.options.metadata.encoding
     }
 
     /// Names the dataset, and the number that the refused record would have had, in `error`.
     #[cold]
-    pub(super) fn refusal(&self, error: Error) -> Error {
+    #[doc(hidden)]
+    pub fn refusal(&self, error: Error) -> Error {
         error.in_file(&self.name).for_records(self.written..self.written + 1)
     }
 

@@ -69,7 +69,7 @@ pub struct Field {
 
 /// Summarises records as they pass.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Summary {
+pub struct Summary {
     /// Its fields stay in the order of their arrival until `finish`: inserting each at its
     /// sorted place would take quadratic time.
     root: Field,
@@ -80,12 +80,15 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn new() -> Self {
+    /// The summary of no records.
+    #[allow(clippy::new_without_default)]
+    pub fn new() -> Self {
         let root = Field { kind: Kind::Map, ..Field::default() };
         Self { root, positions: HashMap::new(), fields_left: MAX_FIELDS }
     }
 
-    pub(crate) fn observe(&mut self, record: Map) {
+    /// Adds a record.
+    pub fn observe(&mut self, record: Map) {
         if self.root.kind == Kind::Map {
             if self.positions.is_empty() {
                 self.positions.extend(self.root.fields.iter().map(|f| f.name.clone()).zip(0..));
@@ -96,14 +99,14 @@ impl Summary {
     }
 
     /// `None` if the records have too many names to list.
-    pub(crate) fn finish(mut self) -> Option<Vec<Field>> {
+    pub fn finish(mut self) -> Option<Vec<Field>> {
         self.root.sort_fields();
         (self.root.kind == Kind::Map).then_some(self.root.fields)
     }
 }
 
 /// The summary of two sets of records together.
-pub(crate) fn merge(a: Option<Vec<Field>>, b: Option<Vec<Field>>) -> Option<Vec<Field>> {
+pub fn merge(a: Option<Vec<Field>>, b: Option<Vec<Field>>) -> Option<Vec<Field>> {
     let root = |fields| Field { kind: Kind::Map, fields, ..Field::default() };
     let mut merged = root(a?);
     merged.merge(root(b?), MAX_FIELDS);
