@@ -57,11 +57,11 @@ pub use format::hash::Digest;
 pub use format::manifest::ShardInfo;
 pub use loader::batches::{BatchOptions, Batches, TypedBatch};
 pub use loader::column::Column;
+pub use loader::columns::Columns;
 pub use loader::epoch::{Epoch, Sample};
 pub use loader::mix::Mix;
 pub use loader::number::Scalar;
 pub use loader::options::EpochOptions;
-pub use loader::stack::Columns;
 pub use loader::state::EpochState;
 pub use loader::tensor::Tensor;
 /// The version of the crate whose stores [`OpenOptions::store`] and [`WriteOptions::store`] take.

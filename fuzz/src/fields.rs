@@ -1,10 +1,17 @@
 //! The `fields` encoding, on any bytes: what it accepts is the one way to spell those values.
 
 use recshard::fields::{self, Array, ListBuilder, Map, MapBuilder, Value};
+use recshard::internal::Shape;
 
 pub fn run(record: &[u8]) {
     let alone = fields::get(record, "id");
+    // The record is read with the shape of one of its prefixes, and then with its own.
+    let mut shape = Shape::new(["id"]);
+    let shaped = [&record[..record.len() / 2], record, record]
+        .map(|record| shape.read(record).and_then(|row| row.get(0)).ok());
+    assert_eq!(format!("{:?}", shaped[1]), format!("{:?}", shaped[2]));
     let Ok(map) = fields::parse(record) else { return };
+    assert_eq!(format!("{:?}", shaped[1]), format!("{:?}", Some(map.get("id"))));
     assert_eq!(rebuild(map), record);
     assert_eq!(alone.is_ok_and(|id| id.is_some()), map.iter().any(|(name, _)| name == "id"));
 }

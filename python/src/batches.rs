@@ -11,6 +11,7 @@ use crate::epoch::Epoch;
 use crate::errors::{self, Result};
 use crate::shutdown::protect_thread;
 use crate::source::Source;
+use crate::tensor::to_numpy;
 
 const CHOICES: &str = "give a column's name, a list of names, or a list of those";
 
@@ -134,23 +135,23 @@ impl Batches {
     ) -> Result<Option<Bound<'py, PyAny>>> {
         while !self.batcher.fill(epoch.inner()?)? && epoch.prepare(py)? {}
         let batcher = &mut self.batcher;
-        let batch = match self.choices.is_empty() {
-            true => batcher.finish()?,
-            false => py.detach(|| batcher.finish())?,
+        let batch = match batcher.has_work() {
+            true => py.detach(|| batcher.finish())?,
+            false => batcher.finish()?,
         };
         let Some(batch) = batch else { return Ok(None) };
         epoch.number = batch.numbers.last().copied();
         epoch.is_filler = batch.is_filler.last() == Some(&true);
-        self.to_python(py, &epoch.source, &batch).map(Some)
+        self.to_python(py, &epoch.source, batch).map(Some)
     }
 
     fn to_python<'py>(
         &self,
         py: Python<'py>,
         source: &Source,
-        batch: &TypedBatch,
+        batch: TypedBatch,
     ) -> Result<Bound<'py, PyAny>> {
-        let (mut items, mut tensors) = (Vec::new(), batch.tensors.iter());
+        let (mut items, mut tensors) = (Vec::new(), batch.tensors.into_iter());
         if self.is_stored {
             let records = batch.records.iter().map(|record| decode::bytes(py, record));
             items.push(PyList::new(py, &batch.numbers)?.into_any());
@@ -161,9 +162,10 @@ impl Batches {
         for (choice, is_features) in self.choices.iter().zip([true, false]) {
             let mut arrays = Vec::new();
             for tensor in tensors.by_ref().take(choice.arrays.len()) {
-                let mut array = decode::array(py, tensor.dtype(), tensor.shape(), tensor.data())?;
+                let is_cast = is_features || tensor.dtype().starts_with('f');
+                let mut array = to_numpy(py, tensor)?;
                 if let Some(dtype) = &self.numpy_dtype
-                    && (is_features || tensor.dtype().starts_with('f'))
+                    && is_cast
                 {
                     array = array.call_method1("astype", (dtype,))?;
                 }

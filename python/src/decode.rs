@@ -29,16 +29,23 @@ pub fn array<'py>(
     shape: &[u64],
     data: &[u8],
 ) -> PyResult<Bound<'py, PyAny>> {
-    static NDARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let buffer = PyByteArray::new_with(py, data.len(), |buffer| {
         buffer.copy_from_slice(data);
         Ok(())
     })?;
-    NDARRAY.import(py, "numpy", "ndarray")?.call1((
-        PyTuple::new(py, shape)?,
-        format!("<{dtype}"),
-        buffer,
-    ))
+    array_over(&buffer, dtype, shape)
+}
+
+/// A NumPy array whose elements are the bytes of `buffer`.
+pub fn array_over<'py>(
+    buffer: &Bound<'py, PyAny>,
+    dtype: &str,
+    shape: &[u64],
+) -> PyResult<Bound<'py, PyAny>> {
+    static NDARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let py = buffer.py();
+    let arguments = (PyTuple::new(py, shape)?, format!("<{dtype}"), buffer);
+    NDARRAY.import(py, "numpy", "ndarray")?.call1(arguments)
 }
 
 pub fn map<'py>(py: Python<'py>, map: Map) -> PyResult<Bound<'py, PyAny>> {

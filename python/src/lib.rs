@@ -23,6 +23,7 @@ mod records;
 mod scans;
 mod shutdown;
 mod source;
+mod tensor;
 mod views;
 mod writer;
 mod writer_state;

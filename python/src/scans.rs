@@ -45,9 +45,7 @@ pub fn column<'py>(py: Python<'py>, view: &View, field: &str) -> Result<Bound<'p
     let name = field.to_owned();
     let records = match scan(py, view, move |view, cancel| view.column_with_cancel(&name, cancel))?
     {
-        Column::Numbers(all) => {
-            return Ok(decode::array(py, all.dtype(), all.shape(), all.data())?);
-        }
+        Column::Numbers(all) => return Ok(crate::tensor::to_numpy(py, all)?),
         Column::Elements { dtype, shape, data } => {
             return Ok(decode::array(py, &dtype, &shape, &data)?);
         }

@@ -1,14 +1,12 @@
 //! An epoch in batches, as records or as arrays of their fields.
 
-use std::collections::HashMap;
-
+use super::columns::Columns;
 use super::epoch::Epoch;
-use super::stack::{Columns, Fault, Stack};
+use super::stacker::{StackAhead, Stacker};
 use super::state::EpochState;
 use super::tensor::Tensor;
 use crate::error::{Error, Gap, Result};
 use crate::format::encoding::Encoding;
-use crate::format::fields;
 use crate::shard::read::batch::Batch;
 use crate::view::View;
 
@@ -129,7 +127,8 @@ impl Iterator for Batches {
 pub struct Batcher {
     view: View,
     options: BatchOptions,
-    stacks: Vec<Stack>,
+    /// `None` if no array is asked for.
+    stacker: Option<Stacker>,
     /// The batch that is being filled.
     pending: TypedBatch,
     len: u64,
@@ -146,12 +145,11 @@ impl Batcher {
                 .in_file(view.name())
                 .with_remedy("write them as dicts, or leave out features"));
         }
-        let known = view.fields().unwrap_or_default().iter();
-        let known: HashMap<_, _> = known.map(|field| (field.name.as_str(), field)).collect();
-        let stacks = options.columns.iter().map(|columns| Stack::new(columns, &known));
-        let (stacks, remaining) = (stacks.collect::<Result<_>>()?, epoch.remaining());
+        let stacker = Stacker::new(&options.columns, view.fields())?;
+        let (stacker, remaining) =
+            ((!options.columns.is_empty()).then_some(stacker), epoch.remaining());
         let len = if options.drop_last { remaining / size } else { remaining.div_ceil(size) };
-        Ok(Self { view, options: options.clone(), stacks, pending: TypedBatch::default(), len })
+        Ok(Self { view, options: options.clone(), stacker, pending: TypedBatch::default(), len })
     }
 
     /// How many batches there are in all, unless lost records are left out.
@@ -161,8 +159,16 @@ impl Batcher {
 
     /// Takes the records that the epoch has at hand, and returns whether the batch is full.
     pub fn fill(&mut self, epoch: &mut Epoch) -> Result<bool> {
-        let TypedBatch { records, numbers, is_filler, .. } = &mut self.pending;
-        while numbers.len() < self.options.size && epoch.is_ready() {
+        let (TypedBatch { tensors, records, numbers, is_filler }, size) =
+            (&mut self.pending, self.options.size);
+        if numbers.is_empty()
+            && let Some(stacker) = &mut self.stacker
+            && let Some(adopted) = epoch.take_stacked().and_then(|stacked| stacker.adopt(stacked))
+        {
+            *tensors = adopted;
+            (*numbers, *is_filler) = epoch.pass_over(size);
+        }
+        while numbers.len() < size && epoch.is_ready() {
             let pushed = epoch.next_copied(|sample| {
                 let span = records.push(sample.record)?;
                 records.spans.push(span);
@@ -172,7 +178,17 @@ impl Batcher {
             });
             pushed?.transpose()?;
         }
-        Ok(numbers.len() == self.options.size)
+        if numbers.len() < size {
+            let origin = epoch.taken() - numbers.len() as u64;
+            let ahead = |stacker| StackAhead { stacker, batch_size: size as u64, origin };
+            epoch.read_for_batches(self.stacker.clone().map(ahead));
+        }
+        Ok(numbers.len() == size)
+    }
+
+    /// Whether [`finish`](Self::finish) has arrays to make.
+    pub fn has_work(&self) -> bool {
+        self.stacker.is_some() && self.pending.tensors.is_empty()
     }
 
     /// Ends the batch, which is full or the epoch's last. After an error it stays as it is.
@@ -180,30 +196,16 @@ impl Batcher {
         if self.pending.numbers.len() < if self.options.drop_last { self.options.size } else { 1 } {
             return Ok(None);
         }
-        if self.stacks.is_empty() {
+        let Some(stacker) = self.stacker.as_mut().filter(|_| self.pending.tensors.is_empty())
+        else {
             return Ok(Some(std::mem::take(&mut self.pending)));
-        }
-        let tensors = stack(&self.pending.records, &mut self.stacks)
+        };
+        let tensors = stacker
+            .stack(self.pending.records.iter())
             .map_err(|(at, error)| self.view.blame(error, self.pending.numbers[at]))?;
         let mut batch = TypedBatch { tensors, ..std::mem::take(&mut self.pending) };
         std::mem::swap(&mut batch.records, &mut self.pending.records);
         self.pending.records.clear();
         Ok(Some(batch))
     }
-}
-
-/// Each record is parsed once, however many `stacks` there are.
-fn stack(records: &Batch, stacks: &mut [Stack]) -> Result<Vec<Tensor>, Fault> {
-    let (mut values, mut entries) = (vec![Vec::new(); stacks.len()], Vec::new());
-    for (at, record) in records.iter().enumerate() {
-        entries.clear();
-        entries.extend(fields::parse(record).map_err(|error| (at, error))?.iter());
-        for (stack, values) in stacks.iter().zip(&mut values) {
-            for name in stack.names() {
-                let found = entries.binary_search_by_key(&name.as_str(), |entry| entry.0);
-                values.push(found.ok().map(|place| entries[place].1));
-            }
-        }
-    }
-    stacks.iter_mut().zip(&values).map(|(stack, values)| stack.fill(values)).collect()
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::dataset::read::loss_budget::LossBudget;
+use crate::dataset::read::policy::ReadPolicy;
 use crate::error::{Gap, Result};
 use crate::format::MAX_CHUNK_RECORDS;
 use crate::shard::read::REMOTE_READ_SIZE;
@@ -60,6 +61,15 @@ impl View {
             loss_budget: self.loss_budget()?,
             has_ended: false,
         })
+    }
+
+    /// Like [`map_chunks`](Self::map_chunks), but a lost record is an error even if damage is skipped.
+    pub(super) fn map_intact_chunks<T: Send + 'static>(
+        &self,
+        work: impl Fn(&[u64], &Batch) -> T + Send + Sync + 'static,
+    ) -> Result<ChunkMap<T>> {
+        let strict = ReadPolicy { skip_damaged: false, ..self.summary().policy };
+        Ok(ChunkMap { loss_budget: LossBudget::new(strict), ..self.map_chunks(work)? })
     }
 }
 

@@ -1,19 +1,14 @@
 //! One field of all the records of a view.
 
-use std::collections::HashMap;
-use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
-
+use super::columns::Columns;
 use super::number::{NumberType, cast_all, with_type};
-use super::stack::{Columns, Stack};
+use super::stacker::Stacker;
 use super::tensor::Tensor;
 use crate::error::Result;
-use crate::format::MAX_CHUNK_RECORDS;
 use crate::format::fields::{self, Array, Field, Kind, Value};
 use crate::shard::read::batch::Batch;
 use crate::support::buffer::NoMemory;
 use crate::support::cancel::Cancel;
-use crate::support::pool::map_in_parallel;
 use crate::view::View;
 
 /// The values of one field, as [`View::column`] gives them.
@@ -50,69 +45,38 @@ impl View {
         if self.is_empty() {
             return empty_column(summary);
         }
-        let chunks = narrow.chunk_ranges(&narrow.shard_ranges())?;
-        let scan = Scan { view: &narrow, field, chunks, cancel };
         if summary.is_none_or(may_stack)
-            && let Some(tensor) = scan.numbers(summary)?
+            && let Some(tensor) = self.reduced_to(&[field.into()])?.numbers_in(field, cancel)?
         {
             return Ok(Column::Numbers(tensor));
         }
         let mut values = Batch::default();
-        for part in scan.each_chunk(|chunk| scan.read(chunk)) {
-            values.append(part?);
+        for part in narrow.map_intact_chunks(|_, records| records.try_clone())? {
+            cancel.check()?;
+            values.append(part??);
         }
         if summary.is_none() && values.iter().all(<[u8]>::is_empty) {
             return Err(self.refuse(format!("there is no field {field:?}")));
         }
         Ok(stack_elements(&values, field)?.unwrap_or(Column::Values(values)))
     }
-}
-
-struct Scan<'a> {
-    view: &'a View,
-    field: &'a str,
-    chunks: Vec<Range<u64>>,
-    cancel: &'a Cancel,
-}
-
-impl Scan<'_> {
-    fn each_chunk<T: Send>(&self, work: impl Fn(&Range<u64>) -> T + Sync) -> Vec<T> {
-        map_in_parallel(&self.chunks, self.view.summary().policy.threads, work)
-    }
-
-    fn read(&self, chunk: &Range<u64>) -> Result<Batch> {
-        self.cancel.check()?;
-        // Only a lost shard is longer than any chunk, and its first records report that.
-        let indices = Vec::from_iter(chunk.clone().take(MAX_CHUNK_RECORDS));
-        let mut batch = Batch::default();
-        self.view.gather(&indices, 1, &mut batch)?;
-        let mut batch = batch.into_intact()?;
-        if indices.len() as u64 != chunk.end - chunk.start {
-            batch.append(self.read(&(chunk.start + indices.len() as u64..chunk.end))?);
-        }
-        Ok(batch)
-    }
 
     /// `None` if the values are not all numbers of one shape.
-    fn numbers(&self, summary: Option<&Field>) -> Result<Option<Tensor>> {
-        let summaries = HashMap::from_iter(summary.map(|summary| (self.field, summary)));
-        let has_failed = AtomicBool::new(false);
-        let parts = self.each_chunk(|chunk| -> Result<Option<Tensor>> {
-            if has_failed.load(Ordering::Relaxed) {
-                return Ok(None);
-            }
-            let batch = self.read(chunk)?;
-            let mut values = Vec::with_capacity(batch.len());
-            for (record, index) in batch.iter().zip(chunk.clone()) {
-                let value = fields::get(record, self.field);
-                values.push(value.map_err(|error| self.view.blame_index(error, index))?);
-            }
-            let tensor = Stack::new(&Columns::field(self.field), &summaries)?.fill(&values).ok();
-            has_failed.fetch_or(tensor.is_none(), Ordering::Relaxed);
-            Ok(tensor)
-        });
-        let parts = parts.into_iter().collect::<Result<Vec<_>>>()?;
-        parts.into_iter().collect::<Option<_>>().map_or(Ok(None), join)
+    fn numbers_in(&self, field: &str, cancel: &Cancel) -> Result<Option<Tensor>> {
+        let stacker = Stacker::new(&[Columns::field(field)], self.fields())?;
+        let stack = move |_: &[u64], records: &Batch| {
+            // The first record shows the layout, which the others then only confirm.
+            let mut stacker = stacker.clone();
+            stacker.stack(records.iter().take(1)).ok()?;
+            stacker.stack(records.iter()).ok()?.pop()
+        };
+        let mut parts = Vec::new();
+        for part in self.map_intact_chunks(stack)? {
+            cancel.check()?;
+            let Some(tensor) = part? else { return Ok(None) };
+            parts.push(tensor);
+        }
+        join(parts)
     }
 }
 

@@ -4,6 +4,7 @@ use super::mix::Mix;
 use super::options::EpochOptions;
 use super::plan::Plan;
 use super::read_ahead::ReadAhead;
+use super::stacker::{StackAhead, Stacked};
 use super::state::EpochState;
 use super::stretch::Stretch;
 use crate::dataset::read::Dataset;
@@ -39,6 +40,8 @@ use crate::view::View;
 pub struct Epoch {
     /// Whether the stretches that are started from now on may leave records in a mapped file.
     may_borrow: bool,
+    /// The arrays that those stretches should come with.
+    stack_ahead: Option<StackAhead>,
     yielded_error: bool,
     pub(super) plan: Plan,
     /// `None` until the first read.
@@ -89,6 +92,7 @@ impl Epoch {
         let loss_budget = view.loss_budget()?;
         Ok(Self {
             may_borrow: view.summary().policy.may_borrow,
+            stack_ahead: None,
             yielded_error: false,
             plan: Plan::new(view, mix, options)?,
             read_ahead: None,
@@ -117,12 +121,35 @@ impl Epoch {
         if !self.is_ready() && !self.prepare()? {
             return Ok(None);
         }
-        let (stretch, at) = (&self.stretch, self.next);
-        let is_padding = self.plan.options.share.position(self.taken()) >= self.plan.total;
-        let is_filler = is_padding || stretch.stands_in.get(at) == Some(&true);
+        let (number, is_filler) = self.describe(self.next);
         self.next += 1;
-        let number = self.plan.view.slice.at(stretch.indices[at]);
-        Ok(Some(Sample { record: &stretch.batch[at], number, is_filler }))
+        Ok(Some(Sample { record: &self.stretch.batch[self.next - 1], number, is_filler }))
+    }
+
+    /// The number of the stretch's record `at`, and whether that is a filler.
+    #[inline]
+    fn describe(&self, at: usize) -> (u64, bool) {
+        let Stretch { first, indices, stands_in, .. } = &self.stretch;
+        let is_padding = self.plan.options.share.position(first + at as u64) >= self.plan.total;
+        (self.plan.view.slice.at(indices[at]), is_padding || stands_in.get(at) == Some(&true))
+    }
+
+    /// From now on records are checked as they are copied, and stacked as `stack_ahead` says.
+    pub(super) fn read_for_batches(&mut self, stack_ahead: Option<StackAhead>) {
+        (self.may_borrow, self.stack_ahead) = (false, stack_ahead);
+    }
+
+    /// The arrays of the batch that starts at the next record, if they were made ahead.
+    pub(super) fn take_stacked(&mut self) -> Option<Stacked> {
+        let stacked = &mut self.stretch.stacked;
+        while stacked.pop_front_if(|(at, _)| *at < self.next).is_some() {}
+        stacked.pop_front_if(|(at, _)| *at == self.next).map(|(_, arrays)| arrays)
+    }
+
+    /// Takes the `count` records of such a batch, and gives their numbers and which are fillers.
+    pub(super) fn pass_over(&mut self, count: usize) -> (Vec<u64>, Vec<bool>) {
+        self.next += count;
+        (self.next - count..self.next).map(|at| self.describe(at)).unzip()
     }
 
     /// Like [`next_sample`](Self::next_sample), but lends `consume` a record that no change to a
@@ -197,10 +224,11 @@ impl Epoch {
         self.advance().inspect_err(|error| {
             self.failure = Some(error.clone());
             self.stretch.batch.clear();
+            self.stretch.stacked.clear();
         })
     }
 
-    fn taken(&self) -> u64 {
+    pub(super) fn taken(&self) -> u64 {
         self.stretch.first + self.next as u64
     }
 
@@ -232,7 +260,7 @@ impl Epoch {
         spare.may_borrow = self.may_borrow;
         self.read_ahead.take_if(|read_ahead| !read_ahead.is_usable());
         let read_ahead = self.read_ahead.get_or_insert_with(|| ReadAhead::new(&self.plan, taken));
-        read_ahead.next(&self.plan, spare)
+        read_ahead.next(&self.plan, self.stack_ahead.as_ref(), spare)
     }
 
     /// Reports the stretch's gaps, and puts intact records in the place of the lost ones.

@@ -4,6 +4,7 @@
 pub(crate) mod batches;
 pub(crate) mod chunk_map;
 pub(crate) mod column;
+pub(crate) mod columns;
 pub(crate) mod epoch;
 mod loss_limits;
 pub(crate) mod mix;
@@ -13,6 +14,7 @@ mod order;
 mod plan;
 mod read_ahead;
 pub(crate) mod stack;
+mod stacker;
 pub(crate) mod state;
 mod stretch;
 pub(crate) mod tensor;

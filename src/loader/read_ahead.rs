@@ -1,13 +1,14 @@
 //! Cuts a reader's records into stretches, and reads those ahead on other threads.
 //!
 //! Without lanes, a thread gathers each stretch. With lanes, threads read whole windows, and a
-//! stretch is copied together from those when its turn comes.
+//! stretch is copied together from those shortly before its turn.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::order::Order;
 use super::plan::Plan;
+use super::stacker::StackAhead;
 use super::stretch::Stretch;
 use super::window_buffer::{Prefetch, Slot};
 use crate::error::{Error, Result};
@@ -19,6 +20,10 @@ use crate::support::pool::Pool;
 const STRETCH_SIZE: u64 = 1 << 20;
 /// Where a record costs a chunk or a request, as many as possible should share those.
 const LONG_STRETCH_SIZE: u64 = 32 << 20;
+/// A stretch that is stacked ends with a batch, unless that would make it larger than this.
+const MAX_STACKED_SIZE: u64 = 64 << 20;
+/// With lanes, at most this many stretches are copied ahead.
+const MAX_COPYING: usize = 8;
 /// What a record takes besides its bytes while it is gathered.
 const RECORD_OVERHEAD: u64 = 64;
 /// A lost shard stands as one chunk, so a window can have any number of records.
@@ -30,8 +35,10 @@ pub(super) struct ReadAhead {
     planned: u64,
     gathering: Pool<Stretch>,
     prefetching: Pool<Prefetch>,
-    /// The stretches that wait for their turn, with lanes, and their size together.
+    /// The stretches that wait for their turn, with lanes.
     waiting: VecDeque<Planned>,
+    /// The size of each stretch that is being copied, and of those and the waiting ones together.
+    copying: VecDeque<u64>,
     waiting_size: u64,
 }
 
@@ -60,6 +67,7 @@ impl ReadAhead {
             gathering: policy.pool(),
             prefetching: policy.pool(),
             waiting: VecDeque::new(),
+            copying: VecDeque::new(),
             waiting_size: 0,
         }
     }
@@ -70,17 +78,30 @@ impl ReadAhead {
     }
 
     /// The next stretch, of which there must be one. `spare` lends its buffers and its settings.
-    pub(super) fn next(&mut self, plan: &Plan, spare: Batch) -> Stretch {
+    pub(super) fn next(
+        &mut self,
+        plan: &Plan,
+        ahead: Option<&StackAhead>,
+        spare: Batch,
+    ) -> Stretch {
         match self.order.lanes() {
-            Some(lanes) => self.next_from_windows(plan, lanes, spare),
-            None => self.next_gathered(plan, spare),
+            Some(lanes) => self.start_copying(plan, ahead, lanes, spare),
+            None => self.start_gathering(plan, ahead, spare),
         }
+        self.waiting_size -= self.copying.pop_front().unwrap_or(0);
+        self.gathering.pop().expect("records remain")
     }
 
-    fn next_gathered(&mut self, plan: &Plan, mut spare: Batch) -> Stretch {
+    fn start(&mut self, mut stretch: Stretch, ahead: Option<&StackAhead>, size: u64) {
+        stretch.stack_ahead = ahead.cloned();
+        // Two stretches may always be under way, however large they are.
+        self.gathering.push(stretch, size.min(LONG_STRETCH_SIZE).next_power_of_two() as usize);
+    }
+
+    fn start_gathering(&mut self, plan: &Plan, ahead: Option<&StackAhead>, mut spare: Batch) {
         let (policy, may_borrow) = (plan.view.summary().policy, spare.may_borrow);
         while !self.gathering.is_full() && self.planned < plan.len {
-            let Planned { first, indices, size, failure, .. } = self.plan_stretch(plan);
+            let Planned { first, indices, size, failure, .. } = self.plan_stretch(plan, ahead);
             // Few long stretches are under way at once, so each needs threads of its own.
             let is_long = policy.is_remote || size > LONG_STRETCH_SIZE / 8;
             let threads = if is_long { policy.threads } else { 1 };
@@ -90,13 +111,17 @@ impl ReadAhead {
                 Some(failure) => Stretch::failed(first, failure),
                 None => Stretch::new(plan.view.clone(), first, indices, size, threads, batch),
             };
-            // Two stretches may always be under way, however large they are.
-            self.gathering.push(stretch, size.min(LONG_STRETCH_SIZE).next_power_of_two() as usize);
+            self.start(stretch, ahead, size);
         }
-        self.gathering.pop().expect("records remain")
     }
 
-    fn next_from_windows(&mut self, plan: &Plan, lanes: u64, mut batch: Batch) -> Stretch {
+    fn start_copying(
+        &mut self,
+        plan: &Plan,
+        ahead: Option<&StackAhead>,
+        lanes: u64,
+        mut spare: Batch,
+    ) {
         let (share, threads) = (plan.options.share, plan.view.summary().policy.threads);
         // All lanes need their next window at about the same time, so the plan runs most of a
         // window ahead. A rank may take only a part of each window that it reads.
@@ -104,7 +129,7 @@ impl ReadAhead {
         let lead = |order: &Order| (order.buffered / 4 * 3).max(LONG_STRETCH_SIZE) / readers;
         self.prefetching.discard_finished();
         while self.planned < plan.len && self.waiting_size <= lead(&self.order) {
-            let planned = self.plan_stretch(plan);
+            let planned = self.plan_stretch(plan, ahead);
             for (buffer, _) in &planned.slots {
                 if threads > 1 && Arc::weak_count(buffer) == 0 && !buffer.is_read() {
                     self.prefetching.push(Prefetch(Arc::downgrade(buffer)), 0);
@@ -113,20 +138,22 @@ impl ReadAhead {
             self.waiting_size += planned.size;
             self.waiting.push_back(planned);
         }
-        let planned = self.waiting.pop_front().expect("records remain");
-        self.waiting_size -= planned.size;
-        batch.buffer.limit = None;
-        let copied =
-            planned.failure.map_or_else(|| copy_from_windows(&planned.slots, &mut batch), Err);
-        match copied {
-            Ok(()) => Stretch::filled(planned.first, planned.indices, batch),
-            Err(failure) => Stretch::failed(planned.first, failure),
+        while !self.gathering.is_full()
+            && self.copying.len() < MAX_COPYING
+            && let Some(Planned { first, indices, slots, size, failure }) = self.waiting.pop_front()
+        {
+            let stretch = match failure {
+                Some(failure) => Stretch::failed(first, failure),
+                None => Stretch::in_windows(first, indices, slots, std::mem::take(&mut spare)),
+            };
+            self.copying.push_back(size);
+            self.start(stretch, ahead, size);
         }
     }
 
-    fn plan_stretch(&mut self, plan: &Plan) -> Planned {
+    fn plan_stretch(&mut self, plan: &Plan, ahead: Option<&StackAhead>) -> Planned {
         let mut planned = Planned { first: self.planned, ..Planned::default() };
-        let failure = self.fill(plan, &mut planned).err();
+        let failure = self.fill(plan, ahead, &mut planned).err();
         // The records before a failure are read first. The next stretch then meets it again.
         planned.failure = failure.filter(|_| planned.indices.is_empty());
         self.planned += planned.indices.len() as u64;
@@ -136,7 +163,12 @@ impl ReadAhead {
         planned
     }
 
-    fn fill(&mut self, plan: &Plan, planned: &mut Planned) -> Result<()> {
+    fn fill(
+        &mut self,
+        plan: &Plan,
+        ahead: Option<&StackAhead>,
+        planned: &mut Planned,
+    ) -> Result<()> {
         let start = self.order.at(plan.position(planned.first))?;
         // The records of a window that share chunks must be read together. The others need not.
         let window = self.order.window();
@@ -144,7 +176,8 @@ impl ReadAhead {
             window.is_none() && (start.slot.is_some() || plan.view.is_cheap(start.index));
         let (mut room, first) =
             (if is_cheap { STRETCH_SIZE } else { LONG_STRETCH_SIZE }, planned.first);
-        for position in (first..plan.len).take(MAX_STRETCH_RECORDS).map(|at| plan.position(at)) {
+        for at in (first..plan.len).take(MAX_STRETCH_RECORDS) {
+            let position = plan.position(at);
             if window.as_ref().is_some_and(|window| !window.contains(&position)) {
                 break;
             }
@@ -152,7 +185,9 @@ impl ReadAhead {
             let cost = plan.view.cost(pick.index);
             let size = cost.size + RECORD_OVERHEAD;
             let counted = if window.is_none() || cost.is_alone { size } else { 0 };
-            if counted > room && !planned.indices.is_empty() {
+            let is_in_batch =
+                |ahead: &StackAhead| !ahead.is_start(at) && planned.size + size <= MAX_STACKED_SIZE;
+            if counted > room && at > first && !ahead.is_some_and(is_in_batch) {
                 break;
             }
             room = room.saturating_sub(counted);
@@ -162,15 +197,4 @@ impl ReadAhead {
         }
         Ok(())
     }
-}
-
-fn copy_from_windows(slots: &[Slot], batch: &mut Batch) -> Result<()> {
-    for (buffer, place) in slots {
-        let records = buffer.records()?;
-        match records.gap_at(*place) {
-            Some(gap) => batch.add_lost(gap),
-            None => batch.add_record([&records[*place]])?,
-        }
-    }
-    Ok(())
 }

@@ -1,69 +1,50 @@
 //! Stacks numeric fields of many records into one array.
+//!
+//! A batch is first measured, to find its type and shape, and then written. Once that layout is
+//! known, later batches are written in one pass that only confirms it.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use super::columns::Columns;
 use super::number::{Cast, Number, NumberType, cast_all, with_type};
 use super::tensor::Tensor;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::fields::shape::StoredValue;
 use crate::format::fields::{Field, Kind, Value};
-
-/// The fields that make up one array of a batch.
-///
-/// Arrays keep their type. Unlike types meet in `i8` if all are integers, and otherwise in `f8`.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Columns {
-    names: Vec<String>,
-    is_matrix: bool,
-    dtype: Option<String>,
-    casts_integers: bool,
-    pad: Option<f64>,
-}
-
-impl Columns {
-    /// The values of one field, which keep their shape.
-    pub fn field(name: impl Into<String>) -> Self {
-        Self { is_matrix: false, ..Self::matrix([name]) }
-    }
-
-    /// One matrix, with the values of each field flattened and put side by side.
-    pub fn matrix(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let names = names.into_iter().map(Into::into).collect();
-        Self { names, is_matrix: true, dtype: None, casts_integers: false, pad: None }
-    }
-
-    /// Casts the array to this type, such as `f4`. Floats may round, and any other loss is an error.
-    pub fn dtype(self, dtype: impl Into<String>) -> Self {
-        Self { dtype: Some(dtype.into()), casts_integers: true, ..self }
-    }
-
-    /// Like [`dtype`](Self::dtype), but only if the array would be of floats, as suits labels.
-    pub fn float_dtype(self, dtype: impl Into<String>) -> Self {
-        Self { casts_integers: false, ..self.dtype(dtype) }
-    }
-
-    /// Lets the first dimension of each field differ between records, and fills each up with
-    /// `value` to the longest of the batch.
-    pub fn pad(self, value: f64) -> Self {
-        Self { pad: Some(value), ..self }
-    }
-
-    /// The names of the fields.
-    pub fn names(&self) -> &[String] {
-        &self.names
-    }
-}
 
 /// A record's place in its batch, and what is wrong with it.
 pub(crate) type Fault = (usize, Error);
 
+#[derive(Clone)]
 pub(crate) struct Stack {
-    columns: Columns,
+    columns: Arc<Columns>,
     wanted: Option<NumberType>,
-    /// The shape of each column, once a record has shown it.
-    shapes: Vec<Option<Vec<u64>>>,
+    pub layout: Arc<Layout>,
+}
+
+/// What the batches so far have shown.
+#[derive(Clone)]
+pub(crate) struct Layout {
+    /// The stack's columns, which tell its layouts from those of any other.
+    owner: Arc<Columns>,
+    /// The shape of each column, or nothing before the first batch.
+    shapes: Vec<Vec<u64>>,
     /// The type that holds every value so far.
     common: Option<NumberType>,
+    /// How each column was last stored, unless one holds lists or is padded.
+    forms: Option<Vec<Form>>,
+}
+
+#[derive(Clone)]
+enum Form {
+    Scalar,
+    /// `header` is all that comes before the elements, so it holds their type and shape.
+    Array {
+        header: Vec<u8>,
+        element: NumberType,
+        count: usize,
+    },
 }
 
 impl Stack {
@@ -88,38 +69,94 @@ impl Stack {
                 _ => {}
             }
         }
-        Ok(Self {
-            shapes: vec![None; columns.names.len()],
-            columns: columns.clone(),
-            wanted,
-            common,
-        })
+        let columns = Arc::new(columns.clone());
+        let layout =
+            Layout { owner: Arc::clone(&columns), shapes: Vec::new(), common, forms: None };
+        Ok(Self { columns, wanted, layout: Arc::new(layout) })
     }
 
-    pub(crate) fn names(&self) -> &[String] {
-        &self.columns.names
+    /// How many values it takes from each record.
+    pub(crate) fn width(&self) -> usize {
+        self.columns.names.len()
     }
 
-    /// `values` has, for each record in turn, one for each of the names.
-    pub(crate) fn fill(&mut self, values: &[Option<Value>]) -> Result<Tensor, Fault> {
-        let (names, width) = (&self.columns.names, self.shapes.len());
-        let fault = |at: usize, problem: String| {
-            let message = format!("the column {:?} {problem}", names[at % width]);
-            (at / width, Error::new(ErrorKind::InvalidRecord, message))
-        };
-        let (mut shape, pad) = (Vec::new(), self.columns.pad);
-        if pad.is_some() {
-            self.shapes
-                .iter_mut()
-                .flatten()
-                .flat_map(|shape| shape.first_mut())
-                .for_each(|n| *n = 0);
+    /// Whether a batch that left a copy of this stack with `later` would leave this one so too.
+    pub(crate) fn may_become(&self, later: &Arc<Layout>) -> bool {
+        let Layout { shapes, common, .. } = &*self.layout;
+        let skipped = usize::from(self.columns.pad.is_some());
+        let agree = |(a, b): (&Vec<u64>, &Vec<u64>)| a.get(skipped..) == b.get(skipped..);
+        Arc::ptr_eq(&self.layout, later)
+            || (Arc::ptr_eq(&self.columns, &later.owner)
+                && shapes.iter().zip(&later.shapes).all(agree)
+                && common.is_none_or(|own| later.common.is_some_and(|t| own.widen(t) == t)))
+    }
+
+    /// `values` has, for each record in turn, one for each of the names. An error changes nothing.
+    pub(crate) fn fill(&mut self, values: &[Option<StoredValue>]) -> Result<Tensor, Fault> {
+        if let Some(tensor) = self.write_if_unchanged(values) {
+            return Ok(tensor);
         }
+        let mut decoded = Vec::with_capacity(values.len());
         for (at, value) in values.iter().enumerate() {
-            let value = value.ok_or_else(|| fault(at, "is missing".into()))?;
+            let value = value.ok_or_else(|| self.fault(at, "is missing".into()))?;
+            decoded.push(value.decode().map_err(|error| (at / self.width(), error))?);
+        }
+        let mut layout = self.measure(&decoded)?;
+        let tensor = self.write(&layout, &decoded)?;
+        let last = values.iter().flatten().zip(&decoded).skip(values.len() - self.width());
+        layout.forms = last.map(|(stored, &value)| Form::of(stored.bytes(), value)).collect();
+        layout.forms.take_if(|_| self.columns.pad.is_some());
+        self.layout = Arc::new(layout);
+        Ok(tensor)
+    }
+
+    fn fault(&self, at: usize, problem: String) -> Fault {
+        let message = format!("the column {:?} {problem}", self.columns.names[at % self.width()]);
+        (at / self.width(), Error::new(ErrorKind::InvalidRecord, message))
+    }
+
+    /// The array's type, and whether that was asked for, so that floats may round.
+    fn output(&self, layout: &Layout) -> (NumberType, bool) {
+        let common = layout.common.unwrap_or(NumberType::F8);
+        let wanted = self.wanted.filter(|_| self.columns.casts_integers || common.is_float());
+        (wanted.unwrap_or(common), wanted.is_some())
+    }
+
+    fn allocate(&self, layout: &Layout, values: usize) -> Result<Tensor> {
+        let (mut shape, shapes) = (vec![(values / self.width()) as u64], layout.shapes.iter());
+        if self.columns.is_matrix {
+            shape.push(shapes.map(|shape| shape.iter().product::<u64>()).sum());
+        } else {
+            shape.extend(shapes.flatten());
+        }
+        Ok(Tensor::zeroed(self.output(layout).0, shape)?)
+    }
+
+    /// `None` unless every value is stored as the last batch's were, and fits.
+    fn write_if_unchanged(&self, values: &[Option<StoredValue>]) -> Option<Tensor> {
+        let layout = &*self.layout;
+        let (forms, common) = layout.forms.as_deref().zip(layout.common)?;
+        let mut tensor = self.allocate(layout, values.len()).ok()?;
+        let ((output, may_round), out) = (self.output(layout), tensor.data_mut());
+        with_type!(output, T => write_forms::<T>(forms, common, may_round, values, out))?;
+        Some(tensor)
+    }
+
+    /// The layout that holds `values` as well.
+    fn measure(&self, values: &[Value]) -> Result<Layout, Fault> {
+        let (owner, pad) = (Arc::clone(&self.columns), self.columns.pad);
+        let (mut shapes, mut common) = (self.layout.shapes.clone(), self.layout.common);
+        if pad.is_some() {
+            shapes.iter_mut().flat_map(|shape| shape.first_mut()).for_each(|length| *length = 0);
+        }
+        let mut shape = Vec::new();
+        for ((at, &value), column) in values.iter().enumerate().zip((0..self.width()).cycle()) {
             shape.clear();
-            measure(value, &mut shape, &mut self.common).map_err(|problem| fault(at, problem))?;
-            let usual = self.shapes[at % width].get_or_insert_with(|| shape.clone());
+            measure(value, &mut shape, &mut common).map_err(|problem| self.fault(at, problem))?;
+            if column == shapes.len() {
+                shapes.push(shape.clone());
+            }
+            let usual = &mut shapes[column];
             if let (Some(_), [longest, usual @ ..], [length, rest @ ..]) =
                 (pad, &mut usual[..], &shape[..])
                 && usual == rest
@@ -128,42 +165,91 @@ impl Stack {
             } else if *usual != shape {
                 let problem =
                     format!("is ragged: its shape is {shape:?} here, but {usual:?} before");
-                return Err(fault(at, problem));
+                return Err(self.fault(at, problem));
             }
         }
-        let common = self.common.unwrap_or(NumberType::F8);
-        let wanted = self.wanted.filter(|_| self.columns.casts_integers || common.is_float());
-        let shape = self.shape((values.len() / width) as u64);
-        let mut tensor =
-            Tensor::zeroed(wanted.unwrap_or(common), shape).map_err(|error| (0, error.into()))?;
+        Ok(Layout { owner, shapes, common, forms: None })
+    }
+
+    /// `layout` has measured the values.
+    fn write(&self, layout: &Layout, values: &[Value]) -> Result<Tensor, Fault> {
+        let mut tensor = self.allocate(layout, values.len()).map_err(|error| (0, error))?;
+        let ((output, may_round), pad) = (self.output(layout), self.columns.pad);
         let (dtype, mut out) = (tensor.dtype(), tensor.data_mut());
-        with_type!(wanted.unwrap_or(common), T => {
-            for (at, &value) in values.iter().flatten().enumerate() {
-                let size = self.shapes[at % width].iter().flatten().product::<u64>() as usize;
+        with_type!(output, T => {
+            for ((at, &value), shape) in values.iter().enumerate().zip(layout.shapes.iter().cycle()) {
+                let size = shape.iter().product::<u64>() as usize;
                 let mut room = out.split_off_mut(..size * size_of::<T>()).unwrap_or_default();
-                let Err(number) = append::<T>(value, wanted.is_some(), &mut room) else {
+                let Err(number) = append::<T>(value, may_round, &mut room) else {
                     if let Some(pad) = pad.filter(|&pad| !fill_up::<T>(room, pad)) {
                         let problem = format!("cannot be padded with {pad} as {dtype}; give a dtype");
-                        return Err(fault(at, problem));
+                        return Err(self.fault(at, problem));
                     }
                     continue;
                 };
-                return Err(fault(at, match wanted {
-                    Some(_) => format!("holds {number}, which {dtype} cannot; choose a wider type"),
-                    None => format!("has an integer that the array's type, {dtype}, cannot hold"),
+                return Err(self.fault(at, match may_round {
+                    true => format!("holds {number}, which {dtype} cannot; choose a wider type"),
+                    false => format!("has an integer that the array's type, {dtype}, cannot hold"),
                 }));
             }
         });
         Ok(tensor)
     }
+}
 
-    fn shape(&self, rows: u64) -> Vec<u64> {
-        let shapes = self.shapes.iter().flatten();
-        if self.columns.is_matrix {
-            return vec![rows, shapes.map(|shape| shape.iter().product::<u64>()).sum()];
+impl Form {
+    /// `stored` are the bytes of `value`, which has been measured.
+    fn of(stored: &[u8], value: Value) -> Option<Self> {
+        match value {
+            Value::Array(array) => {
+                let element = NumberType::from_name(array.dtype().name())?;
+                let header = stored[..stored.len() - array.data().len()].to_vec();
+                Some(Self::Array { header, element, count: array.data().len() / element.size() })
+            }
+            Value::List(_) => None,
+            _ => Some(Self::Scalar),
         }
-        [rows].into_iter().chain(shapes.flatten().copied()).collect()
     }
+}
+
+/// Fills `out` with `values`, as long as each has its column's form and `common` holds its type.
+fn write_forms<T: Cast>(
+    forms: &[Form],
+    common: NumberType,
+    may_round: bool,
+    values: &[Option<StoredValue>],
+    mut out: &mut [u8],
+) -> Option<()> {
+    let [bools, signed, unsigned, floats] =
+        [NumberType::B1, NumberType::I8, NumberType::U8, NumberType::F8]
+            .map(|own| common.widen(own) == common);
+    for row in values.chunks_exact(forms.len()) {
+        for (value, form) in row.iter().zip(forms) {
+            let is_written = match *form {
+                Form::Scalar => {
+                    let room = out.split_off_mut(..size_of::<T>())?;
+                    let mut write = |number| T::write(number, may_round, room);
+                    match (*value)?.try_decode()? {
+                        Value::Float(float) => floats && write(Number::Float(float)),
+                        Value::Int(int) => {
+                            (if int > i64::MAX.into() { unsigned } else { signed })
+                                && write(Number::Int(int))
+                        }
+                        Value::Bool(truth) => bools && write(Number::Int(truth.into())),
+                        _ => false,
+                    }
+                }
+                Form::Array { ref header, element, count } => {
+                    let data = (*value)?.bytes().strip_prefix(&header[..])?;
+                    let room = out.split_off_mut(..count * size_of::<T>())?;
+                    (element != NumberType::B1 || data.iter().all(|&byte| byte <= 1))
+                        && cast_all::<T>(element, data, may_round, room).is_ok()
+                }
+            };
+            is_written.then_some(())?;
+        }
+    }
+    Some(())
 }
 
 #[inline]

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use super::stacker::{StackAhead, Stacked};
+use super::window_buffer::{Slot, copy_from_windows};
 use crate::error::{Error, ErrorKind};
 use crate::shard::read::batch::Batch;
 use crate::support::pool::Task;
@@ -21,6 +23,11 @@ pub(crate) struct Stretch {
     /// Which records stand in for lost ones; empty if none does.
     pub stands_in: Vec<bool>,
     pub failure: Option<Error>,
+    pub stack_ahead: Option<StackAhead>,
+    /// The arrays of the batches that were stacked ahead, and where in the stretch each starts.
+    pub stacked: VecDeque<(usize, Stacked)>,
+    /// With lanes, where the records are until they have been copied.
+    slots: Vec<Slot>,
     /// The records that are still to be gathered.
     pending: VecDeque<u64>,
     /// How many of them to try at once.
@@ -51,8 +58,14 @@ impl Stretch {
         }
     }
 
-    pub(crate) fn filled(first: u64, indices: Vec<u64>, batch: Batch) -> Self {
-        Self { first, indices, batch, ..Self::default() }
+    /// The records `indices`, which are to be copied from their `slots`.
+    pub(crate) fn in_windows(
+        first: u64,
+        indices: Vec<u64>,
+        slots: Vec<Slot>,
+        batch: Batch,
+    ) -> Self {
+        Self { first, indices, slots, batch, ..Self::default() }
     }
 
     pub(crate) fn failed(first: u64, failure: Error) -> Self {
@@ -82,7 +95,13 @@ impl Stretch {
         let is_small = self.batch.record_bytes() < self.limit / 4;
         self.count = if is_small { 2 * count } else { count };
         self.indices = self.pending.drain(..count).collect();
+        self.stack();
         true
+    }
+
+    fn stack(&mut self) {
+        let ahead = self.stack_ahead.as_mut().filter(|_| self.failure.is_none());
+        self.stacked = ahead.map(|ahead| ahead.stack(self.first, &self.batch)).unwrap_or_default();
     }
 }
 
@@ -90,6 +109,12 @@ impl Task for Stretch {
     type State = ();
 
     fn run(&mut self, (): &mut ()) {
-        self.gather_more();
+        if self.slots.is_empty() {
+            self.gather_more();
+            return;
+        }
+        self.batch.buffer.limit = None;
+        self.failure = copy_from_windows(&std::mem::take(&mut self.slots), &mut self.batch).err();
+        self.stack();
     }
 }

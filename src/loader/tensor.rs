@@ -35,7 +35,8 @@ impl Tensor {
         &bytemuck::cast_slice(&self.words)[..self.size]
     }
 
-    pub(crate) fn data_mut(&mut self) -> &mut [u8] {
+    /// Like [`data`](Self::data), to change them in place.
+    pub fn data_mut(&mut self) -> &mut [u8] {
         &mut bytemuck::cast_slice_mut(&mut self.words)[..self.size]
     }
 

@@ -56,3 +56,15 @@ impl Task for Prefetch {
 
 /// A record's window, and its place there.
 pub(super) type Slot = (Arc<WindowBuffer>, usize);
+
+/// Adds the records in `slots` to `batch`.
+pub(super) fn copy_from_windows(slots: &[Slot], batch: &mut Batch) -> Result<()> {
+    for (buffer, place) in slots {
+        let records = buffer.records()?;
+        match records.gap_at(*place) {
+            Some(gap) => batch.add_lost(gap),
+            None => batch.add_record([&records[*place]])?,
+        }
+    }
+    Ok(())
+}

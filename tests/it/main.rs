@@ -28,3 +28,4 @@ mod shuffle;
 mod spec;
 mod std_traits;
 mod sweeps;
+mod typed_batches;

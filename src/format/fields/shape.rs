@@ -150,10 +150,14 @@ impl<'s, 'a> Row<'s, 'a> {
 impl<'a> StoredValue<'a> {
     /// Checks the value.
     #[inline(always)]
-    pub fn decode(mut self) -> Result<Value<'a>> {
-        take_value(&mut self.0)
-            .filter(|&value| check(value, MAX_DEPTH - 1).is_some())
-            .ok_or_else(malformed)
+    pub fn decode(self) -> Result<Value<'a>> {
+        self.try_decode().ok_or_else(malformed)
+    }
+
+    /// Like [`decode`](Self::decode), with no message.
+    #[inline(always)]
+    pub fn try_decode(mut self) -> Option<Value<'a>> {
+        take_value(&mut self.0).filter(|&value| check(value, MAX_DEPTH - 1).is_some())
     }
 
     /// Its tag, and all that follows. Two arrays of one type and shape differ only in their last

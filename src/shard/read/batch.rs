@@ -191,6 +191,14 @@ impl Batch {
         }) as u32
     }
 
+    /// A copy of a batch that has no lost record.
+    pub(crate) fn try_clone(&self) -> Result<Self, NoMemory> {
+        let mut copy = Self::default();
+        copy.buffer.spare(self.record_bytes())?;
+        self.iter().try_for_each(|record| copy.add_record([record]))?;
+        Ok(copy)
+    }
+
     /// Copies a record of `other` into this batch, and returns where it now is.
     pub(crate) fn copy(&mut self, other: &Self, span: Span) -> Result<Span, NoMemory> {
         if span.is_lost() { Ok(span) } else { self.push(other.bytes(span)) }
