@@ -17,6 +17,7 @@ pub struct Buffers {
     nulls: NullBufferBuilder,
     /// Numbers are little-endian here, and a bool takes a byte.
     data: Vec<u8>,
+    width: usize,
     /// Where each list, text or byte string ends, after a first 0.
     offsets: Vec<i32>,
 }
@@ -28,24 +29,44 @@ impl Buffers {
             DataType::Struct(members) => members.iter().map(|m| Self::new(m.data_type())).collect(),
             _ => Vec::new(),
         };
-        let nulls = NullBufferBuilder::new(0);
-        Self { data_type: data_type.clone(), children, nulls, data: Vec::new(), offsets: vec![0] }
+        Self {
+            data_type: data_type.clone(),
+            children,
+            nulls: NullBufferBuilder::new(0),
+            data: Vec::new(),
+            width: data_type.primitive_width().unwrap_or(1),
+            offsets: vec![0],
+        }
     }
 
     /// The bytes of one number or bool.
+    #[inline]
     pub fn width(&self) -> usize {
-        self.data_type.primitive_width().unwrap_or(1)
+        self.width
+    }
+
+    /// Makes room for `times` as much as the column holds, so that it need not be moved as it grows.
+    /// This is a guess, so a failure is left for the push that really needs the memory.
+    pub fn reserve(&mut self, times: f64) {
+        let scaled = |len: usize| (len as f64 * times) as usize;
+        _ = self.data.try_reserve_exact(scaled(self.data.len()));
+        _ = self.offsets.try_reserve_exact(scaled(self.offsets.len() - 1));
+        self.children.iter_mut().for_each(|child| child.reserve(times));
     }
 
     /// Adds numbers or bools that already have the column's type.
+    #[inline(always)]
     pub fn push_fixed(&mut self, values: &[u8], count: usize) -> Result<()> {
-        self.nulls.append_n_non_nulls(count);
+        match count {
+            1 => self.nulls.append_non_null(),
+            _ => self.nulls.append_n_non_nulls(count),
+        }
         self.extend(values)
     }
 
     /// Adds an integer, a date or a time that is in the range of the column's type.
     pub fn push_int(&mut self, int: i128) -> Result<()> {
-        self.push_fixed(&int.to_le_bytes()[..self.width()], 1)
+        self.push_fixed(&int.to_le_bytes()[..self.width], 1)
     }
 
     pub fn push_bytes(&mut self, bytes: &[u8]) -> Result<()> {
@@ -73,8 +94,11 @@ impl Buffers {
         }
     }
 
+    #[inline(always)]
     fn extend(&mut self, bytes: &[u8]) -> Result<()> {
-        self.data.try_reserve(bytes.len())?;
+        if self.data.capacity() - self.data.len() < bytes.len() {
+            self.data.try_reserve(bytes.len())?;
+        }
         self.data.extend_from_slice(bytes);
         Ok(())
     }
@@ -94,6 +118,10 @@ impl Buffers {
     /// Hands the values over, and leaves the column empty.
     pub fn finish(&mut self) -> Result<ArrayData, ArrowError> {
         let (mut data, offsets) = (take(&mut self.data), replace(&mut self.offsets, vec![0]));
+        // A whole table is many of these, so spare room would add up.
+        if data.capacity() - data.len() > data.len() / 4 {
+            data.shrink_to_fit();
+        }
         if cfg!(target_endian = "big") {
             data.chunks_mut(self.width()).for_each(<[u8]>::reverse);
         }

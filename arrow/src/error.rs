@@ -47,6 +47,17 @@ impl Error {
         self.path.insert(0, name.into());
         self
     }
+
+    /// The library's error, which can name a file and a record. `noun` says what the path leads to.
+    pub(crate) fn about(self, noun: &str) -> recshard::Error {
+        let kind = match self.kind {
+            ErrorKind::NoMemory => recshard::ErrorKind::TooLarge,
+            _ => recshard::ErrorKind::InvalidRecord,
+        };
+        let path = self.path.join(".");
+        let place = if self.path.is_empty() { path } else { format!("{noun} '{path}': ") };
+        recshard::Error::new(kind, place + &self.message)
+    }
 }
 
 impl fmt::Display for Error {

@@ -55,18 +55,22 @@ pub struct Member {
 
 /// The members of the records themselves.
 pub fn members(notes: &[Note]) -> Members {
-    let mut members = Members::new();
-    for note in notes {
-        let member = match note {
-            Note::Field { field, absent } => Member::new(field, *absent),
-            Note::Records { .. } => Member { form: Form::Bytes, null_is_absent: false },
-        };
-        members.insert(note.name().into(), member);
-    }
-    members
+    notes.iter().map(|note| (note.name().into(), Member::of(note))).collect()
 }
 
 impl Member {
+    pub fn of(note: &Note) -> Self {
+        match note {
+            Note::Field { field, absent } => Self::new(field, *absent),
+            Note::Records { .. } => Self { form: Form::Bytes, null_is_absent: false },
+        }
+    }
+
+    /// Whether the column becomes the same field again without a note.
+    pub fn is_plain(&self) -> bool {
+        !self.null_is_absent && self.form.is_plain()
+    }
+
     fn new(field: &Field, absent: bool) -> Self {
         let form = if absent && field.nulls > 0 { Form::Json } else { Form::new(field) };
         Self { form, null_is_absent: absent }
@@ -96,6 +100,41 @@ impl Form {
                 Self::Map(field.fields.iter().map(entry).collect())
             }
             _ => Self::Json,
+        }
+    }
+
+    fn is_plain(&self) -> bool {
+        match self {
+            Self::Array { .. } | Self::Tensor(_) | Self::Json => false,
+            Self::List(item) => item.is_plain(),
+            Self::Map(members) => members.values().all(Member::is_plain),
+            _ => true,
+        }
+    }
+
+    /// Whether `given` is the form's native type, or another layout of the same values.
+    pub fn fits(&self, given: &DataType) -> bool {
+        use DataType as T;
+        let items = |list| item_field(list).map(arrow_schema::Field::data_type);
+        match (self, given) {
+            (Self::Text | Self::Json, _) => given.is_string(),
+            (Self::Bytes, _) => matches!(given, T::Binary | T::LargeBinary | T::BinaryView),
+            (Self::Array { dtype, shape }, _) => {
+                let leaf = shape.iter().try_fold(given, |list, _| items(list));
+                match (element_type(dtype, Types::Native), leaf) {
+                    // Parquet has no timestamps in seconds.
+                    (T::Timestamp(TimeUnit::Second, _), Some(T::Timestamp(unit, None))) => {
+                        matches!(unit, TimeUnit::Second | TimeUnit::Millisecond)
+                    }
+                    (own, leaf) => Some(&own) == leaf,
+                }
+            }
+            (Self::List(item), _) => items(given).is_some_and(|given| item.fits(given)),
+            (Self::Map(members), T::Struct(fields)) => fields.iter().all(|field| {
+                members.get(field.name()).is_some_and(|one| one.form.fits(field.data_type()))
+            }),
+            (Self::Map(_), _) => false,
+            _ => self.data_type(Types::Native) == *given,
         }
     }
 

@@ -1,46 +1,67 @@
-//! Turns the records of [`recshard::fields`] into Arrow record batches, and back.
+//! Reads [`recshard`] datasets as Arrow record batches, and writes them from batches.
 //!
-//! This is the only place where the two sets of types meet. It does no I/O: records come and go
-//! as `&[u8]`, so any source and any thread can use it.
-//!
-//! - A [`Note`] describes a column, from the summary of its field in the manifest.
-//! - A [`BatchBuilder`] fills those columns from records.
-//! - [`BatchRecords`] turns the rows of any batch into records. With notes it restores what Arrow
-//!   cannot say, such as the element type of an array, or that a null was an absent field.
-//!
-//! No value is changed on the way: one that does not fit is an [`Error`].
+//! A [`ViewReader`] streams any dataset or view, and [`write()`] stores any stream of batches. No
+//! value is changed on the way: one that does not fit is an error.
 //!
 //! ```
 //! use std::sync::Arc;
 //!
-//! use arrow_array::{ArrayRef, Int32Array, RecordBatch};
-//! use recshard::fields::{self, Value};
-//! use recshard_arrow::BatchRecords;
+//! use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator};
+//! use recshard::{Dataset, Encoding, WriteOptions};
+//! use recshard_arrow::ViewReader;
 //!
-//! let labels: ArrayRef = Arc::new(Int32Array::from(vec![7, 8]));
-//! let mut records = BatchRecords::new(RecordBatch::try_from_iter([("label", labels)])?, &[]);
-//! assert_eq!(fields::get(records.get(1)?, "label")?, Some(Value::Int(8)));
+//! # let folder = tempfile::tempdir()?;
+//! let labels: ArrayRef = Arc::new(Int64Array::from(vec![7, 8]));
+//! let batch = RecordBatch::try_from_iter([("label", labels.clone())])?;
+//! let mut writer = WriteOptions::new().encoding(Encoding::Fields).create(&folder)?;
+//! recshard_arrow::write(&mut writer, RecordBatchIterator::new([Ok(batch.clone())], batch.schema()))?;
+//! writer.finish()?;
+//!
+//! for batch in ViewReader::new(&Dataset::open(&folder)?.view())? {
+//!     assert_eq!(batch?.column(0), &labels);
+//! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! This is the only place where the two sets of types meet. The parts below those two do no I/O:
+//!
+//! - A [`Note`] describes a column, from the summary of its field.
+//! - A [`BatchBuilder`] fills those columns from records.
+//! - [`BatchRecords`] turns the rows of any batch into records. With notes it restores what Arrow
+//!   cannot say, such as the element type of an array, or that a null was an absent field.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 mod buffers;
+mod columns;
 mod error;
 mod exact;
 mod form;
 mod json;
+mod milliseconds;
 mod note;
+mod reader;
 mod tensor;
 mod to_arrow;
 mod to_fields;
+mod writer;
 
+pub use columns::columns;
 pub use error::{Error, ErrorKind, Result};
 pub use form::Types;
 pub use note::Note;
+pub use reader::ViewReader;
 pub use to_arrow::BatchBuilder;
 pub use to_fields::BatchRecords;
+pub use writer::{encoding_of, write};
+
+/// What the other crates of this project need. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::milliseconds::{batch_without_seconds, schema_without_seconds};
+    pub use crate::writer::{check_names, write_batch};
+}
 
 /// Receives a value that borrows from its maker's temporary buffers.
 type Take<'a> = &'a mut dyn FnMut(recshard::fields::Value) -> Result<()>;

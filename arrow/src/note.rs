@@ -4,6 +4,11 @@ use recshard::Encoding;
 use recshard::fields::Field;
 use serde::{Deserialize, Serialize};
 
+use crate::form::Member;
+
+/// The key of a note in the metadata of an Arrow field.
+const KEY: &str = "recshard";
+
 /// What a column was made from. It serializes, so that an engine can keep it as metadata.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -47,5 +52,19 @@ impl Note {
             Self::Field { field, .. } => &field.name,
             Self::Records { name, .. } => name,
         }
+    }
+
+    /// Puts the note in the metadata of its column, unless the column's type says it all.
+    pub(crate) fn attach(&self, column: arrow_schema::Field) -> arrow_schema::Field {
+        if matches!(self, Self::Field { .. }) && Member::of(self).is_plain() {
+            return column;
+        }
+        column.with_metadata([(KEY.to_owned(), serde_json::json!(self).to_string())])
+    }
+
+    /// The note in the metadata of a column, unless the column has been cast to another type since.
+    pub(crate) fn attached_to(column: &arrow_schema::Field) -> Option<Self> {
+        let note = serde_json::from_str(column.metadata().get(KEY)?).ok()?;
+        Member::of(&note).form.fits(column.data_type()).then_some(note)
     }
 }

@@ -4,7 +4,7 @@ use arrow_schema::{DataType, Field, Fields};
 use serde::Deserialize;
 
 use crate::form::{self, Form, Member, Members};
-use crate::{Error, Result, Types};
+use crate::{Error, Note, Result, Types};
 
 const NUMBERS: [&str; 11] = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"];
 
@@ -27,11 +27,14 @@ pub struct Layout {
     permutation: Option<Vec<usize>>,
 }
 
-/// The forms of those `fields` that hold tensors, or with `all_lists` any lists of numbers.
+/// The forms of those `fields` that carry a note, or hold tensors or, with `all_lists`, any lists
+/// of numbers.
 pub fn members(fields: &Fields, all_lists: bool) -> Members {
     let mut members = Members::new();
     for field in fields {
-        if let Some(form) = form_of(field, all_lists) {
+        if let Some(note) = Note::attached_to(field) {
+            members.insert(field.name().clone(), Member::of(&note));
+        } else if let Some(form) = form_of(field, all_lists) {
             members.insert(field.name().clone(), Member { form, null_is_absent: false });
         }
     }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions, make_array};
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
-use recshard::fields::{self, Array, Element, Map, Value};
+use recshard::fields::{Array, Element, Map, Value};
+use recshard::internal::Shape;
 
 use crate::buffers::Buffers;
 use crate::exact::{self, NOT_A_TIME};
-use crate::form::{self, Form, Members};
+use crate::form::{self, Form, Member, Members};
 use crate::{Error, Note, Result, Types, json};
 
 const FULL_ROWS: usize = 8192;
@@ -18,33 +19,35 @@ const FULL_BYTES: usize = 8 << 20;
 #[derive(Debug)]
 pub struct BatchBuilder {
     schema: SchemaRef,
-    /// `None` if the one column holds whole records.
-    members: Option<Members>,
-    /// The columns, in the order of their names.
-    columns: Vec<Buffers>,
-    /// For each column of the schema, its place in `columns`.
-    places: Vec<usize>,
+    /// Finds the field of each column. `None` if the one column holds whole records.
+    shape: Option<Shape>,
+    columns: Vec<(Member, Buffers)>,
     rows: usize,
     bytes: usize,
     failure: Option<Error>,
 }
 
 impl BatchBuilder {
-    /// A builder with a column for each note, in that order. Other fields are left out.
+    /// A builder with a column for each note, in that order. Other fields are stepped over.
+    ///
+    /// With [`Types::Native`], a column whose type does not say all about its field has its note
+    /// as metadata, which [`BatchRecords`](crate::BatchRecords) follows.
     pub fn new(notes: &[Note], types: Types) -> Self {
-        let members = form::members(notes);
-        let columns =
-            Vec::from_iter(members.values().map(|m| Buffers::new(&m.form.data_type(types))));
-        let names = Vec::from_iter(members.keys().map(String::as_str));
-        let (mut fields, mut places) = (Vec::new(), Vec::new());
+        let mut fields = Vec::new();
         for note in notes {
-            let place = names.partition_point(|&name| name < note.name());
-            fields.push(Field::new(note.name(), columns[place].data_type.clone(), true));
-            places.push(place);
+            let field = Field::new(note.name(), Member::of(note).form.data_type(types), true);
+            fields.push(if types == Types::Native { note.attach(field) } else { field });
         }
-        let members = (!matches!(notes, [Note::Records { .. }])).then_some(members);
-        let schema = Arc::new(Schema::new(fields));
-        Self { schema, members, columns, places, rows: 0, bytes: 0, failure: None }
+        Self::with_schema(notes, Arc::new(Schema::new(fields)))
+    }
+
+    /// `schema` is that of another builder with these notes.
+    pub(crate) fn with_schema(notes: &[Note], schema: SchemaRef) -> Self {
+        let buffers = schema.fields().iter().map(|field| Buffers::new(field.data_type()));
+        let columns = notes.iter().map(Member::of).zip(buffers).collect();
+        let has_fields = !matches!(notes, [Note::Records { .. }]);
+        let shape = has_fields.then(|| Shape::new(notes.iter().map(Note::name)));
+        Self { schema, shape, columns, rows: 0, bytes: 0, failure: None }
     }
 
     /// The schema of every batch.
@@ -64,8 +67,18 @@ impl BatchBuilder {
         self.check()?;
         self.rows += 1;
         self.bytes += record.len();
-        self.failure = self.push_row(record).err();
-        self.check()
+        self.push_row(record).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    /// The size of the records since the last batch.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Makes room for `bytes` of further records, if they are like those so far.
+    pub(crate) fn reserve(&mut self, bytes: usize) {
+        let times = 1.1 * bytes as f64 / self.bytes.max(1) as f64;
+        self.columns.iter_mut().for_each(|(_, column)| column.reserve(times));
     }
 
     /// The rows since the last call, as a batch.
@@ -74,22 +87,37 @@ impl BatchBuilder {
         self.take_batch().map_err(Error::invalid)
     }
 
+    #[inline]
     fn check(&self) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), Err)
+        self.failure.as_ref().map_or(Ok(()), |error| Err(error.clone()))
     }
 
     fn push_row(&mut self, record: &[u8]) -> Result<()> {
-        match &self.members {
-            Some(members) => push_members(&mut self.columns, members, fields::parse(record)?),
-            None => self.columns[0].push_bytes(record),
+        let Some(shape) = &mut self.shape else { return self.columns[0].1.push_bytes(record) };
+        let row = shape.read(record)?;
+        for (place, (member, column)) in self.columns.iter_mut().enumerate() {
+            let pushed = match (&member.form, row.get(place)?) {
+                // The most common cells take no call.
+                (Form::Float, Some(Value::Float(float))) => {
+                    column.push_fixed(&float.to_le_bytes(), 1)
+                }
+                (Form::Int, Some(Value::Int(int))) if int <= i64::MAX.into() => {
+                    column.push_fixed(&(int as i64).to_le_bytes(), 1)
+                }
+                (_, value) => push_member(column, member, value),
+            };
+            if let Err(error) = pushed {
+                return Err(error.in_field(self.schema.field(place).name()));
+            }
         }
+        Ok(())
     }
 
     fn take_batch(&mut self) -> Result<RecordBatch, ArrowError> {
         let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
         (self.rows, self.bytes) = (0, 0);
-        let sorted = self.columns.iter_mut().map(Buffers::finish).collect::<Result<Vec<_>, _>>()?;
-        let columns = self.places.iter().map(|&place| make_array(sorted[place].clone())).collect();
+        let columns = self.columns.iter_mut().map(|(_, column)| column.finish().map(make_array));
+        let columns = columns.collect::<Result<_, _>>()?;
         RecordBatch::try_new_with_options(self.schema(), columns, &options)
     }
 }
@@ -99,25 +127,30 @@ fn push_members(columns: &mut [Buffers], members: &Members, map: Map) -> Result<
     let mut entries = map.iter().peekable();
     for (column, (name, member)) in columns.iter_mut().zip(members) {
         while entries.next_if(|entry| entry.0 < name.as_str()).is_some() {}
-        let pushed = match entries.next_if(|entry| entry.0 == name) {
-            None => column.push_null(),
-            Some((_, Value::Null))
-                if member.null_is_absent && matches!(member.form, Form::Json) =>
-            {
-                column.push_bytes(b"null")
-            }
-            Some((_, value)) => push(column, &member.form, value),
-        };
-        pushed.map_err(|error| error.in_field(name))?;
+        let value = entries.next_if(|entry| entry.0 == name).map(|(_, value)| value);
+        push_member(column, member, value).map_err(|error| error.in_field(name))?;
     }
     Ok(())
+}
+
+#[inline(never)]
+fn push_member(column: &mut Buffers, member: &Member, value: Option<Value>) -> Result<()> {
+    match value {
+        None => column.push_null(),
+        Some(Value::Null) if member.null_is_absent && matches!(member.form, Form::Json) => {
+            column.push_bytes(b"null")
+        }
+        Some(value) => push(column, &member.form, value),
+    }
 }
 
 fn push(column: &mut Buffers, form: &Form, value: Value) -> Result<()> {
     match (form, value) {
         (_, Value::Null) => column.push_null(),
         (Form::Bool, Value::Bool(truth)) => column.push_int(truth.into()),
-        (Form::Int, Value::Int(int)) if int <= i64::MAX.into() => column.push_int(int),
+        (Form::Int, Value::Int(int)) if int <= i64::MAX.into() => {
+            column.push_fixed(&(int as i64).to_le_bytes(), 1)
+        }
         (Form::Unsigned, Value::Int(int)) if int >= 0 || column.width() > 8 => column.push_int(int),
         (Form::Unsigned, Value::Int(_)) => Err(Error::invalid(
             "it has both negative integers and some of 2^63 or more, which no 64-bit column holds",

@@ -52,7 +52,7 @@ mod write;
 pub use conversion::{Conversion, convert};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, Stage, Warning};
-pub use export::{ExportFormat, ExportOptions, Exporter, export_formats, exporter};
+pub use export::{ExportFormat, ExportOptions, Exporter, export_formats, export_table, exporter};
 pub use formats::all as input_formats;
 pub use glob::Pattern;
 pub use input::Format as InputFormat;

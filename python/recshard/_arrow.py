@@ -6,12 +6,13 @@ A column keeps a note: its field's summary from the manifest. With that, what Ar
 
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from ._errors import ArgumentError
-from ._native import ArrowBatches, ArrowRecords, Dataset, empty_arrow_batch
+from ._native import ArrowBatches, Dataset, Writer, empty_arrow_batch
+from ._tables import Rows, open_stream
 
 Note = dict[str, Any]
 
@@ -34,16 +35,16 @@ def is_opaque(columns: list[tuple[str, bool]], notes: list[Note]) -> bool:
     return columns == [("record", True)] and all("encoding" in note for note in notes)
 
 
-def to_records(batches: Iterable[Any], notes: list[Note]) -> Iterator[Any]:
-    """`notes` are those of the fields that the columns were read from. No value is changed."""
-    for batch in batches:
-        if is_opaque([(f.name, f.type in _BINARY) for f in batch.schema], notes):
-            yield from batch.column(0).to_pylist()
-            continue
-        if len(set(batch.schema.names)) < batch.num_columns:
-            raise ArgumentError("two columns have one name; rename one")
-        # Arrow's C interface would cut such a name short, at any depth.
-        if "\0" in str(pa.struct(batch.schema)):
-            raise ArgumentError("the name of a column has a NUL character; rename it")
-        for records in ArrowRecords(batch, json.dumps(notes)):
-            yield from records
+@dataclass
+class Batches(Rows):
+    """pyarrow's tables or batches, and the notes of the fields that they were read from."""
+
+    batches: Iterable[Any]
+    notes: list[Note]
+
+    def write_to(self, writer: Writer) -> None:
+        notes = json.dumps(self.notes)
+        for given in self.batches:
+            opaque = is_opaque([(f.name, f.type in _BINARY) for f in given.schema], self.notes)
+            for batch in open_stream(given):
+                writer._write_batch(batch, notes, opaque)

@@ -1,15 +1,23 @@
-"""Writes a dataset from Python's iterables."""
+"""Writes a dataset from Python's iterables and tables."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from ._errors import RecordTypeError
 from ._native import Dataset, Epoch, Records, Writer, open
+from ._tables import Rows, as_table
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Source = Iterable[Any] | ArrowStream
 
 
 def convert(
-    records: Iterable[Any] | Callable[[], Iterable[Any]],
+    records: Source | Callable[[], Source],
     path: str | os.PathLike[str],
     shards: int | None = None,
     shuffle: bool = False,
@@ -18,6 +26,7 @@ def convert(
 ) -> Dataset:
     """Writes `records`, or what that function returns, as a dataset, and opens it.
 
+    A pandas frame, or a table that has `__arrow_c_stream__`, gives a record for each row.
     The options are those of `Writer`. If the records raise an error, nothing is published.
     """
     if isinstance(records, str | bytes | os.PathLike | Mapping):
@@ -25,17 +34,26 @@ def convert(
             f"expected an iterable of records, not one {type(records).__name__}; "
             "put it in a list, or convert a file with `recshard.convert_files`"
         )
-    records = records() if callable(records) else records
-    options = copy_options(records, options)
+    rows, options = prepare(records() if callable(records) else records, options)
     with Writer(path, shards=shards, shuffle=shuffle, seed=seed, **options) as writer:
-        for record in records:
-            writer.write(record)
+        write_all(writer, rows)
     return open(path)
 
 
-def copy_options(records: Iterable[Any], options: dict[str, Any]) -> dict[str, Any]:
-    """Adds the encoding of records that come straight from a dataset, unless one is given."""
-    is_given = options.get("pickle") or options.get("encoding")
-    if is_given or not isinstance(records, Dataset | Records | Epoch):
-        return options
-    return options | records._copy_options
+def prepare(records: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Returns what `write_all` takes, and the options with the encoding that the records have."""
+    if options.get("pickle"):
+        return records, options
+    if table := as_table(records):
+        return table, table.complete(options)
+    if isinstance(records, Dataset | Records | Epoch) and not options.get("encoding"):
+        return records, options | records._copy_options
+    return records, options
+
+
+def write_all(writer: Writer, records: Iterable[Any] | Rows) -> None:
+    if isinstance(records, Rows):
+        records.write_to(writer)
+    else:
+        for record in records:
+            writer.write(record)

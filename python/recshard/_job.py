@@ -5,9 +5,10 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from ._convert import copy_options
+from ._convert import Source, prepare, write_all
 from ._native import Dataset, Writer, abort_job, begin_job, commit_job
 from ._signals import is_interruption
+from ._tables import Rows
 
 TASK_SIZE = 64 << 20
 
@@ -37,11 +38,14 @@ class Job:
             self.abort()
             raise
 
-    def write(self, part: int, records: Iterable[Any]) -> str:
-        """Writes the part with this number, and returns its receipt. It may be run again."""
-        with self._writer(part, copy_options(records, self._options)) as writer:
-            for record in records:
-                writer.write(record)
+    def write(self, part: int, records: Source | Rows) -> str:
+        """Writes the part with this number, and returns its receipt. It may be run again.
+
+        `records` is an iterable or a table, as for `convert`.
+        """
+        rows, options = prepare(records, self._options)
+        with self._writer(part, options) as writer:
+            write_all(writer, rows)
             return writer._finish_part()
 
     def commit(self, parts: int, receipts: Iterable[str]) -> None:

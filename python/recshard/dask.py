@@ -1,7 +1,8 @@
 """Datasets as Dask bags and data frames."""
 
+import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dask
@@ -22,17 +23,22 @@ def read(path: _Path, partitions: int | None = None, **options: Any) -> Any:
 
 
 def read_dataframe(path: _Path, partitions: int | None = None, **options: Any) -> Any:
-    """A data frame, with a column for each field or the one binary column `record`."""
+    """A data frame, with a column for each field or the one binary column `record`.
+
+    Only the columns that a computation uses are decoded.
+    """
     import dask.dataframe
 
     dataset = open(path, **options)
     notes = arrow_notes(dataset)
-    frames = [
-        dask.delayed(_to_frame, traverse=False)(part, notes)
-        for part in partition(dataset, partitions)
-    ]
-    return dask.dataframe.from_delayed(
-        frames, meta=_to_frame(dataset[:0], notes), verify_meta=False
+    return dask.dataframe.from_map(
+        _to_frame,
+        partition(dataset, partitions),
+        # As text, Dask takes the notes for one value and does not search them for tasks.
+        notes=json.dumps(notes),
+        meta=_to_frame(dataset[:0], [note["name"] for note in notes], json.dumps(notes)),
+        label="read-recshard",
+        enforce_metadata=False,
     )
 
 
@@ -64,13 +70,16 @@ def write(
     return open(path)
 
 
-def _to_frame(part: Dataset, notes: list[dict[str, Any]]) -> Any:
+def _to_frame(part: Dataset, columns: Sequence[str], notes: str) -> Any:
+    """Dask passes the `columns` that it needs, because there is a parameter of that name."""
     import pandas
     import pyarrow
 
     from . import _arrow
 
-    table = pyarrow.Table.from_batches(_arrow.to_batches(part, notes), _arrow.schema(notes))
+    by_name = {note["name"]: note for note in json.loads(notes)}
+    chosen = [by_name[name] for name in columns]
+    table = pyarrow.Table.from_batches(_arrow.to_batches(part, chosen), _arrow.schema(chosen))
     return table.to_pandas(types_mapper=pandas.ArrowDtype)
 
 
@@ -86,4 +95,4 @@ def _write_part(job: Job, number: int, part: Any, like: Dataset | None) -> str:
     table = pyarrow.Table.from_pandas(frame, preserve_index=False)
     names = set(table.schema.names)
     notes = [] if like is None else [note for note in arrow_notes(like) if note["name"] in names]
-    return job.write(number, _arrow.to_records(table.to_batches(), notes))
+    return job.write(number, _arrow.Batches([table], notes))

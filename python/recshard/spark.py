@@ -125,7 +125,7 @@ class _Writer(DataSourceArrowWriter):
     def write(self, iterator: Iterator[Any]) -> WriterCommitMessage:
         task = TaskContext.get()
         assert task is not None
-        return _Receipt(self.job.write(task.partitionId(), _arrow.to_records(iterator, self.notes)))
+        return _Receipt(self.job.write(task.partitionId(), _arrow.Batches(iterator, self.notes)))
 
     def commit(self, messages: list[WriterCommitMessage | None]) -> None:
         self.job.commit(len(messages), [m.text for m in messages if isinstance(m, _Receipt)])

@@ -2,19 +2,20 @@
 
 use std::path::PathBuf;
 
-use arrow_array::RecordBatch;
+use arrow_array::ffi_stream::ArrayStreamReader;
+use arrow_array::{ArrayReader, RecordBatch};
+use arrow_schema::{DataType, Schema};
 use pyo3::prelude::*;
-use recshard_arrow::{BatchBuilder, BatchRecords, ErrorKind, Note, Types};
+use recshard_arrow::internal::{batch_without_seconds, check_names};
+use recshard_arrow::{BatchBuilder, Note, Types, ViewReader};
 
 use crate::arrow_capsule::{self, ArrowBatch};
 use crate::dataset::Dataset;
-use crate::errors::{self, Failure, Result};
+use crate::errors::{self, Result};
+use crate::gil_cell::GilCell;
 use crate::{decode, interruptible};
 
-/// How many rows become Python objects at a time.
-const ROWS_AT_ONCE: usize = 8192;
-
-fn parse_notes(notes: &str) -> Result<Vec<Note>> {
+pub fn parse_notes(notes: &str) -> Result<Vec<Note>> {
     serde_json::from_str(notes)
         .map_err(|error| errors::argument(format_args!("not the notes of columns: {error}")))
 }
@@ -49,108 +50,89 @@ pub fn empty_arrow_batch(notes: &str) -> Result<ArrowBatch> {
     Ok(ArrowBatch(RecordBatch::new_empty(schema)))
 }
 
-/// An iterator over a dataset as Arrow batches, with a column for each note.
-#[pyclass(module = "recshard")]
+/// An iterator over a dataset as batches of Spark's types, with a column for each note. Unlike a
+/// C stream, it raises errors as themselves.
+#[pyclass(module = "recshard", frozen)]
 pub struct ArrowBatches {
-    /// `None` after an interruption.
-    reader: Option<Box<BatchReader>>,
-    warned: usize,
-}
-
-struct BatchReader {
-    view: recshard::View,
-    records: recshard::Records,
-    builder: BatchBuilder,
-}
-
-impl BatchReader {
-    fn next_batch(&mut self) -> Result<RecordBatch> {
-        while !self.builder.is_full() && self.records.prepare()? {
-            let number = self.records.next_number();
-            let Some(record) = self.records.next_record()? else { break };
-            if let Err(error) = self.builder.push(record) {
-                let (field, problem) = (error.path.join("."), error.message);
-                let field = if field.is_empty() { field } else { format!("field '{field}': ") };
-                let message = format!("{}: record {number}: {field}{problem}", self.view.name());
-                return Err(errors::new("RecordError", message));
-            }
-        }
-        self.builder.finish().map_err(|error| errors::new("RecordError", error))
-    }
+    /// The reader, unless it was interrupted, and how many of its gaps were warned of.
+    state: GilCell<(Option<Box<ViewReader>>, usize)>,
+    is_remote: bool,
 }
 
 #[pymethods]
 impl ArrowBatches {
     #[new]
     fn new(dataset: &Dataset, notes: &str) -> Result<Self> {
-        let builder = BatchBuilder::new(&parse_notes(notes)?, Types::Spark);
-        let view = dataset.view.clone();
-        let Some(records) = view.scan() else {
-            return Err(errors::argument("only a slice with a step of 1 can be read as batches"));
-        };
-        Ok(Self { reader: Some(BatchReader { view, records, builder }.into()), warned: 0 })
+        let reader = ViewReader::with_notes(&dataset.view, parse_notes(notes)?, Types::Spark)?;
+        let state = GilCell::new((Some(reader.into()), 0));
+        Ok(Self { state, is_remote: dataset.view.is_remote() })
     }
 
     fn __iter__(this: Py<Self>) -> Py<Self> {
         this
     }
 
-    fn __next__(&mut self, py: Python) -> Result<Option<ArrowBatch>> {
-        let Some(mut reader) = self.reader.take() else {
-            return Err(errors::argument("this iterator was interrupted; make a new one"));
-        };
-        let is_remote = reader.view.is_remote();
+    fn __next__(&self, py: Python) -> Result<Option<ArrowBatch>> {
+        let (home, warned) = &mut *self.state.borrow(py)?;
+        py.check_signals()?;
+        let mut reader = home.take().ok_or_else(interruptible::was_interrupted)?;
         let work = move || (reader.next_batch(), reader);
-        let (batch, reader) = interruptible::wait_for(py, is_remote, work)?;
-        errors::warn_of_gaps(py, self.reader.insert(reader).records.gaps(), &mut self.warned)?;
-        Ok(Some(ArrowBatch(batch?)).filter(|batch| batch.0.num_rows() > 0))
+        let (batch, reader) = interruptible::wait_for(py, self.is_remote, work)?;
+        errors::warn_of_gaps(py, home.insert(reader).gaps(), warned)?;
+        Ok(batch?.map(ArrowBatch))
     }
 }
 
-/// An iterator over the rows of an Arrow batch, which gives lists of records.
-#[pyclass(module = "recshard")]
-pub struct ArrowRecords {
-    records: BatchRecords,
-    rows: std::ops::Range<usize>,
+/// The batches of an object that has `__arrow_c_stream__`, for `Writer._write_batch`.
+///
+/// as_parquet: give the values that a Parquet file of the batches would.
+#[pyclass(module = "recshard", frozen)]
+pub struct ArrowInput {
+    stream: GilCell<ArrayStreamReader>,
+    /// `None` for a stream of single values.
+    schema: Option<Schema>,
+    as_parquet: bool,
 }
 
 #[pymethods]
-impl ArrowRecords {
+impl ArrowInput {
     #[new]
-    fn new(batch: &Bound<PyAny>, notes: &str) -> Result<Self> {
-        let batch = arrow_capsule::import(batch)?;
-        let rows = 0..batch.num_rows();
-        Ok(Self { records: BatchRecords::new(batch, &parse_notes(notes)?), rows })
+    #[pyo3(signature = (source, as_parquet=false))]
+    fn new(source: &Bound<PyAny>, as_parquet: bool) -> Result<Self> {
+        crate::shutdown::protect_thread();
+        let stream = arrow_capsule::import_stream(source)?;
+        let schema = match stream.field().data_type() {
+            DataType::Struct(columns) => Some(Schema::new(columns.clone())),
+            _ => None,
+        };
+        schema.iter().try_for_each(check_names)?;
+        Ok(Self { stream: GilCell::new(stream), schema, as_parquet })
+    }
+
+    /// The names of the columns, or None if this is no table.
+    #[getter]
+    fn names(&self) -> Option<Vec<&String>> {
+        Some(self.schema.as_ref()?.fields().iter().map(|column| column.name()).collect())
+    }
+
+    /// The encoding that the columns call for.
+    #[getter]
+    fn encoding(&self) -> Option<&'static str> {
+        Some(recshard_arrow::encoding_of(self.schema.as_ref()?).name())
     }
 
     fn __iter__(this: Py<Self>) -> Py<Self> {
         this
     }
 
-    fn __next__<'py>(&mut self, py: Python<'py>) -> Result<Option<Vec<Bound<'py, PyAny>>>> {
+    fn __next__(&self, py: Python) -> Result<Option<ArrowBatch>> {
         crate::shutdown::protect_thread();
-        let encoded = py.detach(|| {
-            let rows = self.rows.by_ref().take(ROWS_AT_ONCE);
-            rows.map(|row| self.records.get(row).map(Vec::from))
-                .collect::<recshard_arrow::Result<Vec<_>>>()
-        });
-        let mut records = Vec::new();
-        for record in encoded.map_err(refusal)? {
-            records.push(decode::map(py, recshard::fields::parse(&record)?)?);
-        }
-        Ok(Some(records).filter(|records| !records.is_empty()))
+        let stream = &mut *self.stream.borrow(py)?;
+        py.detach(|| {
+            Ok(match arrow_capsule::next_batch(stream)? {
+                Some(batch) if self.as_parquet => Some(ArrowBatch(batch_without_seconds(batch)?)),
+                batch => batch.map(ArrowBatch),
+            })
+        })
     }
-}
-
-fn refusal(error: recshard_arrow::Error) -> Failure {
-    let place = String::from_iter(error.path.iter().map(|name| format!("column '{name}': ")));
-    let problem = match error.kind {
-        ErrorKind::Mismatch => format!(
-            "a value does not fit the field that it was read from ({}); make it fit, or have the \
-             column written as it is: rename it in Dask, or clear its metadata in Spark",
-            error.message
-        ),
-        _ => error.message,
-    };
-    errors::new("RecordError", place + &problem)
 }

@@ -3,10 +3,11 @@
 use std::ffi::CStr;
 
 use arrow_array::cast::AsArray;
-use arrow_array::ffi::{self, FFI_ArrowArray, FFI_ArrowSchema};
-use arrow_array::{Array, RecordBatch, StructArray, make_array};
+use arrow_array::ffi::{self, FFI_ArrowSchema};
+use arrow_array::ffi_stream::{ArrayStreamReader, FFI_ArrowArrayStream};
+use arrow_array::{Array, RecordBatch, RecordBatchReader, StructArray};
 use arrow_data::ArrayData;
-use arrow_schema::ArrowError;
+use arrow_schema::{ArrowError, DataType, Fields, Schema};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -14,8 +15,9 @@ use crate::errors::{self, Failure, Result};
 
 const SCHEMA: &CStr = c"arrow_schema";
 const ARRAY: &CStr = c"arrow_array";
+const STREAM: &CStr = c"arrow_array_stream";
 
-type Capsules<'py> = (Bound<'py, PyCapsule>, Bound<'py, PyCapsule>);
+type Capsule<'py> = Bound<'py, PyCapsule>;
 
 fn cannot_pass(error: ArrowError) -> Failure {
     errors::new("RecordError", format_args!("the columns cannot pass as an Arrow batch: {error}"))
@@ -33,32 +35,84 @@ impl ArrowBatch {
         &self,
         py: Python<'py>,
         requested_schema: Option<Bound<'py, PyAny>>,
-    ) -> Result<Capsules<'py>> {
+    ) -> Result<(Capsule<'py>, Capsule<'py>)> {
         drop(requested_schema);
-        let rows = StructArray::from(self.0.clone()).into_data();
-        let (array, schema) = ffi::to_ffi(&rows).map_err(cannot_pass)?;
-        // Dropping either structure releases it, unless a consumer has moved it out.
-        let schema = PyCapsule::new_with_value(py, schema, SCHEMA)?;
+        let schema = export_schema(py, self.0.schema_ref())?;
+        let array = ffi::FFI_ArrowArray::new(&StructArray::from(self.0.clone()).into_data());
         Ok((schema, PyCapsule::new_with_value(py, array, ARRAY)?))
     }
 }
 
-/// The batch of an object that has `__arrow_c_array__`.
-pub fn import(batch: &Bound<PyAny>) -> Result<RecordBatch> {
-    let (schema, array): Capsules = batch.call_method0("__arrow_c_array__")?.extract()?;
-    let schema_pointer = schema.pointer_checked(Some(SCHEMA))?.cast::<FFI_ArrowSchema>();
-    let array_pointer = array.pointer_checked(Some(ARRAY))?.cast::<FFI_ArrowArray>();
-    // SAFETY: by the interface, capsules of these names hold the two C structures of one array,
-    // and both capsules outlive this block. `from_raw` moves the array out and marks the original
-    // as released, so that its capsule does not free it again.
-    let data = unsafe {
-        ffi::from_ffi(FFI_ArrowArray::from_raw(array_pointer.as_ptr()), schema_pointer.as_ref())
-    };
-    let data = data.map_err(cannot_pass)?;
-    batch.py().detach(|| check_values(&data)).map_err(cannot_pass)?;
-    match make_array(data).as_struct_opt() {
-        Some(rows) if rows.null_count() == 0 => Ok(rows.into()),
-        _ => Err(errors::argument("expected an Arrow record batch")),
+/// Dropping a capsule's structure releases it, unless a consumer has moved it out.
+pub fn export_schema<'py>(py: Python<'py>, schema: &Schema) -> Result<Capsule<'py>> {
+    check_for_nul(schema.fields())?;
+    let schema = FFI_ArrowSchema::try_from(schema).map_err(cannot_pass)?;
+    Ok(PyCapsule::new_with_value(py, schema, SCHEMA)?)
+}
+
+/// A producer may answer a request for other types with its own, which the consumer then casts.
+/// It must refuse one that cannot describe the same data.
+pub fn export_stream<'py>(
+    py: Python<'py>,
+    batches: impl RecordBatchReader + Send + 'static,
+    requested_schema: Option<&Capsule>,
+) -> Result<Capsule<'py>> {
+    let schema = batches.schema();
+    check_for_nul(schema.fields())?;
+    if let Some(capsule) = requested_schema {
+        let requested = capsule.pointer_checked(Some(SCHEMA))?.cast::<FFI_ArrowSchema>();
+        // SAFETY: by the interface, a capsule of this name holds a schema. It outlives this block.
+        let requested = Schema::try_from(unsafe { requested.as_ref() }).map_err(cannot_pass)?;
+        let (wanted, own) = (requested.fields().len(), schema.fields().len());
+        if wanted != own {
+            return Err(errors::argument(format_args!(
+                "the requested schema has {wanted} columns, and the dataset {own}; \
+                 choose columns with select_columns"
+            )));
+        }
+    }
+    Ok(PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(batches)), STREAM)?)
+}
+
+/// Names are C strings in the interface.
+fn check_for_nul(fields: &Fields) -> Result<()> {
+    for field in fields {
+        let mut inner = field.data_type();
+        while let DataType::List(item) = inner {
+            inner = item.data_type();
+        }
+        if field.name().contains('\0') {
+            let name = field.name();
+            return Err(errors::argument(format_args!(
+                "the name {name:?} has a NUL character, which no column can have; leave it out"
+            )));
+        } else if let DataType::Struct(members) = inner {
+            check_for_nul(members)?;
+        }
+    }
+    Ok(())
+}
+
+/// The stream of an object that has `__arrow_c_stream__`.
+pub fn import_stream(source: &Bound<PyAny>) -> Result<ArrayStreamReader> {
+    let capsule = source.call_method0("__arrow_c_stream__")?;
+    let capsule = capsule.cast::<PyCapsule>().map_err(PyErr::from)?;
+    let pointer = capsule.pointer_checked(Some(STREAM))?.cast::<FFI_ArrowArrayStream>();
+    // SAFETY: by the interface, a capsule of this name holds a stream, and the capsule outlives
+    // this block. `from_raw` moves the stream out and marks the original as released, so that its
+    // capsule does not free it again.
+    let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr()) };
+    source.py().detach(|| ArrayStreamReader::try_new(stream)).map_err(cannot_pass)
+}
+
+/// The next batch of a stream of structs. Call this without the GIL, which the producer may need.
+pub fn next_batch(stream: &mut ArrayStreamReader) -> Result<Option<RecordBatch>> {
+    let failed = |error| errors::new("Error", format_args!("the Arrow stream failed: {error}"));
+    let Some(rows) = stream.next().transpose().map_err(failed)? else { return Ok(None) };
+    check_values(&rows.to_data()).map_err(cannot_pass)?;
+    match rows.as_struct_opt() {
+        Some(rows) if rows.null_count() == 0 => Ok(Some(rows.into())),
+        _ => Err(errors::new("RecordError", "a whole row of the Arrow stream is null; drop it")),
     }
 }
 

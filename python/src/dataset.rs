@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::slice::PySliceIndices;
-use pyo3::types::{PyBytes, PyDict, PyList, PySlice, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyCapsule, PyDict, PyList, PySlice, PyString, PyTuple};
 use recshard::{Digest, EpochOptions, PackOptions, View};
+use recshard_arrow::{BatchBuilder, Types};
 
 use crate::epoch::Epoch;
 use crate::errors::{self, Result};
@@ -19,7 +20,7 @@ use crate::records::Records;
 use crate::shutdown::protect_thread;
 use crate::source::{Description, Origin, Source};
 use crate::views::Mixture;
-use crate::{indices, pickling, read_into, scans};
+use crate::{arrow_capsule, arrow_stream, indices, pickling, read_into, scans};
 
 /// Numbered records. Every read is verified. A slice or another view is a Dataset too.
 #[pyclass(module = "recshard", frozen, sequence)]
@@ -356,6 +357,24 @@ impl Dataset {
     #[getter]
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         crate::decode::json(py, &serde_json::json!(self.view.fields()))
+    }
+
+    /// The records as an Arrow stream with a column for each field, for pyarrow, Polars, DuckDB and
+    /// their like. The types are always the dataset's own, which the consumer may cast.
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_stream__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<&Bound<'py, PyCapsule>>,
+    ) -> Result<Bound<'py, PyCapsule>> {
+        let stream = arrow_stream::Stream::new(py, &self.view)?;
+        arrow_capsule::export_stream(py, stream, requested_schema)
+    }
+
+    /// The schema of the Arrow stream.
+    fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyCapsule>> {
+        let notes = arrow_stream::columns(py, &self.view)?;
+        arrow_capsule::export_schema(py, &BatchBuilder::new(&notes, Types::Native).schema())
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {

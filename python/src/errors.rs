@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use recshard::{ErrorKind, Gap};
 
 /// Only the first few gaps of an iterator are warned of.
-const MAX_WARNINGS: usize = 10;
+pub const MAX_WARNINGS: usize = 10;
 
 /// Lets `?` carry both kinds of error, also where the GIL is not held.
 pub enum Failure {

@@ -4,6 +4,7 @@
 
 mod arrow;
 mod arrow_capsule;
+mod arrow_stream;
 mod batches;
 #[cfg(feature = "command")]
 mod convert_files;
@@ -31,7 +32,7 @@ mod writer_state;
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]
-    use super::arrow::{ArrowBatches, ArrowRecords, arrow_notes, empty_arrow_batch, is_remote};
+    use super::arrow::{ArrowBatches, ArrowInput, arrow_notes, empty_arrow_batch, is_remote};
     #[pymodule_export]
     use super::arrow_capsule::ArrowBatch;
     #[cfg(feature = "command")]

@@ -11,7 +11,7 @@ use crate::errors::{self, Result};
 use crate::interruptible::{Waiter, wait_for};
 
 /// Runs `work` on another thread. Ctrl-C returns at once, and tells the work to stop.
-fn scan<T: Send + 'static>(
+pub fn scan<T: Send + 'static>(
     py: Python,
     view: &View,
     work: impl FnOnce(&View, &Cancel) -> recshard::Result<T> + Send + 'static,

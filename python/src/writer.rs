@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use recshard::{Encoding, IfExists, WriteOptions};
 
+use crate::arrow::parse_notes;
+use crate::arrow_capsule::ArrowBatch;
 use crate::errors::{self, Result};
 use crate::gil_cell::GilCell;
 use crate::interruptible::Waiter;
@@ -119,6 +121,19 @@ impl Writer {
     #[pyo3(signature = (record, /))]
     fn write(&self, record: &Bound<PyAny>) -> Result<()> {
         self.0.borrow(record.py())?.write(record)
+    }
+
+    /// Adds a record for each row. Its columns are fields, unless the writer has another encoding
+    /// or `is_opaque` says that the one column holds whole records.
+    #[pyo3(signature = (batch, notes="[]", is_opaque=false))]
+    fn _write_batch(
+        &self,
+        py: Python,
+        batch: &ArrowBatch,
+        notes: &str,
+        is_opaque: bool,
+    ) -> Result<()> {
+        self.0.borrow(py)?.write_batch(py, &batch.0, &parse_notes(notes)?, is_opaque)
     }
 
     /// Hands the records so far to the system, so that `recshard repair` finds them after a kill.

@@ -1,15 +1,22 @@
 //! The state behind `recshard.Writer`.
 
+use arrow_array::RecordBatch;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict};
 use recshard::fields::MapBuilder;
 use recshard::{Encoding, Reservation, WriteOptions};
+use recshard_arrow::internal::write_batch;
+use recshard_arrow::{BatchRecords, Note};
 
 use crate::encode::{self, Refusal};
 use crate::errors::{self, Failure, Result};
 use crate::interruptible::Waiter;
 use crate::shutdown::protect_thread;
+
+/// Signals are looked for after about this many bytes or rows of an Arrow batch.
+const SLICE_SIZE: usize = 16 << 20;
+const SLICE_ROWS: usize = 16_384;
 
 pub struct WriterState {
     stage: Stage,
@@ -63,6 +70,49 @@ impl WriterState {
             Ok(bytes) if takes_bytes => self.write_bytes(record.py(), bytes.as_bytes()),
             _ => self.write_other(record),
         }
+    }
+
+    pub fn write_batch(
+        &mut self,
+        py: Python,
+        batch: &RecordBatch,
+        notes: &[Note],
+        is_opaque: bool,
+    ) -> Result<()> {
+        if self.pickles {
+            return self.pickle_rows(
+                py,
+                BatchRecords::new(batch.clone(), notes),
+                batch.num_rows(),
+                is_opaque,
+            );
+        }
+        let rows = batch.num_rows();
+        let row_size = batch.get_array_memory_size() / rows.max(1);
+        let step = (SLICE_SIZE / row_size.max(1)).clamp(1, SLICE_ROWS);
+        for start in (0..rows).step_by(step) {
+            self.encoding.get_or_insert(if is_opaque { Encoding::Bytes } else { Encoding::Fields });
+            let slice = batch.slice(start, step.min(rows - start));
+            self.written += slice.num_rows() as u64;
+            self.wait_for(py, |writer| write_batch(writer, slice, notes))?;
+        }
+        Ok(())
+    }
+
+    /// Only Python can pickle, so each row becomes an object first.
+    fn pickle_rows(
+        &mut self,
+        py: Python,
+        mut records: BatchRecords,
+        rows: usize,
+        is_opaque: bool,
+    ) -> Result<()> {
+        for row in 0..rows {
+            let record = records.get(row).map_err(|error| errors::new("RecordError", error))?;
+            let fields = crate::decode::map(py, recshard::fields::parse(record)?)?;
+            self.write(&if is_opaque { fields.get_item("record")? } else { fields })?;
+        }
+        Ok(())
     }
 
     pub fn flush(&mut self, py: Python) -> Result<()> {

@@ -48,6 +48,8 @@ def test_read_then_write_keeps_the_digest(spark, out, tmp_path):
     frame = load(spark, out)
     assert frame.rdd.getNumPartitions() == 3
     assert frame.where("id = 4").select("image", "text").first() == ([[4, 4]], "é4")
+    chosen = spark.read.format("recshard").schema("text string, id long").option("partitions", 1)
+    assert chosen.load(str(out)).first() == ("é0", 0)
     assert save(frame, tmp_path / "copy").digest == dataset.digest
 
 

@@ -1,25 +1,29 @@
-//! `recshard cat`, which writes a dataset's records to standard output.
+//! `recshard cat`, which writes a dataset's records to standard output or to a file.
 
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::ops::Range;
+use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use recshard::{Dataset, Encoding, OpenOptions, StreamReader};
-use recshard_convert::{ExportFormat, ExportOptions, Exporter, export_formats};
+use recshard::{Dataset, Encoding, Gap, OpenOptions, StreamReader};
+use recshard_convert::internal::FieldChoice;
+use recshard_convert::{ExportFormat, ExportOptions, Exporter, export_formats, export_table};
 
 use super::dataset::{Location, Paths, no_such_record};
 use super::losses;
+use super::output_file::OutputFile;
 use crate::error::{Error, Result};
-use crate::{console, text};
+use crate::{console, interrupt, text};
 
 const EXAMPLES: &str = "\
 Examples:
   recshard cat train --range ..5
   recshard cat train --to jsonl | gzip > train.jsonl.gz
   recshard cat images --to tar > images.tar
+  recshard cat train --fields text,label --to parquet -o train.parquet
   recshard cat - --to frames < train/data-00000-of-00008.recs | sha256sum";
 
-/// Write records to standard output
+/// Write records to standard output or to a file
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -32,6 +36,15 @@ pub struct Args {
     /// frames]
     #[arg(long, value_name = "FORMAT", value_parser = format_names())]
     to: Option<String>,
+    /// Keep only these fields
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    fields: Vec<String>,
+    /// Write to this file, which appears whole or not at all
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Replace the output file if it exists
+    #[arg(long, requires = "output")]
+    overwrite: bool,
     /// Write every intact record, list the lost ones on standard error, and exit 4 if there are any
     #[arg(long)]
     skip_damaged: bool,
@@ -41,10 +54,23 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let mut out = BufWriter::with_capacity(128 << 10, io::stdout().lock());
-    let options = OpenOptions::new().skip_damaged(args.skip_damaged);
+    let Some(path) = &args.output else { return copy(args, &mut io::stdout()) };
+    interrupt::catch().map_err(Error::Io)?;
+    let mut file = OutputFile::create(path, args.overwrite)?;
+    let copied = copy(args, &mut file);
+    match (file.failure.take(), &copied) {
+        (Some(failure), _) => Err(failure),
+        (None, Ok(()) | Err(Error::Incomplete(_))) => file.publish().and(copied),
+        (None, Err(_)) => copied,
+    }
+}
+
+fn copy(args: &Args, out: &mut (dyn Write + Send)) -> Result<()> {
+    let mut out = BufWriter::with_capacity(128 << 10, out);
+    let options = OpenOptions::new().skip_damaged(args.skip_damaged).cancel(&interrupt::cancel());
     let options = args.max_lost.into_iter().fold(options, OpenOptions::max_lost);
     let copied = match args.paths.location()? {
+        location if args.is_table() => copy_table(&location.open(&options)?, args, &mut out),
         Location::Stream(name, stream) if !args.skip_damaged => {
             copy_stream(StreamReader::new(name, stream)?, args, &mut out)
         }
@@ -64,11 +90,16 @@ fn format_names() -> PossibleValuesParser {
 }
 
 impl Args {
-    fn exporter(&self, encoding: Encoding) -> Result<Box<dyn Exporter>> {
+    fn is_table(&self) -> bool {
+        let is_named = |f: &ExportFormat, to: &str| f.name == to || f.aliases.contains(&to);
+        self.to.as_ref().is_some_and(|to| export_formats().any(|f| f.is_table() && is_named(f, to)))
+    }
+
+    fn export_options(&self) -> ExportOptions {
         let mut options = ExportOptions::default();
         options.format.clone_from(&self.to);
-        options.to_terminal = io::stdout().is_terminal();
-        Ok(recshard_convert::exporter(encoding, &options)?)
+        options.to_terminal = self.output.is_none() && io::stdout().is_terminal();
+        options
     }
 
     fn range(&self) -> Range<u64> {
@@ -85,35 +116,53 @@ impl Args {
     }
 }
 
+fn report(gap: &Gap) {
+    console::say(format_args!("lost: {gap}"));
+}
+
+fn copy_table(dataset: &Dataset, args: &Args, out: &mut (dyn Write + Send)) -> Result<()> {
+    args.check_range(dataset.len())?;
+    let Range { start, end } = args.range();
+    let view = dataset.view().slice(start..end.min(dataset.len()))?;
+    let mut gaps = Vec::new();
+    export_table(&view, &args.fields, &args.export_options(), out, &interrupt::cancel(), |gap| {
+        report(gap);
+        gaps.push(gap.clone());
+    })?;
+    losses::check_complete(&gaps)
+}
+
 fn copy_dataset(dataset: &Dataset, args: &Args, out: &mut dyn Write) -> Result<()> {
-    let mut exporter = args.exporter(dataset.encoding())?;
+    let mut export = Export::new(args, dataset.encoding(), out)?;
+    if !args.fields.is_empty() {
+        // This refuses a name that the manifest does not list.
+        dataset.view().select_columns(&args.fields)?;
+    }
     args.check_range(dataset.len())?;
     let Range { start, end } = args.range();
     let mut records = dataset.range(start..end.min(dataset.len()))?;
     let mut reported = 0;
     loop {
         let more = records.prepare();
-        for gap in &records.gaps()[reported..] {
-            console::say(format_args!("lost: {gap}"));
-            reported += 1;
-        }
+        records.gaps()[reported..].iter().for_each(report);
+        reported = records.gaps().len();
         if !more? {
-            exporter.finish(out)?;
+            export.finish(dataset.fields().is_some())?;
             return losses::check_complete(records.gaps());
         }
         while records.is_ready() {
             let number = records.next_number();
-            export(&mut *exporter, number, records.next_record()?.unwrap_or_default(), out)?;
+            export.write(number, records.next_record()?.unwrap_or_default())?;
         }
     }
 }
 
 fn copy_stream(mut shard: StreamReader<impl Read>, args: &Args, out: &mut dyn Write) -> Result<()> {
-    let mut exporter = args.exporter(shard.encoding())?;
+    let mut export = Export::new(args, shard.encoding(), out)?;
     let range = args.range();
     for number in 0..range.end {
         match shard.next_record()? {
-            Some(record) if number >= range.start => export(&mut *exporter, number, record, out)?,
+            Some(record) if number >= range.start => export.write(number, record)?,
             Some(_) => {}
             None => {
                 args.check_range(number)?;
@@ -121,18 +170,46 @@ fn copy_stream(mut shard: StreamReader<impl Read>, args: &Args, out: &mut dyn Wr
             }
         }
     }
-    Ok(exporter.finish(out)?)
+    export.finish(false)
 }
 
-fn export(
-    exporter: &mut dyn Exporter,
-    number: u64,
-    record: &[u8],
-    out: &mut dyn Write,
-) -> Result<()> {
-    let written = exporter.write(number, record, out);
-    if let Some(warning) = exporter.take_warning() {
-        console::say(format_args!("warning: {warning}"));
+/// Writes the chosen fields of each record in a format without columns.
+struct Export<'a> {
+    exporter: Box<dyn Exporter>,
+    encoding: Encoding,
+    choice: FieldChoice<'a>,
+    /// For each chosen field, whether some record has had it.
+    found: Vec<bool>,
+    cancel: recshard::Cancel,
+    out: &'a mut dyn Write,
+}
+
+impl<'a> Export<'a> {
+    fn new(args: &'a Args, encoding: Encoding, out: &'a mut dyn Write) -> Result<Self> {
+        if !args.fields.is_empty() && encoding != Encoding::Fields {
+            let problem = format!("--fields needs records with fields, and these are {encoding}");
+            return Err(Error::Usage(problem));
+        }
+        let exporter = recshard_convert::exporter(encoding, &args.export_options())?;
+        let (choice, cancel) = (FieldChoice::new(&args.fields), interrupt::cancel());
+        Ok(Self { exporter, encoding, choice, found: Vec::new(), cancel, out })
     }
-    Ok(written?)
+
+    fn write(&mut self, number: u64, record: &[u8]) -> Result<()> {
+        self.cancel.check()?;
+        let record = self.choice.apply(record, self.encoding, "--fields", &mut self.found)?;
+        let written = self.exporter.write(number, record, self.out);
+        if let Some(warning) = self.exporter.take_warning() {
+            console::say(format_args!("warning: {warning}"));
+        }
+        Ok(written?)
+    }
+
+    /// Unless a manifest has shown that the chosen fields exist, the records must have done so.
+    fn finish(mut self, fields_are_listed: bool) -> Result<()> {
+        if !fields_are_listed {
+            self.choice.check(&self.found)?;
+        }
+        Ok(self.exporter.finish(self.out)?)
+    }
 }

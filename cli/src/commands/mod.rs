@@ -8,6 +8,7 @@ mod dataset;
 mod index;
 mod inspect;
 mod losses;
+mod output_file;
 mod repair;
 mod validate;
 

@@ -19,8 +19,23 @@ pub struct ExportFormat {
     pub about: &'static str,
     /// Whether the output is unfit for a terminal.
     pub(super) is_binary: bool,
+    pub(super) method: Method,
+}
+
+#[derive(Debug)]
+pub enum Method {
     /// Makes an exporter for records of an encoding. The flag says that a terminal is the output.
-    pub(super) new: fn(Encoding, bool) -> Result<Box<dyn Exporter>>,
+    Records(fn(Encoding, bool) -> Result<Box<dyn Exporter>>),
+    /// Starts a file of columns, whose types must be known before the first record.
+    #[cfg(feature = "arrow")]
+    Table(super::table::Start),
+}
+
+impl ExportFormat {
+    /// Whether the format has columns, so that `export_table` writes it, and no [`Exporter`].
+    pub fn is_table(&self) -> bool {
+        !matches!(self.method, Method::Records(_))
+    }
 }
 
 /// Writes records in one format. [`exporter`](crate::exporter) makes one.

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::exporter::{ExportFormat, Exporter, write_parts};
+use super::exporter::{ExportFormat, Exporter, Method, write_parts};
 use crate::error::Result;
 
 pub const FORMAT: ExportFormat = ExportFormat {
@@ -10,7 +10,7 @@ pub const FORMAT: ExportFormat = ExportFormat {
     aliases: &[],
     about: "Each record as a little-endian u64 length, then its bytes",
     is_binary: true,
-    new: |_, _| Ok(Box::new(Frames)),
+    method: Method::Records(|_, _| Ok(Box::new(Frames))),
 };
 
 struct Frames;

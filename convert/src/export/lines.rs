@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use recshard::Encoding;
 use recshard::fields::{MapBuilder, Value};
 
-use super::exporter::{ExportFormat, Exporter, parse_fields, write_parts};
+use super::exporter::{ExportFormat, Exporter, Method, parse_fields, write_parts};
 use super::json;
 use crate::error::{Error, Result};
 use crate::row_error::RowError;
@@ -17,14 +17,14 @@ pub const JSONL: ExportFormat = ExportFormat {
     aliases: &[],
     about: "JSON Lines: json records as they are, text as strings, fields as objects",
     is_binary: false,
-    new: |encoding, to_terminal| match encoding {
+    method: Method::Records(|encoding, to_terminal| match encoding {
         Encoding::Json => Ok(Box::new(Json { to_terminal })),
         Encoding::Text => Ok(Box::new(Quoted { to_terminal })),
         Encoding::Fields | Encoding::TfExample => Ok(Box::new(Objects { to_terminal, encoding })),
         _ => Err(Error::usage(format!(
             "{encoding} records cannot be written as JSON Lines; use --to frames or --to lines"
         ))),
-    },
+    }),
 };
 
 pub const LINES: ExportFormat = ExportFormat {
@@ -32,7 +32,9 @@ pub const LINES: ExportFormat = ExportFormat {
     aliases: &[],
     about: "Each record and a line feed; escaped on a terminal",
     is_binary: false,
-    new: |_, to_terminal| Ok(if to_terminal { Box::new(Escaped) } else { Box::new(Plain) }),
+    method: Method::Records(|_, to_terminal| {
+        Ok(if to_terminal { Box::new(Escaped) } else { Box::new(Plain) })
+    }),
 };
 
 /// Writes the record as it is.

@@ -1,23 +1,41 @@
 //! The exporters, which write records in other formats. To add a format, give it a file here that
 //! defines an [`ExportFormat`], and a line in [`ALL`].
 
+#[cfg(feature = "arrow")]
+mod arrow;
 mod exporter;
 mod frames;
 pub mod json;
 mod lines;
 mod member_names;
+#[cfg(feature = "parquet")]
+mod parquet;
+#[cfg(feature = "arrow")]
+mod table;
 mod tar;
 mod tf_example;
 mod tfrecord;
 mod time;
 
-use recshard::Encoding;
+use std::io::Write;
 
+use recshard::{Cancel, Encoding, Gap, View};
+
+use self::exporter::Method;
 pub use self::exporter::{ExportFormat, Exporter};
 use crate::error::{Error, Result};
 
-const ALL: &[ExportFormat] =
-    &[lines::JSONL, lines::LINES, frames::FORMAT, tfrecord::FORMAT, tar::FORMAT];
+const ALL: &[ExportFormat] = &[
+    lines::JSONL,
+    lines::LINES,
+    frames::FORMAT,
+    tfrecord::FORMAT,
+    tar::FORMAT,
+    #[cfg(feature = "parquet")]
+    parquet::FORMAT,
+    #[cfg(feature = "arrow")]
+    arrow::FORMAT,
+];
 
 /// How to write records out.
 #[derive(Clone, Debug, Default, serde::Deserialize)]
@@ -32,13 +50,48 @@ pub struct ExportOptions {
     pub to_terminal: bool,
 }
 
-/// The formats that an [`exporter`] writes.
+/// The formats that an [`exporter`] or [`export_table`] writes.
 pub fn export_formats() -> impl Iterator<Item = &'static ExportFormat> {
     ALL.iter()
 }
 
 /// Makes an exporter for records of `encoding`. It fails if the format cannot hold them.
 pub fn exporter(encoding: Encoding, options: &ExportOptions) -> Result<Box<dyn Exporter>> {
+    let format = choose_format(encoding, options)?;
+    match format.method {
+        Method::Records(new) => new(encoding, options.to_terminal),
+        #[cfg(feature = "arrow")]
+        Method::Table(_) => Err(Error::usage(format!(
+            "{} is not written record by record; use export_table",
+            format.name
+        ))),
+    }
+}
+
+/// Writes `view` as one file of a [format with columns](ExportFormat::is_table), in bounded memory.
+///
+/// The columns are `fields` in that order, or all of them if that is empty. `on_gap` gets each loss
+/// that is skipped. After a failure or a `cancel` the file has no footer, so no reader opens it.
+#[cfg_attr(not(feature = "arrow"), allow(unused_variables, unused_mut))]
+pub fn export_table(
+    view: &View,
+    fields: &[String],
+    options: &ExportOptions,
+    out: &mut (dyn Write + Send),
+    cancel: &Cancel,
+    mut on_gap: impl FnMut(&Gap),
+) -> Result<()> {
+    let format = choose_format(view.encoding(), options)?;
+    match format.method {
+        Method::Records(_) => {
+            Err(Error::usage(format!("{} has no columns; use an exporter", format.name)))
+        }
+        #[cfg(feature = "arrow")]
+        Method::Table(start) => table::export(view, fields, start, out, cancel, &mut on_gap),
+    }
+}
+
+fn choose_format(encoding: Encoding, options: &ExportOptions) -> Result<&'static ExportFormat> {
     let name = options.format.as_deref().unwrap_or(match encoding {
         Encoding::Json | Encoding::Fields => lines::JSONL.name,
         _ if encoding == Encoding::Text || options.to_terminal => lines::LINES.name,
@@ -54,7 +107,7 @@ pub fn exporter(encoding: Encoding, options: &ExportOptions) -> Result<Box<dyn E
             "this format is binary; redirect it to a file or a pipe, or use --to lines".into(),
         ));
     }
-    (format.new)(encoding, options.to_terminal)
+    Ok(format)
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use recshard::Encoding;
 use recshard::fields::{Array, Value};
 use tar::{EntryType, Header};
 
-use super::exporter::{ExportFormat, Exporter, WarnOnce, parse_fields, write_parts};
+use super::exporter::{ExportFormat, Exporter, Method, WarnOnce, parse_fields, write_parts};
 use super::{json, member_names};
 use crate::error::{Error, Result};
 use crate::event::Warning;
@@ -17,9 +17,9 @@ pub const FORMAT: ExportFormat = ExportFormat {
     aliases: &["webdataset"],
     about: "A WebDataset tar: a sample for each record, a member for each field",
     is_binary: true,
-    new: |encoding, _| {
+    method: Method::Records(|encoding, _| {
         Ok(Box::new(Tar { encoding, last_key: String::new(), renaming: WarnOnce::default() }))
-    },
+    }),
 };
 
 const BLOCK: usize = 512;

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use recshard::Encoding;
 
-use super::exporter::{ExportFormat, Exporter, WarnOnce, parse_fields, write_parts};
+use super::exporter::{ExportFormat, Exporter, Method, WarnOnce, parse_fields, write_parts};
 use super::tf_example;
 use crate::error::{Error, Result};
 use crate::event::Warning;
@@ -16,7 +16,9 @@ pub const FORMAT: ExportFormat = ExportFormat {
     aliases: &[],
     about: "TFRecord: fields as tf.Example, other records as they are",
     is_binary: true,
-    new: |encoding, _| Ok(Box::new(Tfrecord { encoding, rounding: WarnOnce::default() })),
+    method: Method::Records(|encoding, _| {
+        Ok(Box::new(Tfrecord { encoding, rounding: WarnOnce::default() }))
+    }),
 };
 
 struct Tfrecord {
