@@ -86,6 +86,7 @@ pub mod internal {
     pub use crate::dataset::publish::checkpoints::ReaderState;
     pub use crate::dataset::write::resume::{Earlier, Resumed, resume};
     pub use crate::format::checkpoint::Request;
+    pub use crate::format::fields::build::RowBuilder;
     pub use crate::format::fields::schema::{Summary, merge as merge_fields};
     pub use crate::format::fields::shape::{Row, Shape, StoredValue};
     pub use crate::format::hash::mix;
@@ -96,6 +97,8 @@ pub mod internal {
     pub use crate::storage::location::{absolute, local_path};
     #[cfg(feature = "object-store")]
     pub use crate::storage::remote::download::Download;
+    pub use crate::support::pool::{Pool, Task};
+    pub use crate::support::process::threads;
 }
 
 /// For types whose insides are threads and buffers.

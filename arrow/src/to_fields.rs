@@ -7,6 +7,7 @@ use arrow_array::{
 };
 use arrow_schema::{DataType, IntervalUnit, TimeUnit};
 use recshard::fields::{self, Dtype, ListBuilder, MapBuilder, Value};
+use recshard::internal::RowBuilder;
 
 use crate::form::{self, Form, Members};
 use crate::tensor::{self, Tensor};
@@ -22,6 +23,9 @@ pub struct BatchRecords {
     rows: StructArray,
     members: Members,
     record: MapBuilder,
+    /// The places of the columns in the order of their names, and a builder of those names. It is
+    /// `None` unless every record has each name once.
+    sorted: Option<(Vec<usize>, RowBuilder)>,
 }
 
 impl BatchRecords {
@@ -30,14 +34,24 @@ impl BatchRecords {
     pub fn new(batch: RecordBatch, notes: &[Note]) -> Self {
         let mut members = tensor::members(batch.schema_ref().fields(), false);
         members.extend(form::members(notes));
-        Self { rows: batch.into(), members, record: MapBuilder::new() }
+        Self::with_members(batch, members)
     }
 
     /// Also makes each list of numbers an array of their type. Nested lists give more dimensions.
     /// A cell that holds a null, or lists that differ in length, stays a list.
     pub fn with_arrays(batch: RecordBatch) -> Self {
         let members = tensor::members(batch.schema_ref().fields(), true);
-        Self { rows: batch.into(), members, record: MapBuilder::new() }
+        Self::with_members(batch, members)
+    }
+
+    fn with_members(batch: RecordBatch, members: Members) -> Self {
+        let fields = batch.schema_ref().fields();
+        let mut places = Vec::from_iter(0..fields.len());
+        places.sort_by_key(|&place| fields[place].name());
+        let builder = RowBuilder::new(places.iter().map(|&place| fields[place].name().as_str()));
+        let has_all_names = members.values().all(|member| !member.null_is_absent);
+        let sorted = builder.ok().filter(|_| has_all_names).map(|builder| (places, builder));
+        Self { rows: batch.into(), members, record: MapBuilder::new(), sorted }
     }
 
     /// The names of the columns whose cells become arrays, if they can.
@@ -52,9 +66,20 @@ impl BatchRecords {
     /// If the batch has no such row.
     pub fn get(&mut self, row: usize) -> Result<&[u8]> {
         assert!(row < self.rows.len(), "row {row} of a batch of {}", self.rows.len());
-        self.record.clear();
-        insert_members(&self.rows, row, Some(&self.members), &mut self.record)?;
-        Ok(self.record.finish()?.as_record())
+        let Some((places, record)) = &mut self.sorted else {
+            self.record.clear();
+            insert_members(&self.rows, row, Some(&self.members), &mut self.record)?;
+            return Ok(self.record.finish()?.as_record());
+        };
+        record.clear();
+        let fields = self.rows.fields();
+        for &place in places.iter() {
+            let name = fields[place].name();
+            let form = self.members.get(name).map(|member| &member.form);
+            lend(self.rows.column(place), row, form, &mut |value| Ok(record.push(value)?))
+                .map_err(|error| error.in_field(name))?;
+        }
+        Ok(record.finish())
     }
 }
 

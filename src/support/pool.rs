@@ -11,16 +11,18 @@ use super::process::Owner;
 /// Tasks in flight hold about this much at most, however many cores there are.
 const MEMORY_BUDGET: usize = 64 << 20;
 
-pub(crate) trait Task: Send + 'static {
+/// A piece of work for a [`Pool`]. It holds its own result.
+pub trait Task: Send + 'static {
     /// What a thread keeps from one task to the next.
     type State: Default + Send;
 
+    /// Does the work.
     fn run(&mut self, state: &mut Self::State);
 }
 
 /// The threads belong to the pool and end with it. The caller counts as one of them: it runs
 /// tasks instead of waiting, so a pool of one thread starts none.
-pub(crate) struct Pool<T: Task> {
+pub struct Pool<T: Task> {
     shared: Arc<Shared<T>>,
     state: T::State,
     threads: usize,
@@ -47,7 +49,8 @@ struct Queue<T> {
 }
 
 impl<T: Task> Pool<T> {
-    pub(crate) fn new(threads: usize) -> Self {
+    /// A pool that starts its threads as tasks come.
+    pub fn new(threads: usize) -> Self {
         let (waiting, results) = (VecDeque::new(), VecDeque::new());
         let queue = Mutex::new(Queue { waiting, results, popped: 0, closed: false });
         Self {
@@ -79,12 +82,13 @@ impl<T: Task> Pool<T> {
     }
 
     /// Whether a task should be taken out before another goes in.
-    pub(crate) fn is_full(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         let depth = if self.threads == 1 { 1 } else { 2 * self.threads + 2 };
         self.task_memory.len() >= depth || self.task_memory.iter().sum::<usize>() >= MEMORY_BUDGET
     }
 
-    pub(crate) fn push(&mut self, task: T, memory: usize) {
+    /// Adds a task that holds about `memory` bytes until it is popped.
+    pub fn push(&mut self, task: T, memory: usize) {
         self.task_memory.push_back(memory);
         self.shared.lock().waiting.push_back(task);
         if self.started < self.threads.min(self.task_memory.len()) {
@@ -109,7 +113,7 @@ impl<T: Task> Pool<T> {
     }
 
     /// The oldest task, once it has run.
-    pub(crate) fn pop(&mut self) -> Option<T> {
+    pub fn pop(&mut self) -> Option<T> {
         self.task_memory.pop_front()?;
         let mut queue = self.shared.lock();
         loop {

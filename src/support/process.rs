@@ -10,7 +10,7 @@ use once_cell::race::OnceNonZeroUsize;
 use crate::error::{Error, Result};
 
 /// `wanted` threads, or one for each core if that is zero.
-pub(crate) fn threads(wanted: usize) -> usize {
+pub fn threads(wanted: usize) -> usize {
     static CORES: OnceNonZeroUsize = OnceNonZeroUsize::new();
     match wanted {
         // Asking takes several system calls, too slow for each batch.

@@ -1,5 +1,5 @@
-//! Arrow's IPC files (Feather) and streams, with a record for each row. One batch is in memory at
-//! a time.
+//! Arrow's IPC files (Feather) and streams, with a record for each row. Only one large batch is in
+//! memory at a time.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
@@ -9,7 +9,8 @@ use arrow_ipc::reader::{FileReader, StreamReader, read_footer_length};
 use arrow_schema::ArrowError;
 use recshard::Encoding;
 
-use super::batches::{Failure, Rows, catch_panic, choose_columns};
+use super::batches::{Failure, catch_panic, choose_columns};
+use super::row_queue::RowQueue;
 use crate::error::{Error, Result};
 use crate::input::{Confidence, Format, Head, Reader, Sink, Source};
 use crate::options::Options;
@@ -51,7 +52,16 @@ fn is_schema(message: &[u8]) -> bool {
 fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<()> {
     sink.begin(Encoding::Fields)?;
     let input = source.name().to_owned();
-    let mut rows = Rows::new(&input, options);
+    RowQueue::run(&input, options, sink, |rows, sink| push_rows(source, options, rows, sink))
+}
+
+fn push_rows(
+    source: &mut Source,
+    options: &Options,
+    rows: &mut RowQueue,
+    sink: &mut dyn Sink,
+) -> Result<()> {
+    let input = source.name().to_owned();
     let mut read_batches = |batches: &mut dyn RecordBatchReader| {
         let columns = choose_columns(&batches.schema(), options, sink);
         loop {
@@ -62,7 +72,7 @@ fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<(
             });
             let place = format!("{input}: row {}", rows.count);
             match next.map_err(|cause| unreadable(&place, cause))? {
-                Some(batch) => rows.emit(batch, sink)?,
+                Some(batch) => rows.push_batch(batch, sink)?,
                 None => return Ok::<(), Error>(()),
             }
         }

@@ -1,9 +1,12 @@
 //! What Parquet and Arrow inputs share: the choice of columns, and a record for each row of a batch.
 
 use std::error::Error as StdError;
+use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
+use recshard::Cancel;
 use recshard::fields::{self, Value};
 use recshard_arrow::{BatchRecords, ErrorKind};
 
@@ -30,32 +33,42 @@ pub fn choose_columns(schema: &Schema, options: &Options, sink: &mut dyn Sink) -
 }
 
 /// Gives the rows of one input's batches to a sink.
-pub struct Rows<'a> {
-    input: &'a str,
-    options: &'a Options,
+#[derive(Clone)]
+pub struct Rows {
+    input: Arc<str>,
+    /// Whether lists of numbers become arrays.
+    arrays: bool,
+    cancel: Cancel,
     /// How many rows there have been.
     pub count: u64,
-    has_warned: bool,
+    /// Whether the user knows that some cells stay lists.
+    pub has_warned: bool,
 }
 
-impl<'a> Rows<'a> {
-    pub fn new(input: &'a str, options: &'a Options) -> Self {
-        Self { input, options, count: 0, has_warned: false }
+impl Rows {
+    pub fn new(input: &str, options: &Options) -> Self {
+        let (arrays, cancel) = (options.arrays, options.cancel.clone());
+        Self { input: input.into(), arrays, cancel, count: 0, has_warned: false }
     }
 
-    pub fn emit(&mut self, batch: RecordBatch, sink: &mut dyn Sink) -> Result<()> {
-        if self.count == 0 && batch.num_rows() > 0 && !self.options.arrays {
+    pub fn emit(
+        &mut self,
+        batch: RecordBatch,
+        rows: Range<usize>,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
+        if self.count == 0 && !rows.is_empty() && !self.arrays {
             suggest_arrays(&batch, sink);
         }
-        let rows = batch.num_rows();
-        let mut records = match self.options.arrays {
+        let mut records = match self.arrays {
             true => BatchRecords::with_arrays(batch),
             false => BatchRecords::new(batch, &[]),
         };
         let arrays: Vec<String> = records.array_columns().map(String::from).collect();
-        for row in 0..rows {
-            self.options.cancel.check()?;
-            let (input, number) = (self.input, self.count);
+        let input = self.input.clone();
+        for row in rows {
+            self.cancel.check()?;
+            let number = self.count;
             let place = format_args!("{input}: row {number}");
             // Moving the borrow into the closure lets the record outlive it.
             let records = &mut records;

@@ -76,7 +76,7 @@ struct Array<'a, 'b> {
     line: usize,
     item: Vec<u8>,
     checker: Checker,
-    records: JsonRecords<'a>,
+    records: JsonRecords,
 }
 
 impl Array<'_, '_> {

@@ -11,16 +11,23 @@ use crate::options::Options;
 use crate::row_error::RowError;
 use crate::syntax::json_fields;
 
-pub struct JsonRecords<'a> {
-    options: &'a Options,
+pub struct JsonRecords {
+    parse_json: bool,
+    arrays: bool,
     record: MapBuilder,
 }
 
-impl<'a> JsonRecords<'a> {
+impl JsonRecords {
     /// Tells `sink` the encoding.
-    pub fn begin(options: &'a Options, sink: &mut dyn Sink) -> Result<Self> {
-        sink.begin(if options.parse_json { Encoding::Fields } else { Encoding::Json })?;
-        Ok(Self { options, record: MapBuilder::new() })
+    pub fn begin(options: &Options, sink: &mut dyn Sink) -> Result<Self> {
+        let &Options { parse_json, arrays, .. } = options;
+        sink.begin(if parse_json { Encoding::Fields } else { Encoding::Json })?;
+        Ok(Self { parse_json, arrays, record: MapBuilder::new() })
+    }
+
+    /// Another of the same kind, for another thread.
+    pub fn fork(&self) -> Self {
+        Self { record: MapBuilder::new(), ..*self }
     }
 
     /// Gives `sink` the record of `json`. `invalid` makes the error for a problem with this value.
@@ -32,13 +39,13 @@ impl<'a> JsonRecords<'a> {
         input: &str,
         invalid: impl FnOnce(&dyn Display) -> Error,
     ) -> Result<()> {
-        if !self.options.parse_json || sink.only_counts() {
+        if !self.parse_json || sink.only_counts() {
             return sink.record(json);
         }
         let Ok(text) = simdutf8::basic::from_utf8(json) else {
             return sink.bad_row(invalid(&NOT_UTF8));
         };
-        match json_fields::parse(text, self.options.arrays, &mut self.record) {
+        match json_fields::parse(text, self.arrays, &mut self.record) {
             Ok(record) => sink.record(record),
             Err(RowError::Invalid(problem)) => sink.bad_row(invalid(&format_args!(
                 "{problem}; convert it without --parse-json, or see --skip-bad"

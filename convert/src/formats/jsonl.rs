@@ -1,7 +1,8 @@
 //! JSON Lines. Each line is checked, and kept byte for byte.
 
+use super::json_array;
 use super::json_records::JsonRecords;
-use super::{json_array, lines};
+use super::lines::{self, Line, LineVisitor};
 use crate::error::Result;
 use crate::input::{Confidence, Format, Head, Reader, Sink, Source};
 use crate::options::Options;
@@ -47,13 +48,37 @@ fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<(
     if options.json_path.is_some() {
         return json_array::FORMAT.read(source, options, sink);
     }
-    let (mut values, input) = (JsonRecords::begin(options, sink)?, source.name().to_owned());
-    let checks = !sink.only_counts();
-    let mut checker = Checker::default();
-    let (mut records, mut first_byte) = (0u64, 0);
-    let mut check = |line: &lines::Line| {
+    let visitor = JsonLines::new(JsonRecords::begin(options, sink)?);
+    let JsonLines { records, first_byte, .. } = lines::for_each(source, visitor, options, sink)?;
+    let input = source.name();
+    // Spark names JSON Lines `part-*.json`, and a part may well have one row.
+    let is_part = input.rsplit('/').next().is_some_and(|name| name.starts_with("part-"));
+    if records == 1 && first_byte == Some(b'[') {
+        sink.warn("one JSON array became one record; --from json makes a record of each item");
+    } else if records == 1 && !is_part && (input.ends_with(".json") || input.contains(".json.")) {
+        sink.warn(
+            "one JSON value became one record; --json-path KEY takes an array out of an object",
+        );
+    }
+    Ok(())
+}
+
+struct JsonLines {
+    values: JsonRecords,
+    checker: Checker,
+    records: u64,
+    /// The first byte of the first record.
+    first_byte: Option<u8>,
+}
+
+impl JsonLines {
+    fn new(values: JsonRecords) -> Self {
+        Self { values, checker: Checker::default(), records: 0, first_byte: None }
+    }
+
+    fn check(&mut self, line: &Line) -> Result<()> {
         line.check_utf8()?;
-        checker.check(line.bytes).map_err(|fault| {
+        self.checker.check(line.bytes).map_err(|fault| {
             let remedy = match line.bytes.trim_ascii() {
                 [b'`' | b'#' | b'/', ..] => {
                     "JSON has no comments or code fences, so remove this line"
@@ -65,27 +90,32 @@ fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<(
             };
             line.invalid(fault.index, format_args!("invalid JSON: {}; {remedy}", fault.problem))
         })
-    };
-    lines::for_each(source, |line| {
+    }
+}
+
+impl LineVisitor for JsonLines {
+    fn visit(&mut self, line: Line, sink: &mut dyn Sink) -> Result<()> {
         if is_blank(line.bytes) {
             return Ok(());
         }
-        if checks && let Err(error) = check(&line) {
+        if !sink.only_counts()
+            && let Err(error) = self.check(&line)
+        {
             return sink.bad_row(error);
         }
-        (records, first_byte) = (records + 1, line.bytes[0]);
-        values.emit(line.bytes, sink, &input, |problem| line.invalid(0, problem))
-    })?;
-    // Spark names JSON Lines `part-*.json`, and a part may well have one row.
-    let is_part = input.rsplit('/').next().is_some_and(|name| name.starts_with("part-"));
-    if records == 1 && first_byte == b'[' {
-        sink.warn("one JSON array became one record; --from json makes a record of each item");
-    } else if records == 1 && !is_part && (input.ends_with(".json") || input.contains(".json.")) {
-        sink.warn(
-            "one JSON value became one record; --json-path KEY takes an array out of an object",
-        );
+        self.records += 1;
+        self.first_byte.get_or_insert(line.bytes[0]);
+        self.values.emit(line.bytes, sink, line.input(), |problem| line.invalid(0, problem))
     }
-    Ok(())
+
+    fn fork(&self) -> Self {
+        Self::new(self.values.fork())
+    }
+
+    fn join(&mut self, later: Self) {
+        self.records += later.records;
+        self.first_byte = self.first_byte.or(later.first_byte);
+    }
 }
 
 fn is_blank(line: &[u8]) -> bool {

@@ -3,7 +3,9 @@
 use recshard::Encoding;
 
 use crate::error::{Error, Result};
-use crate::input::{Confidence, Format, Head, NOT_UTF8, Reader, Sink, Source};
+use crate::input::{
+    BlockParser, Confidence, Format, Head, NOT_UTF8, Reader, Sink, Source, parse_in_blocks,
+};
 use crate::options::Options;
 use crate::syntax::BOM;
 
@@ -22,13 +24,35 @@ pub fn sniff(head: Head) -> Confidence {
     if head.bytes.iter().any(is_binary) { Confidence::None } else { Confidence::Possible }
 }
 
-fn read(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<()> {
+fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<()> {
     sink.begin(Encoding::Text)?;
-    let checks = !sink.only_counts();
-    for_each(source, |line| match checks.then(|| line.check_utf8()) {
-        Some(Err(error)) => sink.bad_row(error),
-        _ => sink.record(line.bytes),
-    })
+    for_each(source, Text, options, sink).map(drop)
+}
+
+/// What a format does with each line. Each block of lines has a visitor of its own.
+pub trait LineVisitor: Send + Sized + 'static {
+    fn visit(&mut self, line: Line, sink: &mut dyn Sink) -> Result<()>;
+
+    /// A visitor that has seen nothing.
+    fn fork(&self) -> Self;
+
+    /// Adds what a visitor has seen in the lines that follow.
+    fn join(&mut self, _later: Self) {}
+}
+
+struct Text;
+
+impl LineVisitor for Text {
+    fn visit(&mut self, line: Line, sink: &mut dyn Sink) -> Result<()> {
+        match (!sink.only_counts()).then(|| line.check_utf8()) {
+            Some(Err(error)) => sink.bad_row(error),
+            _ => sink.record(line.bytes),
+        }
+    }
+
+    fn fork(&self) -> Self {
+        Self
+    }
 }
 
 /// A line without its LF or CRLF.
@@ -39,6 +63,11 @@ pub struct Line<'a> {
 }
 
 impl Line<'_> {
+    /// The name of its input.
+    pub fn input(&self) -> &str {
+        self.source.name()
+    }
+
     pub fn check_utf8(&self) -> Result<()> {
         let checked = simdutf8::compat::from_utf8(self.bytes);
         checked.map(drop).map_err(|cause| self.invalid(cause.valid_up_to(), NOT_UTF8))
@@ -53,20 +82,52 @@ impl Line<'_> {
 }
 
 /// Splits on LF alone, after dropping a byte order mark. The last line end is optional.
-pub fn for_each(source: &mut Source, mut visit: impl FnMut(Line) -> Result<()>) -> Result<()> {
+pub fn for_each<V: LineVisitor>(
+    source: &mut Source,
+    visitor: V,
+    options: &Options,
+    sink: &mut dyn Sink,
+) -> Result<V> {
     source.skip_prefix(BOM)?;
-    let mut number = 0;
-    while let Some(taken) = next_line(source)? {
-        number += 1;
-        let mut bytes = &source.window()[..taken];
-        if let Some(line) = bytes.strip_suffix(b"\n") {
-            bytes = line.strip_suffix(b"\r").unwrap_or(line);
+    let mut parser = LineParser { visitor, line: 1 };
+    parse_in_blocks(&mut parser, source, options.thread_count(), sink)?;
+    Ok(parser.visitor)
+}
+
+struct LineParser<V> {
+    visitor: V,
+    line: u64,
+}
+
+impl<V: LineVisitor> BlockParser for LineParser<V> {
+    fn parse(&mut self, source: &mut Source, until: u64, sink: &mut dyn Sink) -> Result<()> {
+        while source.offset() < until
+            && let Some(taken) = next_line(source)?
+        {
+            let mut bytes = &source.window()[..taken];
+            if let Some(line) = bytes.strip_suffix(b"\n") {
+                bytes = line.strip_suffix(b"\r").unwrap_or(line);
+            }
+            source.check_size(bytes.len() as u64)?;
+            self.visitor.visit(Line { bytes, number: self.line, source }, sink)?;
+            source.advance(taken);
+            self.line += 1;
         }
-        source.check_size(bytes.len() as u64)?;
-        visit(Line { bytes, number, source })?;
-        source.advance(taken);
+        Ok(())
     }
-    Ok(())
+
+    fn next_line(&self) -> Option<u64> {
+        Some(self.line)
+    }
+
+    fn fork(&self, line: u64) -> Self {
+        Self { visitor: self.visitor.fork(), line }
+    }
+
+    fn join(&mut self, later: Self) {
+        self.line = later.line;
+        self.visitor.join(later.visitor);
+    }
 }
 
 /// Brings a whole line into the window and returns its length, line end included.

@@ -19,6 +19,8 @@ mod paddle;
 mod parquet;
 mod pickle;
 pub mod region;
+#[cfg(feature = "arrow")]
+mod row_queue;
 mod tables;
 pub mod tfrecord;
 mod webdataset;

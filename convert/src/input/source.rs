@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use recshard::{Cancel, MAX_RECORD_SIZE};
@@ -27,6 +28,33 @@ pub struct Head<'a> {
     pub is_whole: bool,
 }
 
+/// Bytes that were taken out of a source, in the buffer into which they were read.
+pub struct Block {
+    buffer: Vec<u8>,
+    place: Range<usize>,
+}
+
+impl Block {
+    pub fn text(&self) -> &[u8] {
+        &self.buffer[self.place.clone()]
+    }
+
+    /// Lends the bytes to `read` as a source of their own. They do not move.
+    pub fn read<T>(self, name: String, read: impl FnOnce(&mut Source) -> T) -> (Self, T) {
+        let Self { buffer, place } = self;
+        let (start, end) = (place.start, place.end);
+        let mut source =
+            Source { buffer, start, end, ended: true, ..Source::new(name, io::empty()) };
+        let result = read(&mut source);
+        (Self { buffer: source.buffer, place }, result)
+    }
+
+    /// The buffer for reuse, unless a long row has made it large.
+    pub fn into_buffer(self) -> Vec<u8> {
+        if self.buffer.len() <= 4 * READ_SIZE { self.buffer } else { Vec::new() }
+    }
+}
+
 /// An open input. The window grows only as bytes arrive, never to a length that the input claims.
 pub struct Source<'a> {
     name: String,
@@ -39,6 +67,8 @@ pub struct Source<'a> {
     end: usize,
     offset: u64,
     ended: bool,
+    /// An error that reading ahead has met. It is returned once the parser has come that far.
+    failure: Option<Error>,
     cancel: Option<Cancel>,
 }
 
@@ -55,6 +85,7 @@ impl<'a> Source<'a> {
             end: 0,
             offset: 0,
             ended: false,
+            failure: None,
             cancel: None,
         }
     }
@@ -123,6 +154,9 @@ impl<'a> Source<'a> {
         if let Some(cancel) = &self.cancel {
             cancel.check()?;
         }
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
         if self.ended {
             return Ok(false);
         }
@@ -155,6 +189,40 @@ impl<'a> Source<'a> {
             }
         }
         Ok(true)
+    }
+
+    /// Like [`require`](Self::require), but an error waits until the window has been used up.
+    pub(super) fn read_ahead(&mut self, count: usize) -> bool {
+        self.require(count).unwrap_or_else(|failure| {
+            self.failure = Some(failure);
+            false
+        })
+    }
+
+    /// Consumes `size` bytes of the window and hands them over with their buffer, whose place
+    /// `spare` takes. It is `None` if memory is short.
+    pub(super) fn take_block(&mut self, size: usize, mut spare: Vec<u8>) -> Option<Block> {
+        let (place, rest) = (self.start..self.start + size, &self.window()[size..]);
+        if spare.len() < rest.len() {
+            spare.try_reserve(rest.len() + READ_SIZE).ok()?;
+            spare.resize(rest.len(), 0);
+        }
+        spare[..rest.len()].copy_from_slice(rest);
+        (self.start, self.end) = (0, rest.len());
+        self.offset += size as u64;
+        Some(Block { buffer: std::mem::replace(&mut self.buffer, spare), place })
+    }
+
+    /// Undoes the taking of `blocks`, which are the last ones taken, in order.
+    pub(super) fn put_back(&mut self, blocks: &[Block]) -> Result<()> {
+        let size: usize = blocks.iter().map(|block| block.place.len()).sum();
+        let mut buffer = Vec::new();
+        buffer.try_reserve(size + self.window().len()).map_err(|_| self.no_memory())?;
+        blocks.iter().for_each(|block| buffer.extend_from_slice(block.text()));
+        buffer.extend_from_slice(self.window());
+        (self.start, self.end, self.buffer) = (0, buffer.len(), buffer);
+        self.offset -= size as u64;
+        Ok(())
     }
 
     /// The first `N` bytes of the window, or `None` if the input ends first.

@@ -96,7 +96,7 @@ pub struct Options {
     /// Keeps the finished shards if the run is stopped, and goes on from those of an earlier such
     /// run with the same inputs and options.
     pub resume: bool,
-    /// How many threads compress. By default there is one for each core.
+    /// How many threads parse and compress. By default there is one for each core.
     pub threads: Option<NonZeroUsize>,
     /// Writes this many shards, whose record counts differ by at most one.
     pub shards: Option<NonZeroUsize>,
@@ -136,6 +136,10 @@ pub struct Options {
 }
 
 impl Options {
+    pub(crate) fn thread_count(&self) -> usize {
+        recshard::internal::threads(self.threads.map_or(0, NonZeroUsize::get))
+    }
+
     /// Refuses options that contradict each other or cannot be used.
     pub(crate) fn check(&self) -> Result<()> {
         let problem = if self.overwrite && self.append {

@@ -2,6 +2,7 @@
 //! [`Input`]s. Each is opened, decompressed, identified and handed to the reader of its format.
 //! Whatever concerns every format, such as a new compression or a kind of folder, belongs here.
 
+mod ahead;
 mod charset;
 mod compression;
 mod detect;
@@ -20,6 +21,7 @@ use std::cell::Cell;
 use std::io::Cursor;
 use std::rc::Rc;
 
+use self::ahead::ReadAhead;
 pub use self::detect::given_format;
 use self::detect::identify;
 pub use self::expand::expand;
@@ -47,7 +49,7 @@ pub fn read(
     let mut parts = PartSink::new(inputs, sink);
     let sink = &mut parts;
     let (mut group, mut family) = (Group::new(&options.cancel), None::<&Family>);
-    let mut room = KEPT_BYTES;
+    let (mut room, mut ahead) = (KEPT_BYTES, ReadAhead::new(inputs, options));
     for (index, input) in inputs.iter().enumerate() {
         if family.is_none() && sink.skip_input(index) {
             progress(input.size().unwrap_or(0));
@@ -55,6 +57,10 @@ pub fn read(
             continue;
         }
         sink.start(input);
+        if family.is_none() && ahead.replay(index, sink)? {
+            progress(input.size().unwrap_or(0));
+            continue;
+        }
         let input = input.part().map_or(input, |part| &part.file);
         // A file that joins a group is opened again later, so this reading of it does not count.
         let (unreported, is_counted) = (Cell::new(0), Cell::new(input.size().is_none()));
@@ -123,6 +129,10 @@ pub fn read(
             (_, Some((source, format))) => {
                 is_counted.set(true);
                 progress(unreported.take());
+                // An empty file may come before tables, which are never read ahead.
+                if format.is_some() {
+                    ahead.start_after(index, sink);
+                }
                 read_identified(source, format, options, sink)?;
             }
             (_, None) => unreachable!("only folders and datasets are not opened"),

@@ -8,7 +8,6 @@ use super::shuffle_buffer::ShuffleBuffer;
 use crate::dataset::publish::destination::Destination;
 use crate::error::{Error, Result};
 use crate::format::encoding::Encoding;
-use crate::format::fields;
 use crate::format::fields::schema::Summary;
 use crate::format::manifest::ShardInfo;
 use crate::shard::write::chunker::check_size;
@@ -94,17 +93,14 @@ impl Writer {
     }
 
     /// Adds a record. One over [`MAX_RECORD_SIZE`](crate::MAX_RECORD_SIZE) is refused, as is an
-    /// invalid one in a [`fields`] dataset, and the writer stays usable.
+    /// invalid one in a [`fields`](crate::fields) dataset, and the writer stays usable.
     #[inline]
     pub fn write(&mut self, record: impl AsRef<[u8]>) -> Result<()> {
         self.check_usable()?;
         let (record, number) = (record.as_ref(), self.written);
         check_size(record).map_err(|error| self.refusal(error))?;
         if let Some(summary) = &mut self.summary {
-            match fields::parse(record) {
-                Ok(fields) => summary.observe(fields),
-                Err(error) => return Err(self.refusal(error)),
-            }
+            summary.check_and_observe(record).map_err(|error| self.refusal(error))?;
         }
         let result = match &mut self.state {
             _ if self.options.expected_records == Some(number) => Err(self.count_mismatch("more")),

@@ -1,10 +1,11 @@
 //! Encoding values.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::parse::check;
 use super::{CANONICAL_NAN, List, MAX_DEPTH, Map, Value, invalid, tag};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::varint;
 use crate::support::buffer::NoMemory;
 
@@ -74,6 +75,73 @@ impl MapBuilder {
     }
 }
 
+/// Builds records that all have the same names, which it sorts out and encodes only once.
+#[derive(Clone, Debug)]
+pub struct RowBuilder {
+    names: Arc<[StoredName]>,
+    bytes: Vec<u8>,
+    /// How many values the record has so far.
+    count: usize,
+}
+
+/// A name with its length in front. A short one is padded, since a fixed size is quicker to copy.
+#[derive(Debug)]
+struct StoredName {
+    padded: Vec<u8>,
+    len: usize,
+}
+
+impl RowBuilder {
+    const SHORT_NAME: usize = 16;
+
+    /// Fails unless `names` are sorted and distinct.
+    pub fn new<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        let (mut stored, mut previous) = (Vec::new(), None);
+        for name in names {
+            if previous.replace(name) >= Some(name) {
+                return Err(invalid(format!("the field {name:?} is repeated or out of order")));
+            }
+            let mut padded = Vec::new();
+            put_sized(&mut padded, name.as_bytes());
+            let len = padded.len();
+            padded.resize(len.max(Self::SHORT_NAME), 0);
+            stored.push(StoredName { padded, len });
+        }
+        Ok(Self { names: stored.into(), bytes: Vec::new(), count: 0 })
+    }
+
+    /// An empty builder with the same names.
+    pub fn fork(&self) -> Self {
+        Self { names: self.names.clone(), bytes: Vec::new(), count: 0 }
+    }
+
+    /// Adds the value of the next name, and panics if there is none. After a failure the record
+    /// must be cleared.
+    #[inline(always)]
+    pub fn push(&mut self, value: Value) -> Result<()> {
+        let (StoredName { padded, len }, start) = (&self.names[self.count], self.bytes.len());
+        reserve(&mut self.bytes, padded.len() + room_for(value))?;
+        match <&[u8; Self::SHORT_NAME]>::try_from(&padded[..]) {
+            Ok(short) => self.bytes.extend_from_slice(short),
+            Err(_) => self.bytes.extend_from_slice(padded),
+        }
+        self.bytes.truncate(start + len);
+        self.count += 1;
+        put_value(&mut self.bytes, value)
+    }
+
+    /// The record so far.
+    pub fn finish(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Starts the next record.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.count = 0;
+    }
+}
+
 /// Builds a list. Reuse it with [`clear`](Self::clear).
 #[derive(Clone, Debug, Default)]
 pub struct ListBuilder(Vec<u8>);
@@ -107,7 +175,7 @@ fn reserve<T>(out: &mut Vec<T>, more: usize) -> Result<(), NoMemory> {
 }
 
 /// Enough bytes for the value, and for the length of a name before it.
-#[inline]
+#[inline(always)]
 fn room_for(value: Value) -> usize {
     match value {
         Value::Text(text) => MAX_OVERHEAD + text.len(),
@@ -125,9 +193,9 @@ fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {
 }
 
 /// Appends `value`, or leaves `out` as it was if that fails.
+#[inline(always)]
 fn put_value(out: &mut Vec<u8>, value: Value) -> Result<()> {
-    check(value, MAX_DEPTH - 1)
-        .ok_or_else(|| invalid(format!("lists and maps may nest at most {MAX_DEPTH} deep")))?;
+    check(value, MAX_DEPTH - 1).ok_or_else(too_deep)?;
     let mut sized = |tag, bytes| {
         out.push(tag);
         put_sized(out, bytes);
@@ -150,7 +218,8 @@ fn put_value(out: &mut Vec<u8>, value: Value) -> Result<()> {
         }
         Value::Float(float) => {
             out.push(tag::FLOAT);
-            out.extend(if float.is_nan() { CANONICAL_NAN } else { float.to_bits() }.to_le_bytes());
+            let bits = if float.is_nan() { CANONICAL_NAN } else { float.to_bits() };
+            out.extend_from_slice(&bits.to_le_bytes());
         }
         Value::Array(array) => {
             out.push(tag::ARRAY);
@@ -158,4 +227,9 @@ fn put_value(out: &mut Vec<u8>, value: Value) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cold]
+fn too_deep() -> Error {
+    invalid(format!("lists and maps may nest at most {MAX_DEPTH} deep"))
 }

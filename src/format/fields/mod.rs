@@ -20,7 +20,7 @@
 //! ```
 
 mod array;
-mod build;
+pub(crate) mod build;
 mod deserialize;
 mod element;
 mod parse;

@@ -5,13 +5,17 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Map, Value};
+use super::shape::Shape;
+use super::{Map, Value, parse};
+use crate::error::Result;
 
 /// A summary stops describing a map that would take it past this many fields.
 /// Maps keyed by data, such as word counts, would otherwise grow it without end.
 const MAX_FIELDS: usize = 50_000;
 const MAX_NESTED_FIELDS: usize = 1000;
 const MAX_NAME: usize = 1000;
+/// The shape of a record is learned at one in this many of those that have to be parsed.
+const LEARN_EVERY: u64 = 64;
 
 /// The type that all of a field's values have, nulls aside.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +81,18 @@ pub struct Summary {
     #[serde(skip)]
     positions: HashMap<String, usize>,
     fields_left: usize,
+    #[serde(skip)]
+    usual: Option<UsualNames>,
+    #[serde(skip)]
+    parsed: u64,
+}
+
+/// The names that the latest records have had. Another with the same is quick to check.
+#[derive(Debug)]
+struct UsualNames {
+    shape: Shape,
+    /// For each name, its place in the summary, and the [`plain_kind`] of its latest value.
+    fields: Vec<(usize, Option<Kind>)>,
 }
 
 impl Summary {
@@ -84,11 +100,46 @@ impl Summary {
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
         let root = Field { kind: Kind::Map, ..Field::default() };
-        Self { root, positions: HashMap::new(), fields_left: MAX_FIELDS }
+        Self { root, positions: HashMap::new(), fields_left: MAX_FIELDS, usual: None, parsed: 0 }
+    }
+
+    /// Checks a whole record, and observes it only if it is valid.
+    pub(crate) fn check_and_observe(&mut self, record: &[u8]) -> Result<()> {
+        if self.observe_usual(record).is_some() {
+            return Ok(());
+        }
+        let map = parse(record)?;
+        self.observe(map);
+        self.parsed += 1;
+        if self.parsed.is_multiple_of(LEARN_EVERY) && self.root.kind == Kind::Map {
+            let mut shape = Shape::new(map.iter().map(|(name, _)| name));
+            shape.read(record)?;
+            let fields = map.iter().map(|(name, _)| (self.positions[name], None)).collect();
+            self.usual = Some(UsualNames { shape, fields });
+        }
+        Ok(())
+    }
+
+    /// Observes a record if it is valid and has the usual names.
+    fn observe_usual(&mut self, record: &[u8]) -> Option<()> {
+        let UsualNames { shape, fields } = self.usual.as_mut()?;
+        let row = shape.read(record).ok().filter(|row| !row.is_new)?;
+        for (number, (_, kind)) in fields.iter_mut().enumerate() {
+            *kind = plain_kind(row.get(number).ok()??);
+        }
+        for (number, &(place, kind)) in fields.iter().enumerate() {
+            let field = &mut self.root.fields[place];
+            match kind {
+                Some(kind) => _ = field.count_value(kind),
+                None => field.observe(row.get(number).ok()??, &mut self.fields_left),
+            }
+        }
+        Some(())
     }
 
     /// Adds a record.
     pub fn observe(&mut self, record: Map) {
+        self.usual = None;
         if self.root.kind == Kind::Map {
             if self.positions.is_empty() {
                 self.positions.extend(self.root.fields.iter().map(|f| f.name.clone()).zip(0..));
@@ -113,21 +164,42 @@ pub fn merge(a: Option<Vec<Field>>, b: Option<Vec<Field>>) -> Option<Vec<Field>>
     (merged.kind == Kind::Map).then_some(merged.fields)
 }
 
+#[inline(always)]
+fn kind_of(value: Value) -> Kind {
+    match value {
+        Value::Null => Kind::Null,
+        Value::Bool(_) => Kind::Bool,
+        Value::Int(_) => Kind::Int,
+        Value::Float(_) => Kind::Float,
+        Value::Text(_) => Kind::Text,
+        Value::Bytes(_) => Kind::Bytes,
+        Value::Array(_) => Kind::Array,
+        Value::List(_) => Kind::List,
+        Value::Map(_) => Kind::Map,
+    }
+}
+
+/// The kind of a value of which a summary notes nothing else.
+#[inline(always)]
+fn plain_kind(value: Value) -> Option<Kind> {
+    match value {
+        Value::Int(int) if int > i64::MAX.into() => None,
+        Value::Array(_) | Value::List(_) | Value::Map(_) => None,
+        _ => Some(kind_of(value)),
+    }
+}
+
 impl Field {
-    fn observe(&mut self, value: Value, fields_left: &mut usize) {
+    /// Counts a value, and returns whether it is of the one kind that all but nulls have had.
+    #[inline]
+    fn count_value(&mut self, kind: Kind) -> bool {
         self.count += 1;
-        let kind = match value {
-            Value::Null => return self.nulls += 1,
-            Value::Bool(_) => Kind::Bool,
-            Value::Int(_) => Kind::Int,
-            Value::Float(_) => Kind::Float,
-            Value::Text(_) => Kind::Text,
-            Value::Bytes(_) => Kind::Bytes,
-            Value::Array(_) => Kind::Array,
-            Value::List(_) => Kind::List,
-            Value::Map(_) => Kind::Map,
-        };
-        if !self.merge_kind(kind) {
+        self.nulls += u64::from(kind == Kind::Null);
+        kind != Kind::Null && self.merge_kind(kind)
+    }
+
+    fn observe(&mut self, value: Value, fields_left: &mut usize) {
+        if !self.count_value(kind_of(value)) {
             return;
         }
         match value {
@@ -256,4 +328,31 @@ impl fmt::Display for Field {
             _ => Ok(()),
         }
     }
+}
+
+#[test]
+fn records_of_the_usual_names_are_checked_and_summarised_as_any_others() {
+    let (mut quick, mut plain) = (Summary::new(), Summary::new());
+    for number in 0..2000_u64 {
+        let (mut builder, mut list) = (super::MapBuilder::new(), super::ListBuilder::new());
+        list.push(Value::Int(number.into())).unwrap();
+        let values = [
+            ("big", Value::Int(if number == 700 { u64::MAX.into() } else { 1 })),
+            ("list", Value::List(list.finish())),
+            ("mixed", if number == 900 { Value::Bool(true) } else { Value::Float(0.5) }),
+            (if number % 450 == 0 { "rare" } else { "sparse" }, Value::Null),
+            ("text", if number % 3 == 0 { Value::Null } else { Value::Text("a") }),
+        ];
+        values.into_iter().for_each(|(name, value)| builder.insert(name, value).unwrap());
+        let map = builder.finish().unwrap();
+        if number % 100 == 99 {
+            let mut invalid = map.as_record().to_vec();
+            *invalid.last_mut().unwrap() = 0xff;
+            assert!(quick.check_and_observe(&invalid).is_err());
+        }
+        quick.check_and_observe(map.as_record()).unwrap();
+        plain.observe(map);
+    }
+    assert!(quick.parsed < 1500);
+    assert_eq!(quick.finish(), plain.finish());
 }

@@ -43,7 +43,7 @@ pub struct Args {
     /// Keep the finished shards if this run is stopped, and go on from those of an earlier such run
     #[arg(long)]
     resume: bool,
-    /// How many threads compress [default: one for each core]
+    /// How many threads parse and compress [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// Show no progress and no summary

@@ -4,9 +4,9 @@
 //! header first, and that starts with the page's sizes.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
-use std::sync::Arc;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use parquet::errors::Result;
@@ -25,14 +25,19 @@ const SIGNATURE: u32 = 28;
 
 #[derive(Clone)]
 pub struct ParquetFile {
-    file: Arc<File>,
+    /// Threads take turns, since they share the position in the file.
+    file: Arc<Mutex<File>>,
     /// Errors lose their type on their way through the parquet crate, so this one is kept here.
     lacked_memory: Arc<AtomicBool>,
 }
 
 impl ParquetFile {
     pub fn new(file: File) -> Self {
-        Self { file: Arc::new(file), lacked_memory: Arc::default() }
+        Self { file: Arc::new(Mutex::new(file)), lacked_memory: Arc::default() }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, File> {
+        self.file.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn lacked_memory(&self) -> bool {
@@ -85,21 +90,35 @@ fn page_size(mut header: &[u8]) -> Option<usize> {
 
 impl Length for ParquetFile {
     fn len(&self) -> u64 {
-        self.file.len()
+        self.lock().len()
+    }
+}
+
+/// Reads on from an offset of its own.
+pub struct FileCursor {
+    file: ParquetFile,
+    offset: u64,
+}
+
+impl Read for FileCursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = self.file.lock();
+        file.seek(SeekFrom::Start(self.offset))?;
+        file.read(buffer).inspect(|&count| self.offset += count as u64)
     }
 }
 
 impl ChunkReader for ParquetFile {
-    type T = BufReader<File>;
+    type T = BufReader<FileCursor>;
 
     fn get_read(&self, start: u64) -> Result<Self::T> {
-        let mut reader = self.file.get_read(start)?;
+        let mut reader = BufReader::new(FileCursor { file: self.clone(), offset: start });
         self.check_memory(page_size(reader.fill_buf()?).unwrap_or(0))?;
         Ok(reader)
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
         self.check_memory(length)?;
-        self.file.get_bytes(start, length)
+        self.lock().get_bytes(start, length)
     }
 }

@@ -5,6 +5,7 @@ mod file;
 
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
 use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -16,10 +17,12 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use recshard::Encoding;
 
 use self::file::ParquetFile;
-use super::batches::{Failure, Rows, catch_panic, choose_columns};
-use crate::error::Result;
+use super::batches::{Failure, catch_panic, choose_columns};
+use super::row_queue::{MAX_PIECE_SIZE, RowQueue};
+use crate::error::{Error, Result};
 use crate::input::{Confidence, Format, Reader, Sink, Source};
 use crate::options::Options;
+use crate::row_error::RowError;
 
 pub const FORMAT: Format = Format {
     name: "parquet",
@@ -48,22 +51,11 @@ const ENCRYPTED: &str =
 
 fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<()> {
     let file = ParquetFile::new(source.seekable()?);
-    let unreadable = |place: &str, cause| {
-        if file.lacked_memory() {
-            return source.no_memory();
-        }
-        if file.has_signed_footer() {
-            return source.invalid_at(place, ENCRYPTED);
-        }
-        source.invalid_at(
-            place,
-            format_args!("the Parquet file is damaged, cut short or unsupported ({cause})"),
-        )
-    };
     if file.has_encrypted_footer() {
         return Err(source.invalid_at("footer", ENCRYPTED));
     }
-    let metadata = catch_panic(|| load(&file)).map_err(|cause| unreadable("footer", cause))?;
+    let metadata = catch_panic(|| load(&file))
+        .map_err(|cause| unreadable(&file, source.name(), "footer", cause))?;
     let groups = metadata.metadata().row_groups();
     sink.begin(Encoding::Fields)?;
     if sink.offer_count(
@@ -73,37 +65,89 @@ fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<(
     }
     let columns = choose_columns(metadata.schema(), options, sink);
     let columns = ProjectionMask::roots(metadata.parquet_schema(), columns);
-    let mut rows = Rows::new(source.name(), options);
-    for (place, group) in groups.iter().enumerate() {
-        let unreadable = |cause| unreadable(&format!("row group {place}"), cause);
+    let name = source.name().to_owned();
+    let decoder = Arc::new(Decoder { name, file, metadata: metadata.clone(), columns });
+    RowQueue::run(source.name(), options, sink, |queue, sink| {
+        for (place, group) in groups.iter().enumerate() {
+            let size = decoded_size(group);
+            // The batches of a large or a lone group are still encoded on all cores.
+            if size > MAX_PIECE_SIZE as u64 || groups.len() == 1 {
+                decoder.for_each_batch(place, |batch| queue.push_batch(batch, sink))?;
+                continue;
+            }
+            let decoder = decoder.clone();
+            queue.push(group.num_rows() as u64, size as usize, sink, move |rows, sink| {
+                decoder.for_each_batch(place, |batch| {
+                    let all = 0..batch.num_rows();
+                    rows.emit(batch, all, sink)
+                })
+            })?;
+        }
+        Ok(())
+    })
+}
+
+/// Decodes the row groups of one file, on any number of threads at once.
+struct Decoder {
+    name: String,
+    file: ParquetFile,
+    metadata: ArrowReaderMetadata,
+    columns: ProjectionMask,
+}
+
+impl Decoder {
+    fn for_each_batch(
+        &self,
+        place: usize,
+        mut visit: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        let Self { name, file, metadata, columns } = self;
+        let group = metadata.metadata().row_group(place);
+        let unreadable = |cause| unreadable(file, name, &format!("row group {place}"), cause);
         let open = || {
             let builder =
                 ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone());
             let builder = builder.with_projection(columns.clone()).with_row_groups(vec![place]);
             Ok(builder.with_batch_size(batch_rows(group)).build()?)
         };
-        let (mut batches, first) = (catch_panic(open).map_err(unreadable)?, rows.count);
+        let (mut batches, mut rows) = (catch_panic(open).map_err(unreadable)?, 0);
         while let Some(batch) =
             catch_panic(|| Ok(batches.next().transpose()?)).map_err(unreadable)?
         {
-            rows.emit(batch, sink)?;
+            rows += batch.num_rows() as u64;
+            visit(batch)?;
         }
-        if rows.count - first != group.num_rows() as u64 {
+        if rows != group.num_rows() as u64 {
             return Err(unreadable("it does not hold the rows that the footer states".into()));
         }
+        Ok(())
     }
-    Ok(())
 }
 
-/// Chooses how many rows to decode at once. Repeated values take almost no room in the file, so
-/// each is counted at its decoded size.
-fn batch_rows(group: &RowGroupMetaData) -> usize {
+fn unreadable(file: &ParquetFile, name: &str, place: &str, cause: Failure) -> Error {
+    if file.lacked_memory() {
+        return RowError::NoMemory.at(name);
+    }
+    let problem = match file.has_signed_footer() {
+        true => ENCRYPTED.into(),
+        false => format!("the Parquet file is damaged, cut short or unsupported ({cause})"),
+    };
+    Error::data(format!("{name}: {place}: {problem}"))
+}
+
+/// Repeated values take almost no room in the file, so each is counted at its decoded size.
+fn decoded_size(group: &RowGroupMetaData) -> u64 {
     let mut size = group.total_byte_size().unsigned_abs();
     for column in group.columns() {
         let each = column.column_descr().type_length().max(VALUE_SIZE) as u64;
         size = size.saturating_add(column.num_values().unsigned_abs().saturating_mul(each));
     }
-    let row_size = (size / group.num_rows().unsigned_abs().max(1)).max(1);
+    size
+}
+
+/// Chooses how many rows to decode at once.
+fn batch_rows(group: &RowGroupMetaData) -> usize {
+    let row_size = (decoded_size(group) / group.num_rows().unsigned_abs().max(1)).max(1);
     (BATCH_SIZE / row_size).clamp(1, 1024) as usize
 }
 

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
+use super::cell_counts::CellCounts;
 use super::header::Header;
-use super::numbers::{self, Number};
-use super::row::Row;
 use super::schema::Field;
 use super::table::Table;
 use crate::error::{Error, Result};
@@ -17,46 +16,17 @@ pub struct Columns<'a> {
     all: Vec<Column>,
     by_name: HashMap<String, usize>,
     between_semicolons: bool,
-    /// Whether any cell is spelled like `1.234,5`.
-    hints_at_commas: bool,
 }
 
-#[derive(Default)]
 struct Column {
     name: String,
     is_blank: bool,
-    filled: u64,
-    /// How many cells a person would read as numbers.
-    numberlike: u64,
-    /// How many cells a person would read as missing, such as `NA`.
-    nulllike: u64,
-    has_floats: bool,
-    first_text: Option<CellExample>,
-    first_large: Option<CellExample>,
-    points: MarkUsage,
-    commas: MarkUsage,
+    cells: CellCounts,
 }
-
-/// What has been seen of a column's cells that have one particular decimal mark.
-#[derive(Default)]
-struct MarkUsage {
-    first: Option<CellExample>,
-    /// Whether one of the cells shows that the mark cannot be a thousands separator.
-    is_decimal: bool,
-}
-
-/// A cell's text with its file and line, to quote in messages.
-type CellExample = String;
 
 impl<'a> Columns<'a> {
     pub fn new(options: &'a Options) -> Self {
-        Self {
-            options,
-            all: Vec::new(),
-            by_name: HashMap::new(),
-            between_semicolons: false,
-            hints_at_commas: false,
-        }
+        Self { options, all: Vec::new(), by_name: HashMap::new(), between_semicolons: false }
     }
 
     /// Adds the header's columns to those known, and returns the index of each.
@@ -64,7 +34,11 @@ impl<'a> Columns<'a> {
         let known = self.all.len();
         let index = |(name, &is_blank): (&String, &bool)| {
             *self.by_name.entry(name.clone()).or_insert_with(|| {
-                self.all.push(Column { name: name.clone(), is_blank, ..Column::default() });
+                self.all.push(Column {
+                    name: name.clone(),
+                    is_blank,
+                    cells: CellCounts::default(),
+                });
                 self.all.len() - 1
             })
         };
@@ -78,40 +52,11 @@ impl<'a> Columns<'a> {
         column_indices
     }
 
-    pub fn observe(&mut self, name: &str, table: &Table, row: &Row) {
+    /// Adds the counts of the columns of a table that has rows.
+    pub fn add_cells(&mut self, table: &Table, counts: Vec<CellCounts>) {
         self.between_semicolons |= table.dialect.delimiter == Delimiter::Byte(b';');
-        for (&index, cell) in table.column_indices.iter().zip(row.cells().map(str::trim_ascii)) {
-            if cell.is_empty() || is_null(self.options, cell) {
-                continue;
-            }
-            let column = &mut self.all[index];
-            let example = || format!("{:?} ({name}, line {})", shorten(cell), row.line);
-            let number = match numbers::classify(&numbers::ungroup(cell, self.options.thousands)) {
-                None if numbers::is_not_finite(cell) => {
-                    Some(Number::Float { mark: 0, may_group: false })
-                }
-                number => number,
-            };
-            column.filled += 1;
-            let is_numberlike = number.is_some() || numbers::resembles_number(cell);
-            column.numberlike += u64::from(is_numberlike);
-            column.nulllike += u64::from(!is_numberlike && numbers::resembles_null(cell));
-            self.hints_at_commas |=
-                is_numberlike && cell.split_once(',').is_some_and(|(_, after)| after.len() < 3);
-            match number {
-                None => _ = column.first_text.get_or_insert_with(example),
-                Some(Number::Int { exact: true }) => {}
-                Some(Number::Int { .. }) => _ = column.first_large.get_or_insert_with(example),
-                Some(Number::Float { mark, may_group }) => {
-                    column.has_floats = true;
-                    if mark != 0 {
-                        let marks =
-                            if mark == b',' { &mut column.commas } else { &mut column.points };
-                        marks.first.get_or_insert_with(example);
-                        marks.is_decimal |= !may_group;
-                    }
-                }
-            }
+        for (&index, cells) in table.column_indices.iter().zip(counts) {
+            self.all[index].cells.join(cells);
         }
     }
 
@@ -132,20 +77,22 @@ impl<'a> Columns<'a> {
         let given =
             |column: &Column| types.get(&Some(column.name.as_str())).or(types.get(&None)).copied();
         let numeric =
-            |c: &&Column| given(c).map_or(c.first_text.is_none(), |k| k == ColumnType::Float);
+            |c: &&Column| given(c).map_or(c.cells.first_text.is_none(), |k| k == ColumnType::Float);
         let numeric: Vec<&Column> = self.all.iter().filter(numeric).collect();
         let mark = match self.options.decimal {
             Some(mark) => mark,
             None if self.options.thousands == Some('.') => DecimalMark::Comma,
             None if self.options.thousands == Some(',') => DecimalMark::Point,
             None if self.between_semicolons => guess_mark(name, &numeric)?,
-            None if self.hints_at_commas => check_points(name, &numeric)?,
+            None if self.all.iter().any(|column| column.cells.hints_at_commas) => {
+                check_points(name, &numeric)?
+            }
             None => DecimalMark::Point,
         };
         let (mark, mut fields) = (if mark == DecimalMark::Comma { b',' } else { b'.' }, Vec::new());
         for column in &self.all {
             // A spreadsheet may save the empty columns beside a table.
-            let is_kept = !column.is_blank || column.filled > 0;
+            let is_kept = !column.is_blank || column.cells.filled > 0;
             let kind = is_kept.then(|| given(column).unwrap_or_else(|| column.infer(mark, sink)));
             fields.push(Field { name: column.name.clone(), kind });
         }
@@ -153,20 +100,16 @@ impl<'a> Columns<'a> {
     }
 }
 
-pub fn is_null(options: &Options, trimmed: &str) -> bool {
-    options.nulls.iter().any(|null| null == trimmed)
-}
-
 impl Column {
     fn infer(&self, mark: u8, sink: &mut dyn Sink) -> ColumnType {
-        let other_mark = if mark == b',' { &self.points } else { &self.commas };
-        let inexact = self.first_large.as_ref().filter(|_| self.has_floats);
-        match self.first_text.as_ref().or(other_mark.first.as_ref()).or(inexact) {
-            None if self.filled == 0 => ColumnType::Text,
-            None if self.has_floats => ColumnType::Float,
+        let other_mark = if mark == b',' { &self.cells.points } else { &self.cells.commas };
+        let inexact = self.cells.first_large.as_ref().filter(|_| self.cells.has_floats);
+        match self.cells.first_text.as_ref().or(other_mark.first.as_ref()).or(inexact) {
+            None if self.cells.filled == 0 => ColumnType::Text,
+            None if self.cells.has_floats => ColumnType::Float,
             None => ColumnType::Int,
             Some(cell) => {
-                if 2 * self.numberlike > self.filled - self.nulllike {
+                if 2 * self.cells.numberlike > self.cells.filled - self.cells.nulllike {
                     sink.warn(&format!(
                         "column {:?} stays text because of {cell}; see --null, --thousands, \
                          --decimal and --type",
@@ -182,10 +125,10 @@ impl Column {
 /// Detects the decimal mark between semicolons, where the mark in `1,234` or `1.234` may separate
 /// either decimals or thousands.
 fn guess_mark(name: &str, numeric: &[&Column]) -> Result<DecimalMark> {
-    let comma = numeric.iter().find_map(|column| column.commas.first.as_ref());
+    let comma = numeric.iter().find_map(|column| column.cells.commas.first.as_ref());
     let Some(comma) = comma else { return check_points(name, numeric) };
-    let doubt = match numeric.iter().find_map(|column| column.points.first.as_ref()) {
-        None if numeric.iter().any(|column| column.commas.is_decimal) => {
+    let doubt = match numeric.iter().find_map(|column| column.cells.points.first.as_ref()) {
+        None if numeric.iter().any(|column| column.cells.commas.is_decimal) => {
             return Ok(DecimalMark::Comma);
         }
         None => format!("the comma in {comma} may mark decimals or thousands"),
@@ -196,8 +139,8 @@ fn guess_mark(name: &str, numeric: &[&Column]) -> Result<DecimalMark> {
 
 /// Where commas may be the decimal mark, `12.000` alone does not show that points are.
 fn check_points(name: &str, numeric: &[&Column]) -> Result<DecimalMark> {
-    match numeric.iter().find_map(|column| column.points.first.as_ref()) {
-        Some(point) if !numeric.iter().any(|column| column.points.is_decimal) => {
+    match numeric.iter().find_map(|column| column.cells.points.first.as_ref()) {
+        Some(point) if !numeric.iter().any(|column| column.cells.points.is_decimal) => {
             Err(ask_for_mark(name, &format!("the point in {point} may mark decimals or thousands")))
         }
         _ => Ok(DecimalMark::Point),
@@ -206,8 +149,4 @@ fn check_points(name: &str, numeric: &[&Column]) -> Result<DecimalMark> {
 
 fn ask_for_mark(name: &str, doubt: &str) -> Error {
     Error::data(format!("{name}: {doubt}; give --decimal comma, --decimal point or --thousands"))
-}
-
-pub fn shorten(cell: &str) -> &str {
-    &cell[..cell.floor_char_boundary(40)]
 }

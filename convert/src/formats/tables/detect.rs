@@ -104,7 +104,10 @@ impl Dialect {
     fn sample_up_to(&self, head: Head, most: usize) -> Result<Vec<Row>> {
         let (mut source, mut sample) = (Source::new("", head.bytes), Vec::new());
         let mut rows = Rows::new(&mut source, self)?;
-        while sample.len() < most && rows.next()?.is_some() && (head.is_whole || !rows.ran_out) {
+        while sample.len() < most
+            && rows.next()?.is_some()
+            && (head.is_whole || !rows.position.ran_out)
+        {
             sample.push(rows.take_row());
         }
         Ok(sample)

@@ -17,6 +17,29 @@ impl Dialect {
         Self { delimiter, quoting: true, escape: Escape::Double, skip_lines: 0 }
     }
 
+    /// The delimiter, if it is one byte and nothing else in `line` has a meaning.
+    #[inline]
+    pub fn plain_delimiter(&self, line: &[u8]) -> Option<u8> {
+        let Delimiter::Byte(byte) = self.delimiter else { return None };
+        let has_quotes = self.quoting && memchr::memchr(b'"', line).is_some();
+        (!has_quotes && byte != b'\\' && self.escape != Escape::Sql).then_some(byte)
+    }
+
+    /// The length of the whole rows in `text`, going by the number of quotes. Quotes that are
+    /// escaped by backslashes, or stand inside a cell, can make it wrong.
+    pub fn guess_rows_end(&self, text: &[u8]) -> Option<usize> {
+        let is_odd = |text| self.quoting && memchr::memchr_iter(b'"', text).count() % 2 == 1;
+        let (mut is_in_quotes, mut end) = (is_odd(text), text.len());
+        for at in memchr::memrchr_iter(b'\n', text) {
+            is_in_quotes ^= is_odd(&text[at..end]);
+            if !is_in_quotes {
+                return Some(at + 1);
+            }
+            end = at;
+        }
+        None
+    }
+
     /// The format's name, and its delimiter if that is not the usual one.
     pub fn describe(&self) -> (&'static str, Option<String>) {
         match self.delimiter {

@@ -1,15 +1,17 @@
 //! Reads all the tables once, to find their layouts and the types of their columns.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::columns::Columns;
 use super::detect::declared_delimiter;
 use super::dialect::Dialect;
 use super::first_row::{FirstRow, is_number};
 use super::header::Header;
-use super::lookalikes::{self, Lookalikes};
+use super::lookalikes;
 use super::row::Row;
 use super::schema::Schema;
+use super::survey::Survey;
 use super::table::Table;
 use crate::error::Result;
 use crate::input::{Group, Sink, Source};
@@ -22,9 +24,9 @@ struct Model {
     first_row: Row,
 }
 
-pub fn run(group: &Group, options: &Options, sink: &mut dyn Sink) -> Result<Schema> {
-    let (mut columns, mut lookalikes) = (Columns::new(options), Lookalikes::default());
-    let (mut tables, mut model, mut rows) = (Vec::<(Table, usize)>::new(), None::<Model>, 0);
+pub fn run(group: &Group, options: &Arc<Options>, sink: &mut dyn Sink) -> Result<Schema> {
+    let (mut columns, mut survey) = (Columns::new(options), Survey::new(options.clone()));
+    let (mut tables, mut model) = (Vec::<(Arc<Table>, usize)>::new(), None::<Model>);
     for index in group.indices() {
         let name = group.name(index);
         sink.enter(name);
@@ -33,7 +35,7 @@ pub fn run(group: &Group, options: &Options, sink: &mut dyn Sink) -> Result<Sche
         if let (Some(model), Some((table, _))) = (&model, tables.last())
             && model.fits(table, &mut source, group, index, options)?
         {
-            alike = Some(table);
+            alike = Some(&**table);
         }
         let mut dialect = match alike {
             Some(table) => table.dialect,
@@ -52,28 +54,24 @@ pub fn run(group: &Group, options: &Options, sink: &mut dyn Sink) -> Result<Sche
                 Some(Table { dialect, column_indices: columns.add_header(&header, sink), header })
             }
         };
-        if let Some(table) = new_table.filter(|new| tables.last().is_none_or(|last| last.0 != *new))
+        if let Some(table) =
+            new_table.filter(|new| tables.last().is_none_or(|last| *last.0 != *new))
         {
-            tables.push((table, 0));
+            tables.push((Arc::new(table), 0));
         }
         let (table, inputs) = tables.last_mut().expect("the first input adds a table");
         *inputs += 1;
-        table.for_each(name, &mut source, |row| {
-            match row {
-                Ok(row) => {
-                    columns.observe(name, table, row);
-                    lookalikes.observe(table, row, options, sink);
-                }
-                Err(error) if !sink.skips_bad_rows() => return Err(error),
-                Err(_) => {}
-            }
-            rows += 1;
-            Ok(())
-        })?;
+        let read = table.for_each(name, &mut source, &mut survey, options.thread_count(), sink);
+        survey.lookalikes.report(sink);
+        read?;
+        if !survey.columns.is_empty() {
+            columns.add_cells(table, std::mem::take(&mut survey.columns));
+        }
     }
     sink.enter(group.name(0));
     let (mark, fields) = columns.infer_types(group.name(0), sink)?;
-    Ok(Schema { fields, mark, tables, rows })
+    let tables = tables.into_iter().map(|(table, inputs)| (Arc::unwrap_or_clone(table), inputs));
+    Ok(Schema { fields, mark, tables: tables.collect(), rows: survey.rows })
 }
 
 impl Model {

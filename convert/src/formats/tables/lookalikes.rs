@@ -13,21 +13,51 @@ use crate::options::values::Delimiter;
 pub struct Lookalikes {
     has_named_escape: bool,
     has_named_header: bool,
+    /// The warnings that have not been given yet, in the order of their lines.
+    warnings: Vec<(Lookalike, String)>,
+}
+
+enum Lookalike {
+    Escape,
+    Header,
 }
 
 impl Lookalikes {
-    pub fn observe(&mut self, table: &Table, row: &Row, options: &Options, sink: &mut dyn Sink) {
+    /// A watcher for later rows.
+    pub fn fork(&self) -> Self {
+        Self { warnings: Vec::new(), ..*self }
+    }
+
+    pub fn join(&mut self, later: Self) {
+        later.warnings.into_iter().for_each(|(kind, warning)| self.note(kind, warning));
+    }
+
+    pub fn report(&mut self, sink: &mut dyn Sink) {
+        self.warnings.drain(..).for_each(|(_, warning)| sink.warn(&warning));
+    }
+
+    fn note(&mut self, kind: Lookalike, warning: String) {
+        let is_named = match kind {
+            Lookalike::Escape => &mut self.has_named_escape,
+            Lookalike::Header => &mut self.has_named_header,
+        };
+        if !std::mem::replace(is_named, true) {
+            self.warnings.push((kind, warning));
+        }
+    }
+
+    pub fn observe(&mut self, table: &Table, row: &Row, options: &Options) {
         let header = &table.header;
         if header.is_first_row
             && !self.has_named_header
             && row.cells().map(str::trim_ascii).eq(&header.names)
         {
-            self.has_named_header = true;
-            sink.warn(&format!(
+            let warning = format!(
                 "line {} repeats the header and became a record; if files were joined, give \
                  them as separate inputs",
                 row.line
-            ));
+            );
+            self.note(Lookalike::Header, warning);
         }
         if options.escape.is_some() || self.has_named_escape || !row.has_backslash() {
             return;
@@ -45,11 +75,11 @@ impl Lookalikes {
         } else {
             return;
         };
-        self.has_named_escape = true;
-        sink.warn(&format!(
+        let warning = format!(
             "line {}: backslashes were kept as they are; give {remedy}, or else --escape double",
             row.line
-        ));
+        );
+        self.note(Lookalike::Escape, warning);
     }
 }
 

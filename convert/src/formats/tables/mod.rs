@@ -1,9 +1,11 @@
 //! Tables in text: CSV, TSV and values between spaces. Each row is a record. A first pass over all
 //! the inputs settles the type of each column, and a second pass writes the records.
 
+mod cell_counts;
 mod columns;
 mod detect;
 mod dialect;
+mod encoder;
 mod first_pass;
 mod first_row;
 mod header;
@@ -12,11 +14,15 @@ mod numbers;
 mod row;
 mod rows;
 mod schema;
+mod short_number;
+mod survey;
 mod table;
 
-use recshard::Encoding;
-use recshard::fields::MapBuilder;
+use std::sync::Arc;
 
+use recshard::Encoding;
+
+use self::encoder::Encoder;
 use self::schema::Schema;
 use crate::error::Result;
 use crate::input::{Family, Format, Group, Reader, Sink};
@@ -52,6 +58,7 @@ pub const WHITESPACE: Format = Format {
 };
 
 fn read(group: &Group, options: &Options, sink: &mut dyn Sink) -> Result<()> {
+    let options = &Arc::new(options.clone());
     let recalled = sink.recall(FAMILY.name).and_then(|state| serde_json::from_value(state).ok());
     let schema: Schema = match recalled {
         Some(schema) => schema,
@@ -66,9 +73,10 @@ fn read(group: &Group, options: &Options, sink: &mut dyn Sink) -> Result<()> {
     if first.is_some_and(|(table, _)| table.header.is_named) {
         sink.note_columns(&schema.names());
     }
-    let (mut record, mut indices) = (MapBuilder::new(), group.indices());
+    let (threads, mut indices) = (options.thread_count(), group.indices());
     for (table, inputs) in &schema.tables {
-        let kept_cells = schema.kept_cells(table);
+        let table = &Arc::new(table.clone());
+        let mut encoder = Encoder::new(&schema, table, options.clone())?;
         // An empty part says nothing about the format of the others.
         let is_telling = first.is_none() || !table.header.names.is_empty();
         let (mut wrappers, mut description) = (None, String::new());
@@ -86,16 +94,7 @@ fn read(group: &Group, options: &Options, sink: &mut dyn Sink) -> Result<()> {
             if is_telling {
                 sink.detected(&description);
             }
-            let passed_over = table.for_each(name, &mut source, |row| {
-                let row = match row {
-                    Ok(row) => row,
-                    Err(error) => return sink.bad_row(error),
-                };
-                match schema.encode(table, &kept_cells, row, options, &mut record) {
-                    Ok(record) => sink.record(record),
-                    Err(error) => sink.reject_row(format_args!("{name}: line {}", row.line), error),
-                }
-            })?;
+            let passed_over = table.for_each(name, &mut source, &mut encoder, threads, sink)?;
             table.report(passed_over, sink);
         }
     }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::options::Options;
+
 /// What programs and people write for a missing value.
 const MISSING: [&str; 12] =
     ["?", "-", "--", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "null", "none", "\\N"];
@@ -13,6 +15,11 @@ pub enum Number {
     /// A float. `mark` is its decimal point or comma, or 0, and `may_group` says that the mark
     /// could be a thousands separator instead.
     Float { mark: u8, may_group: bool },
+}
+
+/// Whether the options leave a cell such as `-12.5` its usual meaning.
+pub fn are_plain(options: &Options) -> bool {
+    options.thousands != Some('.') && !options.nulls.iter().any(|null| is_number(null))
 }
 
 pub fn is_number(cell: &str) -> bool {
@@ -67,7 +74,9 @@ pub fn classify(cell: &str) -> Option<Number> {
     let fraction = take_digits(&mut rest);
     let may_group =
         rest.is_empty() && fraction.len() == 3 && (1..=3).contains(&whole.len()) && whole != b"0";
-    let is_float = matches!(rest, [] | [b'e' | b'E', ..]) && float(cell)?.is_finite();
+    // Without an exponent, only hundreds of digits could overflow.
+    let is_float = rest.is_empty() && (1..300).contains(&whole.len())
+        || matches!(rest, [] | [b'e' | b'E', ..]) && float(cell)?.is_finite();
     is_float.then_some(Number::Float { mark, may_group })
 }
 
@@ -87,6 +96,9 @@ pub fn float(cell: &str) -> Option<f64> {
 
 /// Whether a person would read it as a number, as in `$1,200.50` or `12 %`.
 pub fn resembles_number(cell: &str) -> bool {
+    if cell.bytes().any(|byte| byte.is_ascii_alphabetic()) {
+        return false;
+    }
     let is_decoration = |c| ",.'’() $€£%+-−\u{a0}\u{202f}".contains(c);
     let is_date = cell.trim_start_matches('-').contains('-')
         || cell.matches('.').count() > 1 && !cell.contains(',') && ungroup(cell, Some('.')) == cell;

@@ -2,11 +2,15 @@
 
 use std::ops::Range;
 
+use super::short_number::{self, ShortNumber};
 use crate::options::values::Escape;
 use crate::row_error::RowError;
 
 /// The place of a cell that is `\N`. No text has it.
 const NULL: Range<usize> = usize::MAX..usize::MAX;
+
+/// Follows the text of a row, so that eight bytes can be loaded from any cell. It is no delimiter.
+const PADDING: &str = "\n\n\n\n\n\n\n\n";
 
 #[derive(Debug, Default)]
 pub struct Row {
@@ -27,8 +31,17 @@ impl Row {
     }
 
     /// The cell at `index`, or an empty one if it is null or the row is shorter.
+    #[inline]
     pub fn cell(&self, index: usize) -> &str {
         self.cells.get(index).and_then(|cell| self.text.get(cell.clone())).unwrap_or_default()
+    }
+
+    /// The cell at `index` as a number, if it is a short one in the most usual spelling.
+    #[inline(always)]
+    pub fn short_number(&self, index: usize) -> Option<ShortNumber> {
+        let cell = self.cells.get(index)?;
+        let word = self.text.as_bytes().get(cell.start..)?.first_chunk()?;
+        ShortNumber::parse(*word, cell.end - cell.start)
     }
 
     pub fn cells(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator {
@@ -45,7 +58,7 @@ impl Row {
     }
 
     pub fn has_backslash(&self) -> bool {
-        self.text.contains('\\')
+        memchr::memchr(b'\\', self.text.as_bytes()).is_some()
     }
 
     /// Empties the row, to be filled from `line`.
@@ -60,6 +73,36 @@ impl Row {
         self.cells.try_reserve(width)?;
         self.cells.resize(width, 0..0);
         self.fault = Some(fault);
+        Ok(())
+    }
+
+    /// Fills an empty row from a line that has neither quotes nor escapes.
+    pub fn split(&mut self, line: &str, delimiter: u8) -> Result<(), RowError> {
+        self.text.try_reserve(line.len() + PADDING.len())?;
+        self.text.push_str(line);
+        self.text.push_str(PADDING);
+        let words = &self.text.as_bytes().as_chunks().0[..line.len().div_ceil(8)];
+        let mut start = 0;
+        for (number, group) in words.chunks(8).enumerate() {
+            self.cells.try_reserve(65)?;
+            let mut found = 0;
+            for (place, word) in group.iter().enumerate() {
+                found |= short_number::find_byte(*word, delimiter) << (8 * place);
+            }
+            while found != 0 {
+                let end = 64 * number + found.trailing_zeros() as usize;
+                self.cells.push(start..end);
+                (start, found) = (end + 1, found & (found - 1));
+            }
+        }
+        self.cells.push(start..line.len());
+        Ok(())
+    }
+
+    /// Follows the last [`push`](Self::push).
+    pub fn finish(&mut self) -> Result<(), RowError> {
+        self.text.try_reserve(PADDING.len())?;
+        self.text.push_str(PADDING);
         Ok(())
     }
 

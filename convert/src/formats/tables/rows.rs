@@ -27,52 +27,86 @@ pub struct PassedOver {
     pub hashed_words: u64,
 }
 
-/// Reads the rows of a dialect. The csv crate is not used, since it accepts any misplaced quote.
-pub struct Rows<'a, 'b> {
-    source: &'a mut Source<'b>,
-    dialect: Dialect,
+/// How far the reading of a table has come.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    /// The line on which the next row starts.
+    pub line: u64,
+    pub passed_over: PassedOver,
+    /// Whether the input ended inside a line or a quoted cell.
+    pub ran_out: bool,
     /// The offset of the latest fault in quoting. The row that ran into it was inside quotes at
     /// every line end on the way, so any other row that is inside quotes at one must run into it
     /// too. Knowing that keeps a run of open quotes from taking quadratic time.
     quote_fault: u64,
+    has_rows: bool,
+    /// The empty lines below the last row.
+    last_empty_lines: u64,
+}
+
+impl Position {
+    pub fn at_line(line: u64) -> Self {
+        Self { line, ..Self::default() }
+    }
+
+    /// Moves on to the end of the block that follows, which was read by itself.
+    pub fn join(&mut self, later: Self) {
+        if later.has_rows {
+            self.note_row();
+        }
+        self.line = later.line;
+        self.last_empty_lines += later.last_empty_lines;
+        self.passed_over.blank_rows += later.passed_over.blank_rows;
+        self.passed_over.empty_lines += later.passed_over.empty_lines;
+        self.passed_over.hashed_words += later.passed_over.hashed_words;
+    }
+
+    fn note_row(&mut self) {
+        self.has_rows = true;
+        self.passed_over.empty_lines += std::mem::take(&mut self.last_empty_lines);
+    }
+}
+
+/// Reads the rows of a dialect. The csv crate is not used, since it accepts any misplaced quote.
+pub struct Rows<'a, 'b> {
+    source: &'a mut Source<'b>,
+    dialect: Dialect,
     /// Where the cells of the row are in the window, quotes included.
     spans: Vec<Range<usize>>,
-    line: u64,
     row: Row,
-    pub passed_over: PassedOver,
-    /// Whether the input ended inside a line or a quoted cell.
-    pub ran_out: bool,
+    pub position: Position,
 }
 
 impl<'a, 'b> Rows<'a, 'b> {
+    /// Goes on from `position`, which is that of the start of the window.
+    pub fn resume(source: &'a mut Source<'b>, dialect: &Dialect, position: Position) -> Self {
+        Self { source, dialect: *dialect, spans: Vec::new(), row: Row::default(), position }
+    }
+
+    /// Starts at the top of an input.
     pub fn new(source: &'a mut Source<'b>, dialect: &Dialect) -> Result<Self> {
         source.skip_prefix(BOM)?;
-        let mut rows = Self {
-            source,
-            dialect: *dialect,
-            quote_fault: 0,
-            spans: Vec::new(),
-            line: 1,
-            row: Row::default(),
-            passed_over: PassedOver::default(),
-            ran_out: false,
-        };
-        while rows.line <= dialect.skip_lines && !rows.source.at_end()? {
+        let mut rows = Self::resume(source, dialect, Position::at_line(1));
+        while rows.position.line <= dialect.skip_lines && !rows.source.at_end()? {
             let length = rows.line_end(0)?;
             rows.consume_row(length)?;
         }
         Ok(rows)
     }
 
+    /// Whether the offset `until` has been reached, with no known fault in quoting ahead.
+    pub fn has_reached(&self, until: u64) -> bool {
+        self.source.offset() >= until.max(self.position.quote_fault)
+    }
+
     /// The next row that is not blank.
     pub fn next(&mut self) -> Result<Option<&Row>> {
         let delimiter = self.dialect.delimiter;
         let (is_whitespace, delimiter) = (delimiter == Delimiter::Whitespace, delimiter.as_bytes());
-        let mut empty_lines = 0;
         while !self.source.at_end()? {
             let mut length = self.line_end(0)?;
             let line = &self.source.window()[..length];
-            self.row.reset(self.line);
+            self.row.reset(self.position.line);
             let is_blank = match line.trim_ascii_start() {
                 start if is_whitespace => start.is_empty() || start.starts_with(b"#"),
                 _ => is_blank(line, delimiter),
@@ -80,13 +114,22 @@ impl<'a, 'b> Rows<'a, 'b> {
             if is_blank {
                 match line.trim_ascii_start() {
                     [b'#', next, ..] if is_whitespace => {
-                        self.passed_over.hashed_words += u64::from(next.is_ascii_alphanumeric());
+                        self.position.passed_over.hashed_words +=
+                            u64::from(next.is_ascii_alphanumeric());
                     }
                     _ if is_whitespace => {}
-                    _ if find(delimiter, line).is_some() => self.passed_over.blank_rows += 1,
-                    _ => empty_lines += 1,
+                    _ if find(delimiter, line).is_some() => {
+                        self.position.passed_over.blank_rows += 1
+                    }
+                    _ => self.position.last_empty_lines += 1,
                 }
+            } else if let Some(byte) = self.dialect.plain_delimiter(line)
+                && let Ok(text) = simdutf8::basic::from_utf8(line)
+            {
+                self.row.split(text, byte).map_err(|_| self.source.no_memory())?;
             } else if let Some(whole) = self.split_cells(delimiter, length)? {
+                let rest = &self.source.window()[length..whole];
+                self.position.line += memchr::memchr_iter(b'\n', rest).count() as u64;
                 length = whole;
             } else {
                 // Only this line is at fault: the rest may be rows of their own.
@@ -99,7 +142,7 @@ impl<'a, 'b> Rows<'a, 'b> {
             }
             self.consume_row(length)?;
             if !is_blank {
-                self.passed_over.empty_lines += empty_lines;
+                self.position.note_row();
                 return Ok(Some(&self.row));
             }
         }
@@ -121,10 +164,10 @@ impl<'a, 'b> Rows<'a, 'b> {
             searched = window.len();
             if searched > MAX_ROW {
                 let problem = "the line is over 128 MiB, so this is no table (see --from)";
-                return Err(Error::at_line(self.source.name(), self.line, problem));
+                return Err(Error::at_line(self.source.name(), self.position.line, problem));
             }
             if !self.source.extend()? {
-                self.ran_out = true;
+                self.position.ran_out = true;
                 return Ok(searched);
             }
         }
@@ -132,7 +175,11 @@ impl<'a, 'b> Rows<'a, 'b> {
 
     /// Moves past `length` bytes and the line end after them.
     fn consume_row(&mut self, length: usize) -> Result<()> {
-        self.line += 1 + memchr::memchr_iter(b'\n', &self.source.window()[..length]).count() as u64;
+        self.position.line += 1;
+        if self.source.window().get(length) == Some(&b'\n') {
+            self.source.advance(length + 1);
+            return Ok(());
+        }
         self.source.advance(length);
         self.source.skip_prefix(b"\r")?;
         self.source.skip_prefix(b"\n")
@@ -142,7 +189,8 @@ impl<'a, 'b> Rows<'a, 'b> {
     fn split_cells(&mut self, delimiter: &[u8], first_line: usize) -> Result<Option<usize>> {
         let Dialect { quoting, escape, .. } = self.dialect;
         let is_whitespace = self.dialect.delimiter == Delimiter::Whitespace;
-        let precedes_known_fault = self.source.offset() + (first_line as u64) < self.quote_fault;
+        let precedes_known_fault =
+            self.source.offset() + (first_line as u64) < self.position.quote_fault;
         let limit = if precedes_known_fault { first_line } else { MAX_ROW };
         let (mut start, mut line_end) = (0, first_line);
         self.spans.clear();
@@ -182,7 +230,7 @@ impl<'a, 'b> Rows<'a, 'b> {
             }),
             Err(_) => self.row.set_fault(NOT_UTF8, self.spans.len()),
         };
-        filled.map_err(|_| self.source.no_memory())?;
+        filled.and_then(|()| self.row.finish()).map_err(|_| self.source.no_memory())?;
         Ok(Some(line_end))
     }
 
@@ -226,7 +274,7 @@ impl<'a, 'b> Rows<'a, 'b> {
         let mut at = start + 1;
         while at < limit {
             if !self.source.require(at + 1)? {
-                self.ran_out = true;
+                self.position.ran_out = true;
                 break;
             }
             let text = &self.source.window()[at..self.source.window().len().min(limit)];
@@ -246,7 +294,7 @@ impl<'a, 'b> Rows<'a, 'b> {
                 _ => break,
             }
         }
-        self.quote_fault = self.quote_fault.max(self.source.offset() + at as u64);
+        self.position.quote_fault = self.position.quote_fault.max(self.source.offset() + at as u64);
         Ok(None)
     }
 }
@@ -260,6 +308,9 @@ fn find(delimiter: &[u8], line: &[u8]) -> Option<usize> {
 
 /// Whether the line has nothing but delimiters and spaces.
 fn is_blank(mut line: &[u8], delimiter: &[u8]) -> bool {
+    if line.first().is_some_and(|&byte| byte != delimiter[0] && byte != b' ') {
+        return false;
+    }
     while let Some(rest) = line.strip_prefix(delimiter).or_else(|| line.strip_prefix(b" ")) {
         line = rest;
     }
