@@ -9,7 +9,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
-use recshard::{Compression, Dataset, Digest, EpochOptions, OpenOptions, WriteOptions};
+use recshard::fields::{MapBuilder, Value};
+use recshard::{BatchOptions, Columns, Compression, Dataset, Digest, Encoding, EpochOptions, OpenOptions, WriteOptions};
 use serde_json::json;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -24,6 +25,9 @@ fn main() -> Result {
     }
     for bytes in [gigabytes * GIGABYTE / 10, gigabytes * GIGABYTE] {
         costs(folder()?.path(), bytes)?;
+    }
+    for rows in [gigabytes * 100_000, gigabytes * 1_000_000] {
+        typed_batches(folder()?.path(), rows)?;
     }
     let folder = folder()?;
     let digest =
@@ -149,6 +153,33 @@ fn costs(path: &Path, bytes: usize) -> Result {
         Ok(())
     };
     report("epoch", len, best_of_three(epoch))
+}
+
+/// Nanoseconds for each row of a table, in shuffled batches of 13 floats and a label.
+fn typed_batches(path: &Path, rows: usize) -> Result {
+    let names = Vec::from_iter((0..13).map(|column| format!("f{column:02}")));
+    let options = WriteOptions::new().encoding(Encoding::Fields).compression(Compression::None);
+    let (mut writer, mut record) = (options.create(path)?, MapBuilder::new());
+    for row in 0..rows {
+        record.clear();
+        for name in &names {
+            record.insert(name, Value::Float(row as f64))?;
+        }
+        record.insert("label", Value::Int(row as i128 % 10))?;
+        writer.write(record.finish()?.as_record())?;
+    }
+    writer.finish()?;
+    let batches = BatchOptions::new(256)
+        .tensor(Columns::matrix(names).dtype("f4"))
+        .tensor(Columns::field("label"));
+    PEAK.store(0, Relaxed);
+    let time = best_of_three(|| {
+        let mut batches = map(path, 0)?.epoch(&EpochOptions::new())?.batches(&batches)?;
+        Ok(batches.try_for_each(|batch| batch.map(|batch| _ = black_box(batch)))?)
+    })?;
+    let (ns, heap) = (time * 1e9 / rows as f64, PEAK.load(Relaxed));
+    println!("{}", json!({"name": "typed", "step": "typed batches", "ns": ns, "heap": heap}));
+    Ok(())
 }
 
 static HEAP: AtomicUsize = AtomicUsize::new(0);

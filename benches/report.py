@@ -38,6 +38,31 @@ def short(rate: float | None) -> str:
     return f"{rate / 1e6:.3g}M" if rate >= 999_500 else f"{rate / 1e3:.3g}k"
 
 
+def jobs(results: Results) -> str:
+    rows, sizes = [], []
+    for result in results:
+        peers = dict(result["rates"])
+        ours, bare = peers.pop("recshard"), peers.pop("bare", None)
+        ratio = ours / max(peers.values())
+        rows.append(
+            [
+                result["job"],
+                short(ours),
+                ", ".join(f"{name} {short(rate)}" for name, rate in peers.items()),
+                f"{ratio:.2f}" if ratio >= 1 else f"**{ratio:.2f}**",
+                f"{ours / bare:.2f}" if bare else "",
+            ]
+        )
+        if result["sizes"]:
+            name = result["job"].removesuffix(" into Arrow")
+            sizes.append([name, *(round(size / 1e6) for size in result["sizes"].values())])
+    return (
+        table("job | recshard | peers | over the best peer | over a bare array", rows)
+        + "\n"
+        + table("MB on disk | recshard | Parquet | Lance", sizes)
+    )
+
+
 def contests(results: Results) -> Iterator[tuple[str, str, list[tuple[float, str]]]]:
     """For each operation and the size: our figure over the best peer's, and that peer."""
     cell = {(result["workload"], result["peer"]): result for result in results}
@@ -112,22 +137,20 @@ def library(results: Results) -> str:
         for r in results
         if r["name"] == "scan"
     ]
-    costs = [result for result in results if result["name"] == "cost"]
-    steps = [
+
+    def growth(name: str) -> Iterator[list[str]]:
+        costs = [result for result in results if result["name"] == name]
+        for a, b in zip(costs, costs[len(costs) // 2 :], strict=False):
+            ratio, heaps = b["ns"] / a["ns"], f"{a['heap'] / 1e6:.1f}, {b['heap'] / 1e6:.1f}"
+            yield [a["step"], f"{a['ns']:.0f}", f"{b['ns']:.0f}", f"{ratio:.2f}", heaps]
+
+    return "\n".join(
         [
-            a["step"],
-            f"{a['ns']:.0f}",
-            f"{b['ns']:.0f}",
-            f"{b['ns'] / a['ns']:.2f}",
-            f"{a['heap'] / 1e6:.1f}, {b['heap'] / 1e6:.1f}",
+            table("mapped scan of | on one thread | on all", scans),
+            table("2 KB records | ns at 1 GB | ns at 10 GB | ratio | peak heap, MB", growth("cost")),
+            table("14 numbers | ns at 1M rows | ns at 10M | ratio | peak heap, MB", growth("typed")),
+            f"One shard of {results[-1]['bytes'] / 2**30:.2f} GiB was read back equal.\n",
         ]
-        for a, b in zip(costs, costs[len(costs) // 2 :], strict=False)
-    ]
-    return (
-        table("mapped scan of | on one thread | on all", scans)
-        + "\n"
-        + table("2 KB records | ns at 1 GB | ns at 10 GB | ratio | peak heap, MB", steps)
-        + f"\nOne shard of {results[-1]['bytes'] / 2**30:.2f} GiB was read back equal.\n"
     )
 
 

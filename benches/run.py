@@ -16,29 +16,19 @@ from peers import PEERS
 ROOT = Path(__file__).parents[1]
 
 
+def json_lines(*command: str | Path) -> list[dict[str, Any]]:
+    output = subprocess.check_output(command, cwd=ROOT)
+    return [json.loads(line) for line in output.splitlines() if line.startswith(b"{")]
+
+
 def formats(scratch: Path) -> list[dict[str, Any]]:
     cells = []
     for workload, names in report.CELLS:
         for name in names:
             print(workload, PEERS[name].name, file=sys.stderr)
-            command = [
-                sys.executable,
-                str(ROOT / "benches" / "measure.py"),
-                name,
-                workload,
-                str(scratch),
-            ]
-            cells.append(
-                {"peer": name, "workload": workload} | json.loads(subprocess.check_output(command))
-            )
+            (rates,) = json_lines(sys.executable, "benches/measure.py", name, workload, scratch)
+            cells.append({"peer": name, "workload": workload} | rates)
     return cells
-
-
-def library(_: Path) -> list[dict[str, Any]]:
-    output = subprocess.check_output(
-        ["cargo", "bench", "-q", "-p", "recshard", "--bench", "limits"], cwd=ROOT
-    )
-    return [json.loads(line) for line in output.splitlines()]
 
 
 def command(scratch: Path) -> list[dict[str, Any]]:
@@ -47,8 +37,9 @@ def command(scratch: Path) -> list[dict[str, Any]]:
 
 
 PARTS: dict[str, Callable[[Path], Any]] = {
+    "jobs": lambda scratch: json_lines(sys.executable, "benches/jobs.py", scratch),
     "formats": formats,
-    "library": library,
+    "library": lambda _: json_lines("cargo", "bench", "-q", "-p", "recshard", "--bench", "limits"),
     "command": command,
     "cold": lambda scratch: list(commands.from_a_cold_cache(scratch)),
     "remote": lambda scratch: list(remote.scans(scratch)),

@@ -1,4 +1,4 @@
-"""Seeded benchmark workloads, each a list of ``bytes`` records.
+"""Seeded benchmark workloads: two Arrow tables, and these lists of ``bytes`` records.
 
 small    2,000,000 pickled numeric rows of about 100 B.
 text     JSON documents of about 2 KB cut from the toolchain's rust-docs, every
@@ -23,6 +23,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 SEED = 20161  # Changing this invalidates every recorded result.
 
@@ -121,3 +122,19 @@ def load(name: str, scratch: Path) -> list[bytes]:
         saved.write_bytes(pickle.dumps(WORKLOADS[name]()))
     records: list[bytes] = pickle.loads(saved.read_bytes())
     return records
+
+
+FEATURES = [f"f{number:02}" for number in range(13)]
+
+
+def numbers(rows: int = 1_000_000) -> pa.Table:
+    """Thirteen columns of floats with two decimals, and a label."""
+    rng = np.random.default_rng(SEED)
+    columns = {name: rng.normal(0, 10.0 ** rng.integers(3), rows).round(2) for name in FEATURES}
+    return pa.table({**columns, "label": rng.integers(10, size=rows)})
+
+
+def documents(scratch: Path) -> pa.Table:
+    """Half of ``text_xl`` as a column of text, and a label."""
+    texts = pa.array(load("text_xl", scratch)[:100_000]).cast(pa.string())
+    return pa.table({"text": texts, "label": np.arange(len(texts)) % 10})
