@@ -10,7 +10,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use recshard::fields::{MapBuilder, Value};
-use recshard::{BatchOptions, Columns, Compression, Dataset, Digest, Encoding, EpochOptions, OpenOptions, WriteOptions};
+use recshard::{
+    BatchOptions, Columns, Compression, Dataset, Digest, Encoding, EpochOptions, OpenOptions,
+    WriteOptions,
+};
 use serde_json::json;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;

@@ -64,6 +64,17 @@ impl Buffers {
         self.extend(values)
     }
 
+    /// Adds one number of eight bytes, unless the column would have to grow.
+    #[inline(always)]
+    pub fn push_if_room(&mut self, number: [u8; 8]) -> bool {
+        let has_room = self.data.capacity() - self.data.len() >= 8;
+        if has_room {
+            self.data.extend_from_slice(&number);
+            self.nulls.append_non_null();
+        }
+        has_room
+    }
+
     /// Adds an integer, a date or a time that is in the range of the column's type.
     pub fn push_int(&mut self, int: i128) -> Result<()> {
         self.push_fixed(&int.to_le_bytes()[..self.width], 1)

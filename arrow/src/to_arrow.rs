@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchOptions, make_array};
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use recshard::fields::{Array, Element, Map, Value};
-use recshard::internal::Shape;
+use recshard::internal::{Shape, StoredValue};
 
 use crate::buffers::Buffers;
 use crate::exact::{self, NOT_A_TIME};
@@ -96,11 +96,14 @@ impl BatchBuilder {
         let Some(shape) = &mut self.shape else { return self.columns[0].1.push_bytes(record) };
         let row = shape.read(record)?;
         for (place, (member, column)) in self.columns.iter_mut().enumerate() {
+            // The most common cells take no call.
+            if matches!(member.form, Form::Float)
+                && let Some(float) = row.stored(place).and_then(StoredValue::plain_float)
+                && column.push_if_room(float.to_le_bytes())
+            {
+                continue;
+            }
             let pushed = match (&member.form, row.get(place)?) {
-                // The most common cells take no call.
-                (Form::Float, Some(Value::Float(float))) => {
-                    column.push_fixed(&float.to_le_bytes(), 1)
-                }
                 (Form::Int, Some(Value::Int(int))) if int <= i64::MAX.into() => {
                     column.push_fixed(&(int as i64).to_le_bytes(), 1)
                 }

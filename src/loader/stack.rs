@@ -122,20 +122,33 @@ impl Stack {
         (wanted.unwrap_or(common), wanted.is_some())
     }
 
-    fn allocate(&self, layout: &Layout, values: usize) -> Result<Tensor> {
+    fn shape(&self, layout: &Layout, values: usize) -> Vec<u64> {
         let (mut shape, shapes) = (vec![(values / self.width()) as u64], layout.shapes.iter());
         if self.columns.is_matrix {
             shape.push(shapes.map(|shape| shape.iter().product::<u64>()).sum());
         } else {
             shape.extend(shapes.flatten());
         }
-        Ok(Tensor::zeroed(self.output(layout).0, shape)?)
+        shape
+    }
+
+    fn allocate(&self, layout: &Layout, values: usize) -> Result<Tensor> {
+        Ok(Tensor::zeroed(self.output(layout).0, self.shape(layout, values))?)
     }
 
     /// `None` unless every value is stored as the last batch's were, and fits.
     fn write_if_unchanged(&self, values: &[Option<StoredValue>]) -> Option<Tensor> {
         let layout = &*self.layout;
         let (forms, common) = layout.forms.as_deref().zip(layout.common)?;
+        if let &[Form::Array { ref header, element, count }] = forms
+            && element == self.output(layout).0
+            && element != NumberType::B1
+            && (count * element.size()).is_multiple_of(8)
+        {
+            let rows = values.iter().map(|value| (*value)?.bytes().strip_prefix(&header[..]));
+            let shape = self.shape(layout, values.len());
+            return Tensor::from_rows(element, shape, count * element.size() / 8, rows);
+        }
         let mut tensor = self.allocate(layout, values.len()).ok()?;
         let ((output, may_round), out) = (self.output(layout), tensor.data_mut());
         with_type!(output, T => write_forms::<T>(forms, common, may_round, values, out))?;

@@ -20,6 +20,22 @@ impl Tensor {
         Ok(Self { number_type, shape, words, size })
     }
 
+    /// An array of `rows` with `row_words` words each, whose memory is written only once.
+    pub(crate) fn from_rows<'a>(
+        number_type: NumberType,
+        shape: Vec<u64>,
+        row_words: usize,
+        rows: impl ExactSizeIterator<Item = Option<&'a [u8]>>,
+    ) -> Option<Self> {
+        let mut words = Vec::new();
+        words.try_reserve_exact(rows.len().checked_mul(row_words)?).ok()?;
+        for row in rows {
+            let row = row.filter(|row| row.len() == 8 * row_words)?;
+            words.extend(row.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)));
+        }
+        Some(Self { number_type, shape, size: 8 * words.len(), words })
+    }
+
     /// The type of the elements, spelled as a [`Dtype`](crate::fields::Dtype), such as `f4`.
     pub fn dtype(&self) -> &'static str {
         self.number_type.name()

@@ -20,6 +20,8 @@ pub(crate) type Lock = Box<dyn Send>;
 /// A file that is being written.
 pub(crate) trait DiskFile: Write + Send {
     fn sync(&mut self) -> io::Result<()>;
+    /// Has the disk begin on what was written, so that a later sync has less to wait for.
+    fn start_sync(&mut self) {}
     /// Network mounts often report a failed write only here, and dropping a file ignores that.
     fn close(self: Box<Self>) -> io::Result<()>;
 }
@@ -27,6 +29,14 @@ pub(crate) trait DiskFile: Write + Send {
 impl DiskFile for File {
     fn sync(&mut self) -> io::Result<()> {
         self.sync_all()
+    }
+
+    /// This is only a hint. The sync that follows reports any failure.
+    #[cfg(target_os = "linux")]
+    fn start_sync(&mut self) {
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(self);
+        // SAFETY: the descriptor is open, and the call touches no memory of this process.
+        unsafe { libc::sync_file_range(descriptor, 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
     }
 
     fn close(self: Box<Self>) -> io::Result<()> {

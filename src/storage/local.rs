@@ -66,11 +66,8 @@ impl Local {
     }
 
     pub(super) fn create(&self, sync: bool) -> io::Result<Box<dyn ShardSink>> {
-        Ok(Box::new(FileSink {
-            file: Box::new(File::create_new(&self.path)?),
-            name: self.to_string(),
-            sync,
-        }))
+        let file = Box::new(File::create_new(&self.path)?);
+        Ok(Box::new(FileSink::new(file, self.to_string(), sync)))
     }
 
     pub(super) fn remove(&self, names: &[String]) -> io::Result<()> {

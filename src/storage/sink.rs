@@ -16,11 +16,22 @@ pub(crate) trait ShardSink: Write + Send {
     fn close(&mut self) -> Result<()>;
 }
 
+/// A file that will be synced is handed to the disk in steps of this size, while work goes on.
+const SYNC_STEP: usize = 8 << 20;
+
 pub(crate) struct FileSink {
-    pub file: Box<dyn DiskFile>,
-    pub name: String,
+    file: Box<dyn DiskFile>,
+    name: String,
     /// Whether closing waits for the disk.
-    pub sync: bool,
+    sync: bool,
+    /// How many bytes the disk has not been told to write.
+    unsynced: usize,
+}
+
+impl FileSink {
+    pub(crate) fn new(file: Box<dyn DiskFile>, name: String, sync: bool) -> Self {
+        Self { file, name, sync, unsynced: 0 }
+    }
 }
 
 /// Takes the place of a file that has been closed.
@@ -48,7 +59,13 @@ impl DiskFile for Closed {
 
 impl Write for FileSink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes)
+        let count = self.file.write(bytes)?;
+        self.unsynced += if self.sync { count } else { 0 };
+        if self.unsynced >= SYNC_STEP {
+            self.unsynced = 0;
+            self.file.start_sync();
+        }
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {

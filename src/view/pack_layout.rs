@@ -14,7 +14,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_NUMBER;
 use crate::support::cancel::Cancel;
 use crate::support::pool::map_in_parallel;
+use crate::support::prefetch::prefetch_all;
 use crate::support::range_index::RangeIndex;
+
+/// A document usually lies within this many of where the mean length would put it.
+const NEAR: usize = 48;
 
 /// The part of one document that a record holds.
 pub(super) struct Piece {
@@ -223,14 +227,20 @@ impl Layout {
     /// have. `sums` are the running sums of the lengths of the documents from `first` on.
     fn cut(&self, sums: &[u64], first: u64, at: u64, count: u64, pieces: &mut Vec<Piece>) -> u64 {
         let start = |index: usize| sums[index] + self.separators * index as u64;
+        // A search of all the sums would wait for one cache miss after another.
+        let last = sums.len() - 1;
+        let guess = (at as f64 / start(last) as f64 * last as f64) as usize;
+        let (low, high) = (guess.saturating_sub(NEAR).min(last), (guess + NEAR).min(last));
+        prefetch_all(bytemuck::cast_slice(&sums[low..=high]));
+        let is_near = start(low) <= at && at < start(high);
+        let (mut index, mut size) = if is_near { (low, high - low) } else { (0, sums.len()) };
         // With no branch on the comparison, since a shuffled order makes that unpredictable.
-        let (mut index, mut size) = (0, sums.len());
         while size > 1 {
             let middle = index + size / 2;
             index = std::hint::select_unpredictable(start(middle) <= at, middle, index);
             size -= size / 2;
         }
-        let (mut next, end) = (at, (at + count).min(start(sums.len() - 1)));
+        let (mut next, end) = (at, (at + count).min(start(last)));
         while next < end {
             let stop = start(index + 1).min(end);
             if stop > next {

@@ -156,7 +156,7 @@ impl Destination for LocalDestination {
         let shard = location.join(STAGING).join(&self.staging.shard_name(number));
         let file = disk.create(&shard.absolute());
         let file = file.map_err(|error| self.folder.error("create a shard", error))?;
-        Ok(Box::new(FileSink { file, name: shard.to_string(), sync: self.sync }))
+        Ok(Box::new(FileSink::new(file, shard.to_string(), self.sync)))
     }
 
     /// The file lies beside the dataset, since the system's temporary folder is often small or in

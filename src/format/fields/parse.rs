@@ -116,7 +116,7 @@ pub(super) fn take_value<'a>(rest: &mut &'a [u8]) -> Option<Value<'a>> {
             let float = f64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?);
             (!float.is_nan() || float.to_bits() == CANONICAL_NAN).then_some(Value::Float(float))?
         }
-        tag::TEXT => Value::Text(str::from_utf8(take_sized(rest)?).ok()?),
+        tag::TEXT => Value::Text(simdutf8::basic::from_utf8(take_sized(rest)?).ok()?),
         tag::BYTES => Value::Bytes(take_sized(rest)?),
         tag::ARRAY => Value::Array(Array::parse(take_sized(rest)?)?),
         tag::LIST => Value::List(List(take_sized(rest)?)),

@@ -125,7 +125,11 @@ impl Summary {
         let UsualNames { shape, fields } = self.usual.as_mut()?;
         let row = shape.read(record).ok().filter(|row| !row.is_new)?;
         for (number, (_, kind)) in fields.iter_mut().enumerate() {
-            *kind = plain_kind(row.get(number).ok()??);
+            let value = row.stored(number)?;
+            *kind = match value.plain_float() {
+                Some(_) => Some(Kind::Float),
+                None => plain_kind(value.try_decode()?),
+            };
         }
         for (number, &(place, kind)) in fields.iter().enumerate() {
             let field = &mut self.root.fields[place];

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::parse::{check, malformed, skip_value, take_sized, take_value};
-use super::{MAX_DEPTH, Value};
+use super::{MAX_DEPTH, Value, tag};
 use crate::error::Result;
 
 /// The names of the last record that was read, and where the wanted ones are among them.
@@ -158,6 +158,13 @@ impl<'a> StoredValue<'a> {
     #[inline(always)]
     pub fn try_decode(mut self) -> Option<Value<'a>> {
         take_value(&mut self.0).filter(|&value| check(value, MAX_DEPTH - 1).is_some())
+    }
+
+    /// The value, if it is a float other than NaN. This is quicker than decoding it.
+    #[inline(always)]
+    pub fn plain_float(self) -> Option<f64> {
+        let &[tag::FLOAT, ref bytes @ ..] = self.0.first_chunk::<9>()? else { return None };
+        Some(f64::from_le_bytes(*bytes)).filter(|float| !float.is_nan())
     }
 
     /// Its tag, and all that follows. Two arrays of one type and shape differ only in their last
