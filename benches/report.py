@@ -147,8 +147,12 @@ def library(results: Results) -> str:
     return "\n".join(
         [
             table("mapped scan of | on one thread | on all", scans),
-            table("2 KB records | ns at 1 GB | ns at 10 GB | ratio | peak heap, MB", growth("cost")),
-            table("14 numbers | ns at 1M rows | ns at 10M | ratio | peak heap, MB", growth("typed")),
+            table(
+                "2 KB records | ns at 1 GB | ns at 10 GB | ratio | peak heap, MB", growth("cost")
+            ),
+            table(
+                "14 numbers | ns at 1M rows | ns at 10M | ratio | peak heap, MB", growth("typed")
+            ),
             f"One shard of {results[-1]['bytes'] / 2**30:.2f} GiB was read back equal.\n",
         ]
     )

@@ -234,5 +234,5 @@ fn a_lost_record_moves_the_later_batches_up() {
     }
     let [gap] = batches.gaps() else { panic!("{:?}", batches.gaps()) };
     assert!((0..rows.len() as u64).filter(|number| !gap.records.contains(number)).eq(seen));
-    assert!(view.column("vector").unwrap_err().is_corrupt());
+    assert!(view.column("vector").unwrap_err().kind() == recshard::ErrorKind::Corrupt);
 }
