@@ -171,6 +171,23 @@ def command(results: Results) -> str:
     return table("command | seconds | its limit's | ratio", rows)
 
 
+def parity(results: Results) -> str:
+    small, large = results
+    took = {name: seconds for name, (seconds, _) in large["steps"].items()}
+    rows = []
+    for name, peer in [("protect", "par2 create"), ("restore", "par2 repair")]:
+        growth = took[name] / large["bytes"] / (small["steps"][name][0] / small["bytes"])
+        peaks = ", ".join(f"{result['steps'][name][1] / 2**20:.0f}" for result in results)
+        figures = [took[name], took[peer], took[peer] / took[name], took[name] / took["validate"]]
+        rows.append([f"`{name}`", *(f"{figure:.2f}" for figure in [*figures, growth]), peaks])
+    costs = " and ".join(f"{result['parity'] / result['bytes']:.2%}" for result in results)
+    header = (
+        "2 GB | seconds | par2's | times as fast | over `validate` | "
+        "time a byte, over that at 200 MB | peak MiB at 200 MB, 2 GB"
+    )
+    return f"{table(header, rows)}\nThe parity takes {costs} of the two datasets.\n"
+
+
 def cold(results: Results) -> str:
     rows = [[LABELS[r["workload"]], *map(round, r["rates"].values())] for r in results]
     return table(" | ".join(["records", *results[0]["rates"]]), rows)

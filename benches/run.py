@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import commands
+import healing
 import remote
 import report
 from peers import PEERS
 
 ROOT = Path(__file__).parents[1]
+COMMAND = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "recshard"
 
 
 def json_lines(*command: str | Path) -> list[dict[str, Any]]:
@@ -31,16 +33,12 @@ def formats(scratch: Path) -> list[dict[str, Any]]:
     return cells
 
 
-def command(scratch: Path) -> list[dict[str, Any]]:
-    built = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "recshard"
-    return list(commands.beside_their_limits(scratch, built))
-
-
 PARTS: dict[str, Callable[[Path], Any]] = {
     "jobs": lambda scratch: json_lines(sys.executable, "benches/jobs.py", scratch),
     "formats": formats,
     "library": lambda _: json_lines("cargo", "bench", "-q", "-p", "recshard", "--bench", "limits"),
-    "command": command,
+    "command": lambda scratch: list(commands.beside_their_limits(scratch, COMMAND)),
+    "parity": lambda scratch: list(healing.beside_par2(scratch, COMMAND)),
     "cold": lambda scratch: list(commands.from_a_cold_cache(scratch)),
     "remote": lambda scratch: list(remote.scans(scratch)),
     "manifest": remote.huge_manifest,

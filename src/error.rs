@@ -157,6 +157,11 @@ impl Error {
         self
     }
 
+    /// Says that parity can undo the fault.
+    pub(crate) fn restorable(self) -> Self {
+        self.with_remedy("run `recshard restore`, which rebuilds it from the dataset's parity")
+    }
+
     pub(crate) fn is_corrupt(&self) -> bool {
         self.kind() == ErrorKind::Corrupt
     }

@@ -23,7 +23,8 @@
 //! [`WriteOptions`] and [`OpenOptions`] hold the settings. [`ShardWriter`] and [`StreamReader`]
 //! write and read one shard over any stream. An [`Epoch`] is one rank's shuffled pass for
 //! training, and a [`Job`] writes one dataset from many processes. The feature `object-store`
-//! lets a path be an `s3://`, `gs://`, `az://` or `http(s)://` URL.
+//! lets a path be an `s3://`, `gs://`, `az://` or `http(s)://` URL. [`OpenOptions::protect`] adds
+//! parity, from which readers and [`OpenOptions::restore`] rebuild what is damaged.
 
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
@@ -32,12 +33,15 @@ mod error;
 mod format;
 mod loader;
 mod order;
+mod parity;
 mod shard;
 mod storage;
 mod support;
 mod view;
 
+pub use dataset::check::protection::Protection;
 pub use dataset::check::repair::Repaired;
+pub use dataset::check::restore::Restored;
 pub use dataset::check::validate::Report;
 pub use dataset::index::Indexed;
 pub use dataset::job::{Job, Receipt};
@@ -68,6 +72,7 @@ pub use loader::tensor::Tensor;
 #[cfg(feature = "object-store")]
 pub use object_store;
 pub use order::share::Tail;
+pub use parity::share::ParityShare;
 pub use shard::read::batch::{Batch, BatchIter};
 pub use shard::read::stream::StreamReader;
 pub use shard::write::options::{IfExists, WriteOptions};

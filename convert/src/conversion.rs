@@ -12,7 +12,7 @@ use crate::input::Sink;
 use crate::options::Options;
 use crate::read::{self, Input};
 use crate::request;
-use crate::write::{Counter, DatasetSink, Outcome, destinations};
+use crate::write::{Counter, DatasetSink, Outcome, destinations, protect};
 
 /// Converts `inputs`, in order, into a dataset in the folder `output`.
 ///
@@ -65,7 +65,8 @@ impl<'a> Conversion<'a> {
     /// Reads the inputs and publishes the datasets.
     pub fn run(self, on_event: impl FnMut(Event)) -> Result<Outcome> {
         let on_event = RefCell::new(on_event);
-        write_datasets(self, &|event| on_event.borrow_mut()(event))
+        let (options, report) = (self.options, |event| on_event.borrow_mut()(event));
+        protect(write_datasets(self, &report)?, options, &report)
     }
 }
 

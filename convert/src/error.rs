@@ -86,6 +86,12 @@ impl Error {
         self
     }
 
+    /// Keeps the cause, but gives it the kind `Io` and another message.
+    pub(crate) fn into_io(mut self, message: &str) -> Self {
+        (self.0.kind, self.0.message) = (ErrorKind::Io, message.into());
+        self
+    }
+
     pub(crate) fn with_suffix(mut self, suffix: &str) -> Self {
         self.0.message.push_str(suffix);
         self

@@ -37,6 +37,8 @@ pub enum Stage {
     Converting,
     /// Records that had to wait on disk are moved into their shards.
     Sharding,
+    /// A published dataset is checked, and its parity is written.
+    Protecting,
 }
 
 /// Something that the user should know, but that does not stop the work.

@@ -35,11 +35,20 @@ pub fn describe(inputs: &[Input], options: &Options) -> Result<Request> {
 /// `Debug`, so that a new option cannot be forgotten.
 fn describe_options(options: &Options) -> Request {
     let list = |options: &Options| {
-        let Options { cancel, threads, overwrite, resume, shuffle_memory, .. } = Options::default();
+        let Options { cancel, threads, overwrite, resume, parity, shuffle_memory, .. } =
+            Options::default();
         let compression = Some(options.compression.unwrap_or_default());
         let options = options.clone();
-        let options =
-            Options { cancel, threads, overwrite, resume, shuffle_memory, compression, ..options };
+        let options = Options {
+            cancel,
+            threads,
+            overwrite,
+            resume,
+            parity,
+            shuffle_memory,
+            compression,
+            ..options
+        };
         let mut all = Request::new();
         for line in format!("{options:#?}").lines().filter_map(|line| line.strip_prefix("    ")) {
             match (line.split_once(": ").filter(|_| !line.starts_with(' ')), all.last_mut()) {

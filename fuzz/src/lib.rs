@@ -10,6 +10,7 @@ pub mod lengths;
 pub mod manifest;
 pub mod model;
 pub mod paddle;
+pub mod parity;
 pub mod parsers;
 mod reading;
 pub mod recover;

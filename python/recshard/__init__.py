@@ -18,7 +18,7 @@ from ._errors import (
 )
 from ._job import Job
 from ._mix import Mix, mix
-from ._native import Batches, Dataset, Epoch, Records, Writer, __version__, concat, index, open, zip
+from ._native import Batches, Dataset, Epoch, Records, Writer, __version__, concat, index, open, protect, restore, validate, zip
 
 __all__ = [
     "ArgumentError",
@@ -47,5 +47,8 @@ __all__ = [
     "index",
     "mix",
     "open",
+    "protect",
+    "restore",
+    "validate",
     "zip",
 ]

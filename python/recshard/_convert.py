@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
 from ._errors import RecordTypeError
-from ._native import Dataset, Epoch, Records, Writer, open
+from ._native import Dataset, Epoch, Records, Writer, open, parity_share, protect
 from ._tables import Rows, as_table
 
 
@@ -22,11 +22,14 @@ def convert(
     shards: int | None = None,
     shuffle: bool = False,
     seed: int = 0,
+    *,
+    parity: str | float | None = None,
     **options: Any,
 ) -> Dataset:
     """Writes `records`, or what that function returns, as a dataset, and opens it.
 
     A pandas frame, or a table that has `__arrow_c_stream__`, gives a record for each row.
+    `parity` is a share for `protect`, such as "10%".
     The options are those of `Writer`. If the records raise an error, nothing is published.
     """
     if isinstance(records, str | bytes | os.PathLike | Mapping):
@@ -34,9 +37,12 @@ def convert(
             f"expected an iterable of records, not one {type(records).__name__}; "
             "put it in a list, or convert a file with `recshard.convert_files`"
         )
+    share = None if parity is None else parity_share(parity)
     rows, options = prepare(records() if callable(records) else records, options)
     with Writer(path, shards=shards, shuffle=shuffle, seed=seed, **options) as writer:
         write_all(writer, rows)
+    if share:
+        protect(path, share, threads=options.get("threads", 0))
     return open(path)
 
 

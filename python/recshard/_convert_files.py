@@ -62,6 +62,8 @@ def convert_files(
 
 def _as_flag_value(name: str, value: Any) -> bool | int | str | list[str]:
     """Turns a mapping into the `KEY=VALUE` texts of its flag, and checks the type of the rest."""
+    if name == "parity":
+        return _native.parity_share(value)
     if isinstance(value, bool | str):
         return value
     if isinstance(value, Mapping):

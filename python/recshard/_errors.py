@@ -48,7 +48,7 @@ class ArgumentError(Error, ValueError):
 
 
 class DamageWarning(UserWarning):
-    """`skip_damaged` has passed over lost records."""
+    """`skip_damaged` has passed over lost records, or a damaged file is being read from parity."""
 
 
 class Gap(NamedTuple):

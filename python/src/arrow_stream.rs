@@ -10,7 +10,7 @@ use recshard_arrow::{Note, Types, ViewReader};
 
 use crate::errors::{self, Result};
 use crate::shutdown::protect_thread;
-use crate::{interruptible, scans};
+use crate::{interruptible, rebuilt, scans};
 
 /// Taking the GIL can cost milliseconds, so a local stream looks for signals only this often.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -56,7 +56,8 @@ impl Stream {
         } else {
             next = reader.next();
         }
-        if reader.gaps().len().min(errors::MAX_WARNINGS) > self.warned {
+        if reader.gaps().len().min(errors::MAX_WARNINGS) > self.warned || rebuilt::is_any_waiting()
+        {
             protect_thread();
             Python::try_attach(|py| errors::warn_of_gaps(py, reader.gaps(), &mut self.warned))
                 .transpose()?;

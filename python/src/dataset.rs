@@ -20,7 +20,7 @@ use crate::records::Records;
 use crate::shutdown::protect_thread;
 use crate::source::{Description, Origin, Source};
 use crate::views::Mixture;
-use crate::{arrow_capsule, arrow_stream, indices, pickling, read_into, scans};
+use crate::{arrow_capsule, arrow_stream, indices, pickling, read_into, rebuilt, scans};
 
 /// Numbered records. Every read is verified. A slice or another view is a Dataset too.
 #[pyclass(module = "recshard", frozen, sequence)]
@@ -134,6 +134,7 @@ impl Dataset {
                 (record, is_plain)
             })?
         };
+        rebuilt::warn(py)?;
         source.to_python(py, self.view.number(index)?, &record)
     }
 
@@ -150,6 +151,7 @@ impl Dataset {
         let numbers = indices.iter().map(|&index| self.view.number(index));
         let (numbers, view) = (numbers.collect::<recshard::Result<Vec<_>>>()?, self.view.clone());
         let batch = wait_for(py, source.is_remote, move || view.get_batch(&indices))??;
+        rebuilt::warn(py)?;
         source.to_list(py, &numbers, &batch)
     }
 
@@ -345,6 +347,16 @@ impl Dataset {
     fn metadata(&self, py: Python) -> Result<BTreeMap<String, Vec<u8>>> {
         let view = self.view.clone();
         Ok(wait_for(py, self.source.is_remote, move || view.metadata())??)
+    }
+
+    /// What the dataset's parity covers, as `recshard inspect --json` gives it, or None if it has
+    /// none. A view other than a slice has none of its own.
+    #[getter]
+    fn protection<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        let dataset = self.view.dataset().cloned();
+        let find = move || dataset.map_or(Ok(None), |dataset| dataset.protection());
+        let protection = wait_for(py, self.source.is_remote, find)??;
+        Ok(crate::decode::json(py, &serde_json::json!(protection))?)
     }
 
     /// Whether a full shuffle would cost a request or a whole chunk for each record.

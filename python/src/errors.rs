@@ -6,6 +6,8 @@ use std::io;
 use pyo3::prelude::*;
 use recshard::{ErrorKind, Gap};
 
+use crate::rebuilt;
+
 /// Only the first few gaps of an iterator are warned of.
 pub const MAX_WARNINGS: usize = 10;
 
@@ -90,12 +92,15 @@ pub fn gaps_to_python<'py>(py: Python<'py>, gaps: &[Gap]) -> PyResult<Vec<Bound<
     gaps.iter().map(convert).collect()
 }
 
-/// Warns of the gaps beyond the first `warned`, and counts them in.
+/// Warns of the gaps beyond the first `warned`, and counts them in. Also warns of rebuilt files.
 pub fn warn_of_gaps(py: Python, gaps: &[Gap], warned: &mut usize) -> PyResult<()> {
     for gap in gaps.iter().take(MAX_WARNINGS).skip(*warned) {
         *warned += 1;
-        py.import("warnings")?
-            .call_method1("warn", (format!("lost: {gap}"), class(py, "DamageWarning")?))?;
+        warn_of_damage(py, format!("lost: {gap}"))?;
     }
-    Ok(())
+    rebuilt::warn(py)
+}
+
+pub fn warn_of_damage(py: Python, message: String) -> PyResult<()> {
+    py.import("warnings")?.call_method1("warn", (message, class(py, "DamageWarning")?)).map(drop)
 }

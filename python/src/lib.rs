@@ -6,6 +6,7 @@ mod arrow;
 mod arrow_capsule;
 mod arrow_stream;
 mod batches;
+mod checks;
 #[cfg(feature = "command")]
 mod convert_files;
 mod dataset;
@@ -20,6 +21,7 @@ mod interruptible;
 mod job;
 mod pickling;
 mod read_into;
+mod rebuilt;
 mod records;
 mod scans;
 mod shutdown;
@@ -35,6 +37,8 @@ mod _native {
     use super::arrow::{ArrowBatches, ArrowInput, arrow_notes, empty_arrow_batch, is_remote};
     #[pymodule_export]
     use super::arrow_capsule::ArrowBatch;
+    #[pymodule_export]
+    use super::checks::{parity_share, protect, restore, validate};
     #[cfg(feature = "command")]
     #[pymodule_export]
     use super::convert_files::convert_files;

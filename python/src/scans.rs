@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use recshard::{Cancel, Column, OpenOptions, PackOptions, View, fields};
 
-use crate::decode;
 use crate::errors::{self, Result};
 use crate::interruptible::{Waiter, wait_for};
+use crate::{decode, rebuilt};
 
 /// Runs `work` on another thread. Ctrl-C returns at once, and tells the work to stop.
 pub fn scan<T: Send + 'static>(
@@ -18,7 +18,10 @@ pub fn scan<T: Send + 'static>(
 ) -> Result<T> {
     let cancel = Cancel::new();
     let (view, shared) = (view.clone(), cancel.clone());
-    Ok(wait_for(py, true, move || work(&view, &shared)).inspect_err(|_| cancel.cancel())??)
+    let outcome =
+        wait_for(py, true, move || work(&view, &shared)).inspect_err(|_| cancel.cancel())?;
+    rebuilt::warn(py)?;
+    Ok(outcome?)
 }
 
 pub fn pack(
@@ -75,8 +78,10 @@ pub fn index<'py>(
     threads: usize,
 ) -> Result<Bound<'py, PyDict>> {
     let waiter = Waiter::interruptible();
-    let options = OpenOptions::new().threads(threads).cancel(&waiter.cancel);
+    let options =
+        OpenOptions::new().threads(threads).cancel(&waiter.cancel).on_rebuild(rebuilt::note);
     let indexed = waiter.wait(py, || options.index_lengths(&path, lengths, |_, _| {}))?;
+    rebuilt::warn(py)?;
     let counts = PyDict::new(py);
     counts.set_item("records", indexed.records)?;
     counts.set_item("total_length", indexed.total_length)?;

@@ -10,7 +10,7 @@ use crate::errors::{self, Result};
 use crate::gil_policy::GilPolicy;
 use crate::interruptible;
 use crate::shutdown::protect_thread;
-use crate::{decode, read_into};
+use crate::{decode, read_into, rebuilt};
 
 /// The arguments of `open`. They pickle as a dict, which holds no handle and no credential.
 #[derive(Clone, FromPyObject, IntoPyObject)]
@@ -65,13 +65,14 @@ impl Source {
                 None => options.mmap_if_suitable(),
             }
         };
-        let options = options.copy_from_maps(true);
+        let options = options.copy_from_maps(true).on_rebuild(rebuilt::note);
         let options = max_lost.into_iter().fold(options, OpenOptions::max_lost);
         let options = description
             .cache
             .iter()
             .fold(options, |all, folder| all.cache(folder, description.cache_size));
         let view = interruptible::wait_for(py, is_remote, move || options.open_all(&paths))??;
+        rebuilt::warn(py)?;
         let encoding = view.encoding();
         if description.unpickle && !matches!(encoding, Encoding::Pickle | Encoding::Bytes) {
             return Err(errors::argument(format_args!(

@@ -1,8 +1,6 @@
 //! Writes the side files of lengths, and finds those that are of no use.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{self, Write};
 use std::path::Path;
 
 use crate::dataset::read::Dataset;
@@ -13,6 +11,7 @@ use crate::format::encoding::Encoding;
 use crate::format::fields::{Field, Kind};
 use crate::format::length_index::{PREFIX, Subject, encode_totals};
 use crate::storage::location::{Location, OpenFile};
+use crate::storage::replacement::replace;
 
 /// What [`OpenOptions::index_lengths`] did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -58,7 +57,7 @@ impl OpenOptions {
                 Some(side_file) => side_file,
                 None => {
                     let bytes = dataset.scan_side_file(field, place, &mut advance)?;
-                    replace(folder, &subject.file_name(), &bytes)?;
+                    store(folder, &subject.file_name(), &bytes)?;
                     indexed.scanned_shards += 1;
                     SideFile::of(OpenFile::new(folder, bytes), subject, shard.records)?
                 }
@@ -68,7 +67,7 @@ impl OpenOptions {
             totals.push((shard.identity, side_file.blocks.total()));
             kept.insert(subject.file_name());
         }
-        replace(folder, &Subject::totals(field).file_name(), &encode_totals(field, &totals))?;
+        store(folder, &Subject::totals(field).file_name(), &encode_totals(field, &totals))?;
         let prefix = format!("{PREFIX}{}-", Subject::totals(field).field);
         let mut stale = folder.list()?;
         stale.retain(|name| name.starts_with(&prefix) && !kept.contains(name));
@@ -95,10 +94,7 @@ fn indexable_folder<'a>(dataset: &'a Dataset, field: &str) -> Result<&'a Locatio
     let Some(folder) = &dataset.catalog.folder else {
         return Err(refuse("only a dataset's folder can be indexed, not single shards".into()));
     };
-    #[cfg(feature = "object-store")]
-    if let Location::Remote(remote) = folder {
-        remote.check_writable()?;
-    }
+    folder.check_writable()?;
     if dataset.encoding() != Encoding::Fields {
         return Err(refuse(format!("{} records have no fields", dataset.encoding())));
     }
@@ -114,27 +110,13 @@ fn open_checked(folder: &Location, subject: Subject, records: u64) -> Result<Sid
     side_file.check().map(|()| side_file)
 }
 
-/// Makes `bytes` the file `name` in one step.
-fn replace(folder: &Location, name: &str, bytes: &[u8]) -> Result<()> {
+fn store(folder: &Location, name: &str, bytes: &[u8]) -> Result<()> {
     let target = folder.join(name);
-    let Some(folder) = folder.path() else {
-        let mut upload = target.create(true)?;
-        upload.write_all(bytes).map_err(|error| target.error("upload", error))?;
-        return upload.close().map_err(|error| error.in_file(&target));
-    };
-    let write = || -> io::Result<()> {
-        let (prefix, path) = (format!("{name}.partial-"), folder.join(name));
-        let mut file =
-            tempfile::Builder::new().prefix(&prefix).make_in(folder, |at| File::create_new(at))?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        match file.persist(&path).map_err(io::Error::from) {
-            // Another process has finished the index, and took this file for a leftover.
-            Err(error) if error.kind() == io::ErrorKind::NotFound && path.exists() => Ok(()),
-            persisted => persisted.map(drop),
-        }
-    };
-    write().map_err(|error| target.error("write", error))
+    match replace(target.clone(), bytes) {
+        // Another process has finished the index, and took the partial file for a leftover.
+        Err(error) if error.is_not_found() && target.path().is_some_and(Path::exists) => Ok(()),
+        replaced => replaced,
+    }
 }
 
 impl Dataset {

@@ -1,6 +1,6 @@
 //! A dataset: many shards under one manifest. `read` opens and reads one, `write` fills shards,
-//! `publish` makes them visible, `job` spreads a write over many tasks, `check` validates and
-//! repairs, and `index` stores the lengths of its records.
+//! `publish` makes them visible, `job` spreads a write over many tasks, `check` validates, repairs,
+//! protects and restores, and `index` stores the lengths of its records.
 
 pub(crate) mod check;
 #[cfg(test)]

@@ -15,6 +15,7 @@ pub(crate) mod length_index;
 pub(crate) mod manifest;
 pub(crate) mod metadata;
 pub(crate) mod names;
+pub(crate) mod parity;
 pub(crate) mod section;
 pub(crate) mod sniff;
 pub(crate) mod solid;

@@ -210,6 +210,15 @@ impl Location {
         .map_err(|error| self.error("open", error))
     }
 
+    /// Refuses a place that can only be read.
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        match self {
+            Self::Local(_) => Ok(()),
+            #[cfg(feature = "object-store")]
+            Self::Remote(remote) => remote.check_writable(),
+        }
+    }
+
     /// Starts a new file. `sync` is whether closing it waits for the disk.
     pub(crate) fn create(&self, sync: bool) -> Result<Box<dyn ShardSink>> {
         either!(self, |place, _| place.create(sync)).map_err(|error| self.error("create", error))
@@ -218,7 +227,7 @@ impl Location {
     /// Deletes these files of the folder.
     pub(crate) fn remove(&self, names: &[String]) -> Result<()> {
         either!(self, |place, _| place.remove(names))
-            .map_err(|error| self.error("delete shards", error))
+            .map_err(|error| self.error("delete files", error))
     }
 }
 

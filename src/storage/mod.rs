@@ -16,6 +16,7 @@ pub(crate) mod mapping;
 pub(crate) mod merge;
 #[cfg(feature = "object-store")]
 pub(crate) mod remote;
+pub(crate) mod replacement;
 pub(crate) mod sink;
 
 use std::fs::File;

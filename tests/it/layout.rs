@@ -5,11 +5,12 @@ use std::fs;
 use std::path::Path;
 
 /// A module may use only those of earlier layers.
-const LAYERS: [&[&str]; 8] = [
+const LAYERS: [&[&str]; 9] = [
     &["error"],
     &["support"],
     &["format"],
     &["storage", "order"],
+    &["parity"],
     &["shard"],
     &["dataset"],
     &["view"],

@@ -19,6 +19,8 @@ mod lies;
 mod mapped;
 mod origin;
 mod packs;
+mod parity;
+mod parity_sweep;
 mod read_ahead;
 mod readings;
 mod repair;

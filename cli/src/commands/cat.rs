@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use recshard::{Dataset, Encoding, Gap, OpenOptions, StreamReader};
+use recshard::{Dataset, Encoding, Gap, StreamReader};
 use recshard_convert::internal::FieldChoice;
 use recshard_convert::{ExportFormat, ExportOptions, Exporter, export_formats, export_table};
 
-use super::dataset::{Location, Paths, no_such_record};
+use super::dataset::{Location, Paths, no_such_record, reading};
 use super::losses;
 use super::output_file::OutputFile;
 use crate::error::{Error, Result};
@@ -67,8 +67,8 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn copy(args: &Args, out: &mut (dyn Write + Send)) -> Result<()> {
     let mut out = BufWriter::with_capacity(128 << 10, out);
-    let options = OpenOptions::new().skip_damaged(args.skip_damaged).cancel(&interrupt::cancel());
-    let options = args.max_lost.into_iter().fold(options, OpenOptions::max_lost);
+    let options = reading().skip_damaged(args.skip_damaged).cancel(&interrupt::cancel());
+    let options = args.max_lost.into_iter().fold(options, recshard::OpenOptions::max_lost);
     let copied = match args.paths.location()? {
         location if args.is_table() => copy_table(&location.open(&options)?, args, &mut out),
         Location::Stream(name, stream) if !args.skip_damaged => {

@@ -7,7 +7,12 @@ use std::path::{Path, PathBuf};
 use recshard::{Dataset, OpenOptions};
 
 use crate::error::{Error, Result};
-use crate::text;
+use crate::{console, text};
+
+/// The options that every command reads with.
+pub fn reading() -> OpenOptions {
+    OpenOptions::new().on_rebuild(|fault| console::say(format_args!("warning: {fault}")))
+}
 
 #[derive(clap::Args)]
 pub struct Paths {

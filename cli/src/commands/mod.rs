@@ -5,11 +5,14 @@ mod cat;
 mod completions;
 mod convert;
 mod dataset;
+mod folder_job;
 mod index;
 mod inspect;
 mod losses;
 mod output_file;
+mod protect;
 mod repair;
+mod restore;
 mod validate;
 
 use clap::CommandFactory;
@@ -22,6 +25,8 @@ Examples:
   recshard inspect train
   recshard validate train
   recshard cat train --range ..5
+  recshard protect train --parity 10%
+  recshard restore train
   recshard repair train -o train-repaired
 
 Exit status: 0 fine, 1 damaged or invalid data, 2 wrong usage, 3 could not read or write,
@@ -43,6 +48,8 @@ enum Command {
     Validate(validate::Args),
     Cat(cat::Args),
     Index(index::Args),
+    Protect(protect::Args),
+    Restore(restore::Args),
     Repair(repair::Args),
     Completions(completions::Args),
 }
@@ -55,6 +62,8 @@ impl Cli {
             Command::Validate(args) => validate::run(&args),
             Command::Cat(args) => cat::run(&args),
             Command::Index(args) => index::run(&args),
+            Command::Protect(args) => protect::run(&args),
+            Command::Restore(args) => restore::run(&args),
             Command::Repair(args) => repair::run(&args),
             Command::Completions(args) => completions::run(&args, Self::command()),
         }

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use recshard::{OpenOptions, Repaired};
+use recshard::Repaired;
 use serde_json::{Value, json};
 
-use super::dataset::{Location, Paths};
+use super::dataset::{Location, Paths, reading};
 use super::losses;
 use crate::error::{Error, Result};
 use crate::{console, interrupt, text};
@@ -41,12 +41,11 @@ pub fn run(args: &Args) -> Result<()> {
     interrupt::catch().map_err(Error::Io)?;
     let cancel = interrupt::cancel();
     let bar = console::record_progress("Repairing");
-    let repaired =
-        OpenOptions::new().cancel(&cancel).repair(&paths, &args.output, |done, total| {
-            bar.set_length(total);
-            bar.set_position(done);
-            cancel.check()
-        })?;
+    let repaired = reading().cancel(&cancel).repair(&paths, &args.output, |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+        cancel.check()
+    })?;
     bar.finish_and_clear();
 
     let records = repaired.shards.iter().map(|shard| shard.records).sum();

@@ -3,7 +3,6 @@
 use std::num::NonZeroUsize;
 
 use recshard::{ErrorKind, OpenOptions, Report};
-use serde_json::{Value, json};
 
 use super::dataset::{Location, Paths};
 use super::losses;
@@ -44,14 +43,11 @@ pub fn run(args: &Args) -> Result<()> {
     for file in &report.unlisted {
         console::say(format_args!("warning: {file}: not in the manifest, so not checked"));
     }
-    for problem in &report.index_problems {
+    for problem in report.index_problems.iter().chain(&report.parity_warnings) {
         console::say(format_args!("warning: {problem}"));
     }
-    let printed = if args.json {
-        console::print_json(&to_json(&report))
-    } else {
-        console::print(to_text(&report))
-    };
+    let printed =
+        if args.json { console::print_json(&report) } else { console::print(to_text(&report)) };
     // The check comes first, since a closed pipe must not turn damage into success.
     check_report(&report).and(printed)
 }
@@ -79,6 +75,9 @@ fn check_report(report: &Report) -> Result<()> {
     let lost = losses::describe(report.lost_records, report.open_ended);
     match statuses.min() {
         None => Ok(()),
+        Some(1) if report.restorable => {
+            Err(Error::Data(format!("found {problems}, all restorable with `recshard restore`")))
+        }
         Some(1) => Err(Error::Data(format!("found {problems}; {lost} lost"))),
         Some(_) => Err(Error::Io(format!("found {problems}; not everything could be read"))),
     }
@@ -89,28 +88,4 @@ fn to_text(report: &Report) -> String {
         return format!("ok: {}\n", text::count(report.records, "record"));
     }
     report.problems.iter().map(|problem| text::escape(problem.to_string()) + "\n").collect()
-}
-
-fn to_json(report: &Report) -> Value {
-    let describe = |problem: &recshard::Error| {
-        let records =
-            problem.records().map(|range| json!({"start": range.start, "end": range.end}));
-        json!({
-            "file": problem.file(),
-            "message": problem.message(),
-            "offset": problem.offset(),
-            "records": records,
-        })
-    };
-    let mut json = json!({
-        "ok": report.is_ok(),
-        "records": report.records,
-        "lost_records": report.lost_records,
-        "open_ended": report.open_ended,
-        "problems": report.problems.iter().map(describe).collect::<Value>(),
-    });
-    if !report.index_problems.is_empty() {
-        json["index_problems"] = report.index_problems.iter().map(describe).collect();
-    }
-    json
 }

@@ -9,6 +9,7 @@ mod inspect;
 mod kills;
 #[cfg(target_os = "linux")]
 mod limits;
+mod parity;
 mod reshape;
 mod samples;
 mod support;

@@ -5,8 +5,7 @@ use crate::support::{Folder, Run};
 #[test]
 fn a_whole_dataset_or_piped_shard_is_ok() {
     let folder = Folder::with_dataset();
-    let expected =
-        json!({"ok": true, "records": 100, "lost_records": 0, "open_ended": false, "problems": []});
+    let expected = json!({"ok": true, "records": 100, "lost_records": 0, "open_ended": false, "restorable": false, "problems": []});
     assert_eq!(folder.run("validate out --json").ok().json(), expected);
     let shard = folder.read("out/part-00000-of-00003.recs");
     assert!(folder.pipe(shard, "validate -").ok().text().contains("34 records"));

@@ -1,6 +1,7 @@
 //! Reads recshard's own datasets and shards, to reshard, recompress or merge them.
 
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use recshard::{Cancel, Dataset, OpenOptions, StreamReader};
 
@@ -59,12 +60,17 @@ pub fn is_shard(path: &Path) -> bool {
 }
 
 fn is_manifest(manifest: &Path) -> bool {
-    manifest.is_file() && Dataset::open(manifest).is_ok()
+    manifest.is_file() && probe().open(manifest).is_ok()
+}
+
+/// Options for a look at a dataset. Its damage is reported when it is read.
+pub fn probe() -> OpenOptions {
+    OpenOptions::new().on_rebuild(|_| {})
 }
 
 /// Opens `paths`, which are one dataset's folder or any number of shards.
 pub fn open(paths: &[PathBuf], cancel: &Cancel) -> Result<Dataset> {
-    Ok(OpenOptions::new().cancel(cancel).open_shards(paths)?)
+    Ok(probe().cancel(cancel).open_shards(paths)?)
 }
 
 pub fn read(
@@ -73,7 +79,9 @@ pub fn read(
     progress: &dyn Fn(u64),
     sink: &mut dyn Sink,
 ) -> Result<()> {
-    let dataset = open(paths, cancel)?;
+    let (sender, warnings) = mpsc::channel();
+    let options = OpenOptions::new().on_rebuild(move |fault| drop(sender.send(fault.to_string())));
+    let dataset = options.cancel(cancel).open_shards(paths)?;
     sink.begin(dataset.encoding())?;
     if sink.offer_count(dataset.len()) {
         return Ok(());
@@ -90,5 +98,6 @@ pub fn read(
             / u128::from(dataset.len())) as u64;
         progress(done - std::mem::replace(&mut reported, done));
     }
+    warnings.try_iter().for_each(|warning| sink.warn(&warning));
     Ok(())
 }

@@ -6,7 +6,7 @@ pub mod values;
 
 use std::num::NonZeroUsize;
 
-use recshard::{Cancel, Compression, Encoding};
+use recshard::{Cancel, Compression, Encoding, ParityShare};
 
 use self::values::{Charset, ColumnType, DecimalMark, Delimiter, Escape, Shares};
 use crate::error::{Error, Result};
@@ -96,6 +96,9 @@ pub struct Options {
     /// Keeps the finished shards if the run is stopped, and goes on from those of an earlier such
     /// run with the same inputs and options.
     pub resume: bool,
+    /// Protects each dataset with this share of parity, once it is published.
+    #[serde(deserialize_with = "de::parsed")]
+    pub parity: Option<ParityShare>,
     /// How many threads parse and compress. By default there is one for each core.
     pub threads: Option<NonZeroUsize>,
     /// Writes this many shards, whose record counts differ by at most one.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::ErrorKind::{NotFound, TimedOut};
 
 use recshard::internal::Download;
-use recshard::{Cancel, ErrorKind, OpenOptions};
+use recshard::{Cancel, ErrorKind};
 
 use super::detect;
 use super::location::Input;
@@ -69,7 +69,7 @@ fn classify(url: String, cancel: &Cancel) -> Result<Input> {
     let is_dataset = match detect::by_name(&url).map(|format| format.name) {
         Some(name) if name == dataset::FORMAT.name => true,
         Some(_) if !url.ends_with("/manifest.json") => false,
-        _ => match OpenOptions::new().cancel(cancel).open(&url) {
+        _ => match dataset::probe().cancel(cancel).open(&url) {
             // After a timeout, trying the URL as a plain file would only double the wait.
             Err(error) if error.io_error().is_some_and(|io| io.kind() == TimedOut) => {
                 return Err(error.into());

@@ -4,10 +4,12 @@
 mod counter;
 mod outcome;
 mod position;
+mod protect;
 mod sink;
 mod split;
 mod target;
 
+pub use self::protect::protect;
 pub use counter::Counter;
 pub use outcome::{Outcome, Written};
 pub use sink::DatasetSink;

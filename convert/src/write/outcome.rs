@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use recshard::{Digest, Encoding, ShardInfo};
+use recshard::{Digest, Encoding, Protection, ShardInfo};
 
 use crate::event::Warning;
 
@@ -35,6 +35,8 @@ pub struct Written {
     pub path: PathBuf,
     /// The shards that it gained.
     pub shards: Vec<ShardInfo>,
+    /// What its parity covers, if [`parity`](crate::Options::parity) was asked for.
+    pub protection: Option<Protection>,
 }
 
 impl Written {
@@ -43,14 +45,14 @@ impl Written {
         self.shards.iter().map(|shard| shard.records).sum()
     }
 
-    /// A warning if the new shards, or some of them, are empty.
+    /// A warning if some of the new shards are empty, or too large for the parity.
     pub fn warning(&self) -> Option<Warning> {
         match self.records() {
             0 => Some(Warning(format!("{}: there are no records", self.path.display()))),
             records if records < self.shards.len() as u64 => Some(Warning(
                 "there are fewer records than shards, so some shards are empty".into(),
             )),
-            _ => None,
+            _ => self.protection.as_ref()?.warning().map(Warning),
         }
     }
 }

@@ -58,7 +58,7 @@ impl<'a> DatasetSink<'a> {
                 targets.push(Target::reserve(options, &path, share)?);
             }
             shares.push(share);
-            outcome.datasets.push(Written { split, path, shards: Vec::new() });
+            outcome.datasets.push(Written { split, path, shards: Vec::new(), protection: None });
         }
         let mut sink = Self {
             output,

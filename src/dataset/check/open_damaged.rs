@@ -25,6 +25,11 @@ impl OpenOptions {
     pub(super) fn tolerant(&self) -> Self {
         Self { skip_damaged: true, thorough: true, cache: None, ..self.clone() }
     }
+
+    /// Like [`tolerant`](Self::tolerant), and parity hides no damage.
+    pub(super) fn as_stored(&self) -> Self {
+        Self { ignores_parity: true, ..self.tolerant() }
+    }
 }
 
 impl DamagedDataset {
@@ -40,6 +45,9 @@ impl DamagedDataset {
             Contents::Unlisted { folder, fault } => (folder, fault),
             contents => return options.open_contents(&location, contents).map(Self::of),
         };
+        if let Some(dataset) = options.open_from_parity(&folder)? {
+            return Ok(Self { dataset, manifest_fault: Some(fault), is_unfinished: false });
+        }
         let staging = folder.join(STAGING);
         let (named, staged) = (shards_in(&folder)?, shards_in(&staging).unwrap_or_default());
         let is_unfinished =

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 
 use super::open_damaged::DamagedDataset;
@@ -28,6 +29,11 @@ pub struct Report {
     pub unlisted: Vec<String>,
     /// Side files of lengths that are stale or damaged. Readers scan instead, so no data is lost.
     pub index_problems: Vec<Error>,
+    /// Parity that is stale or unfinished, or that leaves shards out. No data is lost. Parity that
+    /// is damaged counts among the `problems`.
+    pub parity_warnings: Vec<Error>,
+    /// Whether the dataset has parity, and [`OpenOptions::restore`] would leave it with no problem.
+    pub restorable: bool,
 }
 
 impl Report {
@@ -38,7 +44,7 @@ impl Report {
 }
 
 impl OpenOptions {
-    /// Checks the manifest and every byte of every shard. `path` is as for [`open`](Self::open).
+    /// Checks every byte of the manifest, the shards and any parity. `path` is as for [`open`](Self::open).
     /// `progress` gets the bytes done and the bytes in all.
     ///
     /// Damage goes into the report. An error means that there was nothing to check, or that the
@@ -61,7 +67,7 @@ impl OpenOptions {
         progress: impl FnMut(u64, u64),
     ) -> Result<Report> {
         let DamagedDataset { dataset, manifest_fault, is_unfinished } =
-            DamagedDataset::open(paths, self)?;
+            DamagedDataset::open(paths, &self.as_stored())?;
         let problems = Vec::from_iter(manifest_fault);
         let mut report = Report { problems, open_ended: is_unfinished, ..Report::default() };
         if let Some(folder) = &dataset.catalog.folder {
@@ -71,48 +77,58 @@ impl OpenOptions {
                 present.filter(|f| !listed.contains(&f.name())).map(|f| f.to_string()).collect();
         }
         report.index_problems = dataset.index_problems()?;
-        dataset.validate_all(report, progress)
+        let damaged = dataset.validate_some(0..dataset.shards().len(), &mut report, progress)?;
+        dataset.validate_parity(&damaged, &mut report)?;
+        Ok(report)
     }
 
     /// Like [`validate`](Self::validate), for one shard from a pipe, by way of a temporary file.
     pub fn validate_stream(&self, name: &str, stream: impl Read) -> Result<Report> {
         let dataset = self.tolerant().open_one(name, copy_to_file(name, stream)?)?;
-        dataset.validate_all(Report::default(), |_, _| {})
+        let mut report = Report::default();
+        dataset.validate_some(0..1, &mut report, |_, _| {}).map(|_| report)
     }
 }
 
 impl Dataset {
-    fn validate_all(
+    /// Checks the shards at `places`, and returns the places of those with a problem.
+    pub(super) fn validate_some(
         &self,
-        mut report: Report,
+        places: Range<usize>,
+        report: &mut Report,
         mut progress: impl FnMut(u64, u64),
-    ) -> Result<Report> {
+    ) -> Result<Vec<usize>> {
         let cancel = &self.catalog.options.cancel;
-        let total = self.shards().iter().map(|shard| shard.bytes).sum();
-        let mut done = 0;
+        let total = self.shards()[places.clone()].iter().map(|shard| shard.bytes).sum();
+        let (mut done, mut damaged) = (0, Vec::new());
         report.records = self.len();
-        for (place, info) in self.shards().iter().enumerate() {
-            let mut within = 0;
-            let outcome = self.validate_shard(place, &mut report, |stored| {
-                within = info.bytes.min(within + stored);
+        for place in places.clone() {
+            let (bytes, problems, mut within) =
+                (self.shards()[place].bytes, report.problems.len(), 0);
+            let outcome = self.validate_shard(place..places.end, report, |stored| {
+                within = bytes.min(within + stored);
                 progress(done + within, total);
                 cancel.check()
             });
             cancel.check()?;
             report.problems.extend(outcome.err());
-            done += info.bytes;
+            if report.problems.len() > problems {
+                damaged.push(place);
+            }
+            done += bytes;
             progress(done, total);
         }
-        Ok(report)
+        Ok(damaged)
     }
 
+    /// Checks the first of `places`.
     fn validate_shard(
         &self,
-        place: usize,
+        places: Range<usize>,
         report: &mut Report,
         mut advance: impl FnMut(u64) -> Result<()>,
     ) -> Result<()> {
-        let shard = self.catalog.first_of(place..self.shards().len())?;
+        let (place, shard) = (places.start, self.catalog.first_of(places)?);
         let mut faults = shard.faults.clone();
         let mut gaps = Vec::new();
         let mut runs = Runs::of_shard(self, place, CheckLevel::Body);

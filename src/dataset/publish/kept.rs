@@ -75,11 +75,11 @@ pub(crate) fn lists(manifest: &Manifest, shards: &[ShardInfo]) -> bool {
 /// Deletes what was kept for runs that the dataset has moved on from. Readers ignore what stays
 /// after a failure, and the next writer tries again.
 pub(crate) fn clear_outdated(folder: &Location) {
-    let _ = try_clear_outdated(folder);
+    let _ = folder.list().and_then(|names| clear_outdated_among(folder, &names));
 }
 
-fn try_clear_outdated(folder: &Location) -> Result<()> {
-    let names = folder.list()?;
+/// Like [`clear_outdated`], for a folder that holds `names`.
+pub(super) fn clear_outdated_among(folder: &Location, names: &[String]) -> Result<()> {
     let is_side_file = |name: &&String| *name == CHECKPOINT || name.starts_with(RECEIPT_PREFIX);
     let (mut checkpoint, mut receipts, mut outdated) = (None, Vec::new(), Vec::new());
     for name in names.iter().filter(is_side_file) {

@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::destination::{Destination, ExistingDataset, MAYBE_PUBLISHED, next_batch};
-use super::kept;
 use super::leftovers::{Journal, Leftovers};
+use super::side_files;
 use super::staging::Staging;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::encoding::Encoding;
@@ -49,7 +49,7 @@ impl LocalDestination {
     ) -> Result<Self> {
         LockedFolder::lock(disk, location)
             .and_then(|folder| Self::take_over(folder, options))
-            .map_err(|error| error.in_file(location))
+            .map_err(|error| side_files::suggest_restore(location, error.in_file(location)))
     }
 
     fn take_over(folder: LockedFolder, options: &WriteOptions) -> Result<Self> {
@@ -75,21 +75,28 @@ impl LocalDestination {
     }
 }
 
+/// Refuses a second writer in `folder` at once. `None` if the mount has no locks; a writer's claim is
+/// what keeps the data safe.
+pub(crate) fn try_lock(disk: &dyn Disk, folder: &Path) -> Result<Option<Lock>> {
+    let busy = || {
+        Error::new(ErrorKind::Busy, "another writer is at work here")
+            .with_remedy("wait for it to finish, or choose another place")
+    };
+    match disk.lock(&folder.join(LOCK)) {
+        Ok(lock) => lock.map(Some).ok_or_else(busy),
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(None),
+        // A writer that gave up has removed the folder that it made.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(busy()),
+        Err(error) => Err(Error::io("lock the folder", error)),
+    }
+}
+
 impl LockedFolder {
     fn lock(disk: Arc<dyn Disk>, location: &Location) -> Result<Self> {
         let path = location.absolute();
         let created = disk.create_folders(&path).map_err(|e| Error::io("create the folder", e))?;
         let mut folder = Self { disk, location: location.clone(), path, created, lock: None };
-        match folder.disk.lock(&folder.path.join(LOCK)) {
-            Ok(Some(lock)) => folder.lock = Some(lock),
-            Ok(None) => {
-                let error = Error::new(ErrorKind::Busy, "another writer is at work here");
-                return Err(error.with_remedy("wait for it to finish, or choose another place"));
-            }
-            // The lock only refuses a second writer early. The claim is what keeps the data safe.
-            Err(error) if error.kind() == io::ErrorKind::Unsupported => {}
-            Err(error) => return Err(folder.error("lock the folder", error)),
-        }
+        folder.lock = try_lock(&*folder.disk, &folder.path).map_err(|e| e.in_file(location))?;
         Ok(folder)
     }
 
@@ -203,7 +210,7 @@ impl Destination for LocalDestination {
             error if error.kind() == ErrorKind::Busy => error,
             error => error.with_remedy(MAYBE_PUBLISHED),
         })?;
-        kept::clear_outdated(&self.folder.location);
+        side_files::update(&self.folder.location);
         Ok(())
     }
 }

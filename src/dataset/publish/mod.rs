@@ -10,5 +10,6 @@ pub(crate) mod local;
 #[cfg(feature = "object-store")]
 pub(crate) mod object_store;
 pub(crate) mod resumable;
+mod side_files;
 mod staging;
 pub(crate) mod unpublished;

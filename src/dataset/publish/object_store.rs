@@ -8,7 +8,7 @@ use std::io;
 use super::destination::{
     Destination, ExistingDataset, MAYBE_PUBLISHED, fingerprint, left_unfinished, unretired,
 };
-use super::kept;
+use super::side_files;
 use super::unpublished::Unpublished;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::encoding::Encoding;
@@ -57,7 +57,7 @@ impl StoreDestination {
         let old = match bytes {
             Some(bytes) => {
                 ExistingDataset::from_manifest(bytes, &folder.join(MANIFEST), options.if_exists)
-                    .map_err(|error| error.in_file(folder))?
+                    .map_err(|error| side_files::suggest_restore(folder, error.in_file(folder)))?
             }
             None => ExistingDataset::default(),
         };
@@ -165,7 +165,7 @@ impl Destination for StoreDestination {
         let listed: HashSet<&String> = self.new.shards.iter().map(|shard| &shard.name).collect();
         let replaced = self.old.replaced.drain(..).map(|shard| shard.name);
         self.shards.delete_on_drop = replaced.filter(|name| !listed.contains(name)).collect();
-        kept::clear_outdated(&self.folder);
+        side_files::update(&self.folder);
         Ok(())
     }
 }

@@ -15,6 +15,7 @@ use crate::format::codec::Dictionary;
 use crate::format::hash::Digest;
 use crate::format::manifest::{MAX_MANIFEST_SIZE, Manifest};
 use crate::format::{MAX_NUMBER, names};
+use crate::parity::healer::{Healer, ShardHealer};
 use crate::shard::read::batch::Batch;
 use crate::shard::read::{Opening, Shard};
 use crate::storage::location::{Access, Location, OpenFile};
@@ -35,6 +36,8 @@ pub(crate) struct Catalog {
     pub manifest: Manifest,
     /// The manifest as it is stored, if repair has corrected the names in `manifest`.
     pub listed: Option<Manifest>,
+    /// Whether `manifest` is the parity's copy of one that is lost.
+    pub is_from_parity: bool,
     pub ranges: RangeIndex,
     pub options: OpenOptions,
     /// The folder that holds the manifest. Without one, every shard is open from the start.
@@ -47,6 +50,8 @@ pub(crate) struct Catalog {
     pub solid_chunks: TryCache<Batch>,
     pub lengths: LengthCaches,
     access: Access,
+    /// `None` without a folder, and where damage is to be seen as it is.
+    healer: Option<Arc<Healer>>,
     resident: Box<[OnceBox<Arc<Shard>>]>,
     resident_count: AtomicUsize,
     overflow: OnceBox<TryCache<Shard>>,
@@ -66,8 +71,10 @@ impl Catalog {
     ) -> Self {
         let bytes = || manifest.shards.iter().map(|shard| shard.bytes).sum();
         let map = folder.is_some() && options.maps(folder.as_slice(), bytes);
+        let healer = |folder| Healer::new(folder, manifest.shards.len(), options.warner.clone());
         Self {
             name,
+            healer: folder.clone().filter(|_| !options.ignores_parity).map(healer).map(Arc::new),
             dictionaries: dictionary_cache(manifest.shards.len()),
             ranges: RangeIndex::new(manifest.shards.iter().map(|shard| shard.records)),
             resident: manifest.shards.iter().map(|_| OnceBox::new()).collect(),
@@ -75,6 +82,7 @@ impl Catalog {
             options: options.clone(),
             folder,
             listed: None,
+            is_from_parity: false,
             files: Vec::new(),
             open_ends: Vec::new(),
             solid_chunks: TryCache::new(1),
@@ -231,27 +239,50 @@ impl Catalog {
             thorough: self.options.thorough,
             dictionaries: &self.dictionaries,
         };
-        let shard = open_or_lose(file, opening).and_then(|shard| match &shard.metadata {
+        let check_encoding = |shard: Shard| match &shard.metadata {
             Some(metadata) if metadata.encoding != self.manifest.encoding => {
                 Err(Error::corrupt("the manifest states another encoding").in_file(&location))
             }
             _ => Ok(shard),
+        };
+        let shard = open_or_lose(file, opening).and_then(check_encoding);
+        let fault = match &shard {
+            Ok(shard) => shard.faults.first(),
+            Err(error) => Some(error).filter(|error| error.is_corrupt()),
+        };
+        let healer = self.healer.clone().map(|healer| ShardHealer {
+            healer,
+            place,
+            listed: expected.clone(),
         });
-        let is_faulty =
-            shard.as_ref().map_or_else(Error::is_corrupt, |shard| !shard.faults.is_empty());
-        if is_faulty && self.was_replaced(folder)? {
+        if fault.is_some() && self.was_replaced(folder)? {
             return Err(Error::changed().in_file(&self.name));
         }
-        shard.map_err(|error| if error.is_corrupt() { error.for_records(records) } else { error })
+        if let (Some(fault), Some(healer)) = (fault, &healer)
+            && let Some(file) = healer.open()?
+        {
+            match Shard::open_sound(&file, opening).and_then(check_encoding) {
+                Ok(healed) => {
+                    healer.warn(fault.clone());
+                    return Ok(healed);
+                }
+                Err(error) if error.is_corrupt() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        match shard {
+            Ok(shard) => Ok(Shard { healer, ..shard }),
+            Err(error) if error.is_corrupt() => Err(error.for_records(records)),
+            Err(error) => Err(error),
+        }
     }
 
     /// An overwrite deletes the old shards, which must not pass for damage. A manifest ends in its
     /// checksum, so many missing shards do not each cost a reading of all of it.
     fn was_replaced(&self, folder: &Location) -> Result<bool> {
         let ending = match read_ending(&folder.join(names::MANIFEST)) {
-            Err(error) if error.is_not_found() || error.kind() == ErrorKind::Changed => {
-                return Ok(true);
-            }
+            Err(error) if error.is_not_found() => return self.is_unlisted(),
+            Err(error) if error.kind() == ErrorKind::Changed => return Ok(true),
             ending => Some(ending?),
         };
         if self.confirmed_ending.try_lock().is_ok_and(|confirmed| *confirmed == ending) {
@@ -268,6 +299,15 @@ impl Catalog {
             *confirmed = ending;
         }
         Ok(was_replaced)
+    }
+
+    /// Whether a folder without a manifest has ceased to be this dataset.
+    fn is_unlisted(&self) -> Result<bool> {
+        match &self.healer {
+            _ if self.is_from_parity => Ok(false),
+            Some(healer) => Ok(!healer.vouches_for(&self.manifest.shards)?),
+            None => Ok(true),
+        }
     }
 
     /// The mean size of a record, decoded.

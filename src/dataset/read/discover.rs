@@ -7,6 +7,7 @@ use super::catalog::{missing, read_manifest};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::manifest::{MAX_SHARDS, Manifest, REBUILD};
 use crate::format::names::{self, ShardName};
+use crate::format::parity::LIST;
 use crate::storage::location::Location;
 
 pub(crate) enum Contents {
@@ -67,7 +68,7 @@ fn no_manifest(folder: &Location, not_found: Error) -> Result<Error> {
     let fault = if names.iter().any(|name| name == names::STAGING || name == names::CHECKPOINT) {
         Error::corrupt("the manifest is missing, since a writer has not finished")
             .with_remedy("wait for it, run it again, or save what it wrote with `recshard repair`")
-    } else if names.iter().any(|name| name.ends_with(names::SHARD_SUFFIX)) {
+    } else if names.iter().any(|name| name.ends_with(names::SHARD_SUFFIX) || name == LIST) {
         Error::corrupt("the manifest is missing").with_remedy(REBUILD)
     } else {
         return Err(not_found.with_remedy("give the folder of a dataset, or a shard"));

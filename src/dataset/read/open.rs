@@ -7,7 +7,11 @@ use std::sync::Arc;
 use super::Dataset;
 use super::catalog::Catalog;
 use super::discover::{Contents, ShardFile, discover, with_missing_shards};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::manifest::RETIRED;
+use crate::format::names::MANIFEST;
+use crate::parity::discover::Parity;
+use crate::parity::healer::Warner;
 use crate::storage::ByteSource;
 use crate::storage::cache::Cache;
 use crate::storage::file::PrivateFile;
@@ -15,7 +19,8 @@ use crate::storage::location::{Access, CustomStore, Location, OpenFile};
 use crate::storage::mapping;
 use crate::support::cancel::Cancel;
 
-/// How to read. By default: stop at any damage, read by position, use all cores.
+/// How to read. By default: stop at any damage that parity cannot undo, read by position, and use
+/// all cores.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct OpenOptions {
@@ -25,6 +30,9 @@ pub struct OpenOptions {
     pub(crate) skip_damaged: bool,
     /// Whether opening a shard looks for every fault, however slow its storage is.
     pub(crate) thorough: bool,
+    /// Whether damage is reported even if parity could make up for it.
+    pub(crate) ignores_parity: bool,
+    pub(crate) warner: Warner,
     pub(crate) max_lost: Option<u64>,
     pub(crate) threads: usize,
     pub(crate) cache: Option<Arc<Cache>>,
@@ -101,6 +109,12 @@ impl OpenOptions {
     /// `records`, or an unknown number.
     pub fn max_lost(self, records: u64) -> Self {
         Self { max_lost: Some(records), ..self }
+    }
+
+    /// Calls `warn` once for each damaged file that is read from the dataset's
+    /// [parity](Self::protect) instead, on any thread. By default a line goes to standard error.
+    pub fn on_rebuild(self, warn: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        Self { warner: Warner::new(Box::new(warn)), ..self }
     }
 
     /// How many threads decode; 0, the default, is one for each core, or 16 for remote data.
@@ -203,9 +217,25 @@ impl OpenOptions {
             Contents::Listed { folder, manifest } => {
                 Ok(Dataset::of(Catalog::new(location.to_string(), manifest, Some(folder), self)))
             }
-            Contents::Unlisted { fault, .. } => Err(fault),
+            Contents::Unlisted { folder, fault } => {
+                let Some(dataset) = self.open_from_parity(&folder)? else { return Err(fault) };
+                self.warner.warn(fault);
+                Ok(dataset)
+            }
             Contents::Files(files) => self.open_files(location.to_string(), files),
         }
+    }
+
+    /// Opens a folder whose manifest is lost, if its parity has a copy.
+    pub(crate) fn open_from_parity(&self, folder: &Location) -> Result<Option<Dataset>> {
+        let manifest = match Parity::find(folder).and_then(|parity| parity.manifest_copy()) {
+            Ok(Ok((_, manifest))) if !is_retired(folder) => manifest,
+            Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
+            _ => return Ok(None),
+        };
+        let mut catalog = Catalog::new(folder.to_string(), manifest, Some(folder.clone()), self);
+        catalog.is_from_parity = true;
+        Ok(Some(Dataset::of(catalog)))
     }
 
     pub(crate) fn open_files(&self, name: String, files: Vec<ShardFile>) -> Result<Dataset> {
@@ -222,6 +252,11 @@ impl OpenOptions {
     }
 }
 
+/// Whether a writer has made the manifest unreadable on purpose.
+fn is_retired(folder: &Location) -> bool {
+    folder.join(MANIFEST).read(RETIRED.len() as u64).is_ok_and(|bytes| bytes.starts_with(RETIRED))
+}
+
 pub(crate) fn copy_to_file(name: &str, mut stream: impl Read) -> Result<PrivateFile> {
     let copy = tempfile::tempfile().and_then(|mut file| {
         io::copy(&mut stream, &mut file).map(|size| PrivateFile { file, size })
@@ -230,7 +265,7 @@ pub(crate) fn copy_to_file(name: &str, mut stream: impl Read) -> Result<PrivateF
 }
 
 impl Dataset {
-    fn of(catalog: Catalog) -> Self {
+    pub(crate) fn of(catalog: Catalog) -> Self {
         Self { catalog: Arc::new(catalog) }
     }
 

@@ -28,6 +28,7 @@ use crate::format::chunk::{ChunkHeader, HEADER_LEN, Kind};
 use crate::format::codec::{Codec, Dictionary};
 use crate::format::manifest::ShardInfo;
 use crate::format::metadata::Metadata;
+use crate::parity::healer::ShardHealer;
 use crate::storage::location::OpenFile;
 use crate::support::range_index::RangeIndex;
 
@@ -50,6 +51,8 @@ pub(crate) struct Shard {
     pub faults: Vec<Error>,
     /// Set if records may have followed those that are known.
     pub open_end: Option<Gap>,
+    /// Where to turn when a chunk is damaged.
+    pub healer: Option<ShardHealer>,
 }
 
 /// A run of records: a data chunk, or the place of chunks that are lost.

@@ -68,6 +68,7 @@ impl Shard {
             metadata,
             faults,
             open_end,
+            healer: None,
         }
     }
 }

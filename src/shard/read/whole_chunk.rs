@@ -162,6 +162,11 @@ impl Shard {
         if outcome.failure.or(chunk_fault).is_some() && self.was_replaced()? {
             return Err(Error::changed().in_file(&self.file.name));
         }
+        if let Some(cause) = outcome.failure.or(chunk_fault)
+            && self.heal(chunk, indices.clone(), cause, batch, scratch)?
+        {
+            return Ok(None);
+        }
         let is_cut = (bytes.len() as u64) < chunk.header.len();
         let cause =
             if is_cut { Some("the shard is cut off") } else { outcome.failure.or(chunk_fault) };
@@ -175,6 +180,33 @@ impl Shard {
         Ok(chunk_fault
             .filter(|_| !any_lost)
             .map(|cause| self.file.place(Error::corrupt(cause), chunk.position)))
+    }
+
+    /// Reads `indices` from the chunk as parity gives it. If all pass their checks, they take the
+    /// place of the last spans of `batch`.
+    fn heal(
+        &self,
+        chunk: &Chunk,
+        indices: impl Iterator<Item = u32>,
+        cause: &str,
+        batch: &mut Batch,
+        scratch: &mut Scratch,
+    ) -> Result<bool> {
+        let Some(healer) = &self.healer else { return Ok(false) };
+        let Some(file) = healer.open()? else { return Ok(false) };
+        let place = |error| self.file.place(error, chunk.position);
+        let (bytes, mut healed) =
+            (file.fetch(chunk.header.offset..chunk.header.end())?, Batch::default());
+        let outcome =
+            self.body(chunk, &bytes).decode(indices, &mut healed, scratch).map_err(place)?;
+        if outcome.failure.is_some() || !bytes.starts_with(&chunk.header.to_bytes()) {
+            return Ok(false);
+        }
+        for (at, &span) in (batch.len() - healed.len()..).zip(&healed.spans) {
+            batch.spans[at] = batch.copy(&healed, span).map_err(place)?;
+        }
+        healer.warn(self.file.place(Error::corrupt(cause), chunk.position));
+        Ok(true)
     }
 
     /// Whether the file was sound when it was opened, and now ends as another shard does.

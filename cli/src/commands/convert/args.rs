@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use recshard::Compression;
+use recshard::{Compression, ParityShare};
 use recshard_convert::internal::{parse_column_type, parse_encoding, parse_note, parse_size};
 use recshard_convert::{Charset, Delimiter, Options, Pattern, Shares, input_formats};
 use serde::Serialize;
@@ -98,6 +98,10 @@ pub struct Args {
     /// The size of a chunk before compression [default: 1MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Output")]
     chunk_size: Option<u64>,
+    /// Protect the dataset with parity of this share, such as 10%, as `recshard protect` does
+    #[arg(long, value_name = "SHARE", value_parser = checked(ParityShare::from_str))]
+    #[arg(help_heading = "Output")]
+    parity: Option<String>,
     /// Label the records with this encoding, unchecked [default: that of the inputs]
     #[arg(long, value_name = "ENCODING", value_parser = checked(parse_encoding))]
     #[arg(help_heading = "Output")]

@@ -47,6 +47,7 @@ fn label(stage: Stage) -> &'static str {
     match stage {
         Stage::Counting => "Counting",
         Stage::Sharding => "Sharding",
+        Stage::Protecting => "Protecting",
         _ => "Converting",
     }
 }

@@ -3,6 +3,7 @@
 use recshard_convert::Outcome;
 
 use super::args::Args;
+use crate::commands::protect;
 use crate::error::{Error, Result};
 use crate::{console, text};
 
@@ -29,6 +30,10 @@ pub fn summarize(outcome: &Outcome, args: &Args, has_warned: bool) -> Result<()>
                 text::size(dataset.shards.iter().map(|shard| shard.bytes).sum()),
                 outcome.formats.join(", "),
             ));
+            if let Some(protection) = &dataset.protection {
+                let parity = protect::describe(protection);
+                console::say(format_args!("{}: parity of {parity}", dataset.path.display()));
+            }
         }
     }
     if let Some(digest) = outcome.unchanged_digest.filter(|_| !args.quiet) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use recshard::fields::{self, Field, Value};
-use recshard::{ChunkInfo, Dataset, Digest, Encoding, ShardInfo};
+use recshard::{ChunkInfo, Dataset, Digest, Encoding, Protection, ShardInfo};
 use serde::Serialize;
 
 use super::args::Args;
@@ -31,6 +31,8 @@ pub struct Facts {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fields_sample: Option<u64>,
     pub shards: Vec<Shard>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parity: Option<Protection>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub histogram: Option<Vec<Bucket>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -109,6 +111,7 @@ impl Facts {
             digest: dataset.digest(),
             metadata: metadata.collect(),
             shards,
+            parity: dataset.protection()?,
             record: args.record.map(|number| preview(dataset, number)).transpose()?,
             histogram: args.histogram.then(|| histogram(dataset)).transpose()?,
         })

@@ -1,10 +1,12 @@
 //! Lays out what `inspect` found for a person.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
+use recshard::Protection;
 use recshard::fields::Field;
 
 use super::facts::{Bucket, Chunk, Facts, Preview, Shard};
+use crate::commands::protect;
 use crate::text::{self, escape, number, size};
 
 const BAR_WIDTH: u64 = 40;
@@ -12,7 +14,7 @@ const BAR_WIDTH: u64 = 40;
 pub fn report(facts: &Facts) -> String {
     let mut sections = vec![summary(facts)];
     sections.extend(facts.fields.as_ref().map(|list| fields(list, facts)));
-    sections.push(shards(&facts.shards));
+    sections.push(shards(&facts.shards, facts.parity.as_ref()));
     for shard in &facts.shards {
         sections.extend(shard.chunks.as_ref().map(|list| chunks(&shard.name, list)));
     }
@@ -36,9 +38,11 @@ fn summary(facts: &Facts) -> String {
         ("Layout", list(&facts.layouts)),
         ("Digest", facts.digest.to_string()),
     ];
+    let parity = facts.parity.as_ref().map_or("none".into(), protect::describe);
+    let rows = rows.into_iter().chain([("Parity", parity)]);
     let notes =
         facts.metadata.iter().map(|(key, value)| ("Note", escape(format!("{key}={value}"))));
-    table("<<", rows.into_iter().chain(notes).map(|(label, value)| [label.into(), value]))
+    table("<<", rows.chain(notes).map(|(label, value)| [label.into(), value]))
 }
 
 fn fields(fields: &[Field], facts: &Facts) -> String {
@@ -52,13 +56,20 @@ fn fields(fields: &[Field], facts: &Facts) -> String {
     scope.unwrap_or_default() + &table("<>><", [header].into_iter().chain(rows))
 }
 
-fn shards(shards: &[Shard]) -> String {
-    let header = ["Shard", "Records", "Stored", "Ratio"].map(String::from);
+fn shards(shards: &[Shard], parity: Option<&Protection>) -> String {
+    let mut covers = HashMap::new();
+    if let Some(Protection { oversized, unprotected, .. }) = parity {
+        covers.extend(oversized.iter().map(|name| (name, "some damage")));
+        covers.extend(unprotected.iter().map(|name| (name, "nothing")));
+    }
+    let (title, full) = if parity.is_some() { ("Parity covers", "its loss") } else { ("", "") };
+    let header = ["Shard", "Records", "Stored", "Ratio", title].map(String::from);
     let rows = shards.iter().map(|shard| {
         let ratio = ratio(shard.record_bytes, shard.bytes);
-        [escape(&shard.name), number(shard.records), size(shard.bytes), ratio]
+        let cover = covers.get(&shard.name).copied().unwrap_or(full).into();
+        [escape(&shard.name), number(shard.records), size(shard.bytes), ratio, cover]
     });
-    table("<>>>", [header].into_iter().chain(rows))
+    table("<>>><", [header].into_iter().chain(rows))
 }
 
 fn chunks(shard: &str, chunks: &[Chunk]) -> String {

@@ -1,0 +1,44 @@
+//! `recshard restore`, which puts damaged files back from a dataset's parity.
+
+use recshard::Restored;
+
+use super::folder_job::FolderJob;
+use crate::error::{Error, Result};
+use crate::{console, text};
+
+const EXAMPLES: &str = "\
+Examples:
+  recshard restore train
+  recshard restore s3://bucket/train --json | jq -r '.unrestored[].file'";
+
+/// Put damaged, swapped and missing files back from the parity of `recshard protect`
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    job: FolderJob,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let outcome = args.job.run(
+        || console::progress("Restoring", Some(0)),
+        |options, path, progress| options.restore(path, progress),
+    )?;
+    let printed = if args.json { console::print_json(&outcome) } else { Ok(()) };
+    let Restored { restored, renewed, unrestored, .. } = outcome;
+    if !args.job.quiet {
+        restored.iter().for_each(|file| console::say(format_args!("restored: {file}")));
+        renewed.iter().for_each(|file| console::say(format_args!("renewed: {file}")));
+        if restored.len() + renewed.len() + unrestored.len() == 0 {
+            console::say(format_args!("{}: nothing is damaged", args.job.path.display()));
+        }
+    }
+    unrestored.iter().for_each(|fault| console::say(format_args!("not restored: {fault}")));
+    match unrestored.len() as u64 {
+        0 => printed,
+        left => Err(Error::Data(format!("could not restore {}", text::count(left, "file")))),
+    }
+}

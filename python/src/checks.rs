@@ -1,0 +1,110 @@
+//! Validates, protects and restores a dataset. Each returns what its command prints as JSON.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use pyo3::prelude::*;
+use recshard::{OpenOptions, ParityShare};
+use serde_json::{Value, json};
+
+use crate::decode;
+use crate::errors::{Failure, Result};
+use crate::interruptible::Waiter;
+
+/// Each call of `progress` waits for the GIL, so it is called only this often, and at the end.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Runs `work` without the GIL. An exception from `progress` or from a signal handler cancels it.
+fn run<'py>(
+    py: Python<'py>,
+    threads: usize,
+    progress: Option<Py<PyAny>>,
+    work: impl FnOnce(&OpenOptions, &mut dyn FnMut(u64, u64)) -> recshard::Result<Value> + Send,
+) -> Result<Bound<'py, PyAny>> {
+    let (waiter, mut raised) = (Waiter::interruptible(), Ok(()));
+    let options = OpenOptions::new().threads(threads).cancel(&waiter.cancel);
+    let mut due = Instant::now();
+    let mut report = |done: u64, total: u64| {
+        if let (Some(progress), Ok(())) = (&progress, &raised)
+            && (done == total || due <= Instant::now())
+        {
+            due = Instant::now() + PROGRESS_INTERVAL;
+            raised = Python::attach(|py| progress.call1(py, (done, total)).map(drop));
+            if raised.is_err() {
+                waiter.cancel.cancel();
+            }
+        }
+    };
+    let outcome = waiter.wait(py, || work(&options, &mut report));
+    raised?;
+    Ok(decode::json(py, &outcome?)?)
+}
+
+/// Checks every byte of the dataset at `path`, and returns the report of `recshard validate --json`.
+///
+/// progress: is called with the bytes done and the bytes in all, on another thread.
+#[pyfunction]
+#[pyo3(signature = (path, *, threads=0, progress=None))]
+pub fn validate(
+    py: Python<'_>,
+    path: PathBuf,
+    threads: usize,
+    progress: Option<Py<PyAny>>,
+) -> Result<Bound<'_, PyAny>> {
+    run(py, threads, progress, |options, progress| Ok(json!(options.validate(path, progress)?)))
+}
+
+/// Stores parity beside the dataset at `path`, and returns what `Dataset.protection` does.
+///
+/// parity: its size as a share of the dataset, such as "10%", which is the default, or 0.1. Any one
+///     file up to that size may then be lost.
+/// progress: is called with the bytes done and the bytes in all, on another thread.
+#[pyfunction]
+#[pyo3(signature = (path, parity=None, *, threads=0, progress=None))]
+pub fn protect<'py>(
+    py: Python<'py>,
+    path: PathBuf,
+    parity: Option<&Bound<PyAny>>,
+    threads: usize,
+    progress: Option<Py<PyAny>>,
+) -> Result<Bound<'py, PyAny>> {
+    let share: ParityShare = parity.map_or(Ok(ParityShare::default()), parse_share)?;
+    run(py, threads, progress, |options, progress| {
+        Ok(json!(options.protect(path, share, progress)?))
+    })
+}
+
+fn parse_share(parity: &Bound<PyAny>) -> Result<ParityShare> {
+    Ok(parity.str()?.to_cow()?.parse()?)
+}
+
+/// `parity` as a percentage, or an error if it is no share.
+#[pyfunction]
+pub fn parity_share(parity: &Bound<PyAny>) -> Result<String> {
+    Ok(parse_share(parity)?.to_string())
+}
+
+/// Puts the damaged, swapped and missing files of the dataset at `path` back from its parity, and
+/// returns the report of `recshard restore --json`. If some are beyond the parity, it restores the
+/// others and raises a CorruptError, whose attribute `report` is that report.
+///
+/// progress: is called with the bytes done and the bytes in all, on another thread.
+#[pyfunction]
+#[pyo3(signature = (path, *, threads=0, progress=None))]
+pub fn restore(
+    py: Python<'_>,
+    path: PathBuf,
+    threads: usize,
+    progress: Option<Py<PyAny>>,
+) -> Result<Bound<'_, PyAny>> {
+    let mut first_fault = None;
+    let report = run(py, threads, progress, |options, progress| {
+        let outcome = options.restore(path, progress)?;
+        first_fault = outcome.unrestored.first().cloned();
+        Ok(json!(outcome))
+    })?;
+    let Some(fault) = first_fault else { return Ok(report) };
+    let error = PyErr::from(Failure::from(fault));
+    error.value(py).setattr("report", report)?;
+    Err(error.into())
+}

@@ -1,0 +1,115 @@
+//! A dataset's folder, while `protect` or `restore` works in it.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+
+use super::progress::Progress;
+use super::validate::Report;
+use crate::dataset::publish::kept::read_manifest;
+use crate::dataset::publish::local::try_lock;
+use crate::dataset::read::Dataset;
+use crate::dataset::read::catalog::Catalog;
+use crate::dataset::read::discover::{Contents, discover};
+use crate::dataset::read::open::OpenOptions;
+use crate::error::{Error, Result};
+use crate::format::manifest::Manifest;
+use crate::format::names::MANIFEST;
+use crate::parity::discover::Parity;
+use crate::storage::disk::{Lock, RealDisk};
+use crate::storage::location::Location;
+use crate::storage::replacement::replace;
+
+pub(super) struct HeldFolder {
+    pub location: Location,
+    pub options: OpenOptions,
+    /// The bytes of the manifest, sound or not, and what they say.
+    pub stored: Option<Vec<u8>>,
+    pub manifest: Result<Manifest>,
+    _lock: Option<Lock>,
+}
+
+impl HeldFolder {
+    /// Keeps writers out of a local folder. A store has no locks, so there the work must
+    /// [check](Self::check_unchanged) before it replaces or deletes anything.
+    pub(super) fn hold(options: &OpenOptions, path: &Path) -> Result<Self> {
+        let given = options.locate(path)?;
+        given.check_writable()?;
+        let (location, fault) = match discover(&given)? {
+            Contents::Listed { folder, .. } => (folder, None),
+            Contents::Unlisted { folder, fault } => (folder, Some(fault)),
+            Contents::Files(_) => {
+                let error =
+                    Error::argument("parity belongs to a whole dataset, not to single shards");
+                return Err(error.in_file(given).with_remedy("give the dataset's folder"));
+            }
+        };
+        let lock = location.path().map(|path| try_lock(&RealDisk, path)).transpose();
+        let _lock = lock.map_err(|error| error.in_file(&location))?.flatten();
+        let stored = read_manifest(&location)?;
+        let manifest = match &stored {
+            Some(bytes) => Manifest::parse(bytes).map_err(|e| e.in_file(location.join(MANIFEST))),
+            None => Err(fault.unwrap_or_else(|| Error::changed().in_file(&location))),
+        };
+        Ok(Self { location, options: options.as_stored(), stored, manifest, _lock })
+    }
+
+    pub(super) fn check_unchanged(&self) -> Result<()> {
+        self.options.cancel.check()?;
+        if read_manifest(&self.location)? == self.stored {
+            return Ok(());
+        }
+        Err(Error::changed().in_file(&self.location))
+    }
+
+    pub(super) fn replace_manifest(&mut self, bytes: Vec<u8>) -> Result<()> {
+        self.check_unchanged()?;
+        replace(self.location.join(MANIFEST), &bytes)?;
+        (self.manifest, self.stored) = (Manifest::parse(&bytes), Some(bytes));
+        Ok(())
+    }
+
+    pub(super) fn find_parity(&self) -> Result<Parity> {
+        let parity = Parity::among(&self.location, Some(self.location.list()?))?;
+        parity.refuse_newer().map(|()| parity)
+    }
+
+    /// The dataset as it is stored, with no shard open yet.
+    pub(super) fn open(&self) -> Result<Dataset> {
+        let (name, folder) = (self.location.to_string(), Some(self.location.clone()));
+        Ok(Dataset::of(Catalog::new(name, self.manifest.clone()?, folder, &self.options)))
+    }
+
+    /// Checks every byte of the shards at `places`, and gives the first fault of each damaged one.
+    pub(super) fn damaged_shards(
+        &self,
+        places: Range<usize>,
+        progress: &mut Progress,
+    ) -> Result<Vec<(usize, Error)>> {
+        let mut damaged = Vec::new();
+        // Open shards keep their indexes in memory, so the dataset is opened anew now and then.
+        for first in places.clone().step_by(1024) {
+            let dataset = self.open()?;
+            for place in first..places.end.min(first + 1024) {
+                let (mut report, mut reported) = (Report::default(), 0);
+                dataset.validate_some(place..place + 1, &mut report, |done, _| {
+                    // The check looks for a cancel itself.
+                    let _ = progress.advance(done - std::mem::replace(&mut reported, done));
+                })?;
+                if let Some(failure) = report.problems.iter().find(|problem| !problem.is_corrupt())
+                {
+                    return Err(failure.clone());
+                }
+                damaged.extend(report.problems.into_iter().next().map(|fault| (place, fault)));
+            }
+        }
+        Ok(damaged)
+    }
+
+    /// A file with no name. It lies beside a local dataset, since the system's temporary folder is
+    /// often small.
+    pub(super) fn temporary_file(&self) -> Result<File> {
+        let file = self.location.path().map_or_else(tempfile::tempfile, tempfile::tempfile_in);
+        file.map_err(|error| self.location.error("create a temporary file", error))
+    }
+}

@@ -1,0 +1,103 @@
+//! Checks the parts of a set, and whether its shards can be rebuilt.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::set::Set;
+use crate::error::{Error, Result};
+use crate::format::parity::{HEADER_SIZE, PARTS};
+use crate::support::cancel::Cancel;
+use crate::support::pool::map_in_parallel;
+
+const READ_SIZE: usize = 1 << 20;
+
+impl Set {
+    /// The parts that are not as they were written, each with its first fault.
+    pub(crate) fn damaged_parts(
+        &self,
+        threads: usize,
+        cancel: &Cancel,
+    ) -> Result<Vec<(usize, Error)>> {
+        let parts = Vec::from_iter(0..PARTS);
+        let mut damaged = Vec::new();
+        for (part, fault) in
+            map_in_parallel(&parts, threads, |&part| self.first_fault(part, cancel))
+                .into_iter()
+                .enumerate()
+        {
+            damaged.extend(fault?.map(|fault| (part, fault.in_file(self.part_location(part)))));
+        }
+        Ok(damaged)
+    }
+
+    fn first_fault(&self, part: usize, cancel: &Cancel) -> Result<Option<Error>> {
+        let (layout, file) = (&self.layout, self.part(part)?);
+        let damaged = |offset| Ok(Some(Error::corrupt("the parity is damaged").at(offset)));
+        match file.size() {
+            None => return Ok(Some(Error::corrupt("this part of the parity is missing"))),
+            Some(size) if size != layout.part_size() => {
+                let message = format!("the parity has {size} bytes, not {}", layout.part_size());
+                return Ok(Some(Error::corrupt(message)));
+            }
+            Some(_) => {}
+        }
+        let (header, stripes) = (layout.header.to_bytes(), layout.header.stripes);
+        let ends = [
+            (0, &header[..]),
+            (HEADER_SIZE as u64, &self.packed),
+            (layout.entry_offset(stripes), &self.packed),
+            (layout.part_size() - HEADER_SIZE as u64, &header),
+        ];
+        for (offset, expected) in ends {
+            if file.read_range(offset..offset + expected.len() as u64, 0)? != expected {
+                return damaged(offset);
+            }
+        }
+        let (step, mut buffer) = (READ_SIZE.div_ceil(layout.entry_size()), Vec::new());
+        for first in (0..stripes).step_by(step) {
+            cancel.check()?;
+            let range =
+                layout.entry_offset(first)..layout.entry_offset(stripes.min(first + step as u64));
+            buffer.resize((range.end - range.start) as usize, 0);
+            file.read(&[range], 0, &mut buffer)?;
+            for (stripe, entry) in (first..).zip(buffer.chunks(layout.entry_size())) {
+                if !layout.entry_is_intact(entry, stripe, part) {
+                    return damaged(layout.entry_offset(stripe));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether every block of these `shards` of the set is sound or can be rebuilt.
+    pub(crate) fn can_rebuild(
+        &self,
+        shards: &[usize],
+        threads: usize,
+        cancel: &Cancel,
+    ) -> Result<bool> {
+        let mut runs = shards.iter().flat_map(|&shard| self.runs(self.layout.blocks_of(shard)));
+        let mut rebuilt = HashSet::new();
+        loop {
+            cancel.check()?;
+            let some = Vec::from_iter(runs.by_ref().take(8 * threads));
+            if some.is_empty() {
+                return Ok(true);
+            }
+            let judge = |run: &Range<u64>| -> Result<_> {
+                let mut buffer = vec![0; (run.end - run.start) as usize * self.layout.block_size];
+                let mut lost = self.read_run(run.clone(), &mut buffer)?;
+                lost.retain(|&block| !rebuilt.contains(&self.layout.stripe_of(block)));
+                let stripes = self.rebuild(&lost)?.into_iter();
+                Ok(Vec::from_iter(stripes.map(|stripe| (stripe.number, stripe.rebuilt.is_some()))))
+            };
+            for found in map_in_parallel(&some, self.threads(threads), judge) {
+                let found = found?;
+                if found.iter().any(|&(_, is_rebuilt)| !is_rebuilt) {
+                    return Ok(false);
+                }
+                rebuilt.extend(found.into_iter().map(|(stripe, _)| stripe));
+            }
+        }
+    }
+}
