@@ -4,6 +4,7 @@ mod anatomy;
 mod batches;
 mod check_options;
 mod common;
+mod conformance;
 #[cfg(feature = "object-store")]
 mod custom_store;
 mod damage;

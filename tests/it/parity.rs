@@ -61,12 +61,12 @@ fn put(folder: &Path, files: &[(String, Vec<u8>)]) {
 #[test]
 fn any_one_golden_file_comes_back() {
     let original = files_in(&testdata("parity-v1"));
-    assert_holds(&testdata("parity-v1"), &records(240));
+    assert_holds(&testdata("parity-v1"), &records(800));
     for (name, _) in &original {
         let folder = tempdir().unwrap();
         put(folder.path(), &original);
         fs::remove_file(folder.path().join(name)).unwrap();
-        assert_eq!(scan(&quietly().open(&folder).unwrap()), records(240), "{name}");
+        assert_eq!(scan(&quietly().open(&folder).unwrap()), records(800), "{name}");
         let report = validate(folder.path());
         assert!(!report.is_ok() && report.restorable, "{name}");
         assert!(report.problems[0].to_string().contains("`recshard restore`"));
@@ -170,7 +170,10 @@ fn shards_that_have_all_changed_places_cost_no_parity() {
         });
         assert_eq!(scan(&quietly().open(&folder).unwrap()), noise(0, 400));
         match outcome {
-            Ok(_) => break assert!(steps > 8),
+            Ok(_) => {
+                assert!(steps > 8);
+                break;
+            }
             Err(error) => assert_eq!(error.kind(), ErrorKind::Cancelled),
         }
     }

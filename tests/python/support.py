@@ -1,5 +1,6 @@
 import importlib
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,19 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+
+
+def conformance():
+    """The lines of `testdata/conformance.txt`, by the path that each is about."""
+    lines = (ROOT / "testdata" / "conformance.txt").read_text().splitlines()
+    return {line.split()[0]: line for line in lines if not line.startswith("#")}
+
+
+def blocks(page, language):
+    """The examples in this `language` on a page of the docs."""
+    found = re.findall(f"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
+    assert found
+    return found
 
 
 def lacking(what):

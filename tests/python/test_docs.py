@@ -5,13 +5,7 @@ import subprocess
 import sys
 
 import offline  # noqa: F401
-from support import ROOT, command, need
-
-
-def blocks(page, language):
-    found = re.findall(f"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
-    assert found
-    return found
+from support import ROOT, blocks, command, need
 
 
 def run(folder, script):
@@ -51,3 +45,7 @@ def test_the_training_page_and_the_recipes(tmp_path):
 
 def test_the_pages_on_views_and_orders(tmp_path):
     run(tmp_path, "".join(blocks("docs/views.md", "python") + blocks("docs/orders.md", "python")))
+
+
+def test_the_page_on_parity(tmp_path):
+    run(tmp_path, "".join(blocks("docs/parity.md", "python")))
