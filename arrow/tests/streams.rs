@@ -43,9 +43,9 @@ fn a_copy_keeps_the_encoding_and_damage_keeps_its_error() {
 }
 
 #[test]
-fn a_large_chunk_is_cut_into_batches() {
+fn a_large_run_of_records_is_cut_into_batches() {
     let (folder, record) = (tempfile::tempdir().unwrap(), vec![7; 22 << 20]);
-    let dataset = store(folder.path(), options().chunk_size(64 << 20), &[&record[..]; 3]);
-    let rows = ViewReader::new(&dataset.view()).unwrap().map(|batch| batch.unwrap().num_rows());
+    let repeated = store(folder.path(), options(), &[&record]).view().select(vec![0; 3]).unwrap();
+    let rows = ViewReader::new(&repeated).unwrap().map(|batch| batch.unwrap().num_rows());
     assert_eq!(Vec::from_iter(rows), [2, 1]);
 }

@@ -36,12 +36,8 @@ pub(crate) type ManifestCopy = (Vec<u8>, Manifest);
 
 impl Parity {
     pub(crate) fn find(folder: &Location) -> Result<Self> {
-        use io::ErrorKind::{PermissionDenied, Unsupported};
-        let is_unlistable = |error: &Error| {
-            matches!(error.io_error().map(io::Error::kind), Some(PermissionDenied | Unsupported))
-        };
         match folder.list() {
-            Err(error) if is_unlistable(&error) => Self::among(folder, None),
+            Err(error) if error.kind() == ErrorKind::Io => Self::among(folder, None),
             names => Self::among(folder, Some(names?)),
         }
     }
@@ -53,7 +49,9 @@ impl Parity {
             Some(names) if !names.iter().any(|name| name == LIST) => None,
             _ => match folder.join(LIST).read(MAX_LIST_SIZE) {
                 // Without the right to list, a store may refuse a missing file in other words.
-                Err(error) if names.is_none() && error.kind() == ErrorKind::Io => None,
+                Err(error) if error.is_not_found() || (names.is_none() && is_denied(&error)) => {
+                    None
+                }
                 list => Some(list?),
             },
         };
@@ -138,6 +136,10 @@ impl Parity {
         }
         Ok(doubt)
     }
+}
+
+fn is_denied(error: &Error) -> bool {
+    error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
 }
 
 /// Takes the header, unless it is known, and the manifest from either end of any part.

@@ -11,7 +11,7 @@ use std::{fs, thread};
 
 use recshard::Dataset;
 
-use crate::support::{Folder, Run, jsonl};
+use crate::support::{Folder, Run, jsonl, program};
 
 const SHARDS: usize = 12;
 const SIGKILL: i32 = 9;
@@ -102,7 +102,7 @@ fn a_write_error_is_reported_and_leaves_things_as_they_were() {
         let arguments = format!("convert big.jsonl --compression none -o {target}");
         let mut shell = Command::new("sh");
         shell.arg("-c").arg(format!("ulimit -f 16; exec \"$0\" {arguments}"));
-        shell.arg(env!("CARGO_BIN_EXE_recshard")).current_dir(folder.path(""));
+        shell.args(program()).current_dir(folder.path(""));
         Run::from(shell.output().unwrap()).exits(3, "cannot write");
         assert!(!folder.path("new").exists());
         assert_eq!((contents(&folder), &folder.list("out")), (Some(jsonl(0..100)), &names));
@@ -120,7 +120,7 @@ fn a_write_error_in_one_split_leaves_all_the_old_ones() {
     let state = || ["out/a", "out/b"].map(|split| (folder.records(split), folder.list(split)));
     let (before, mut shell) = (state(), Command::new("sh"));
     shell.arg("-c").arg(format!("ulimit -f 16; exec \"$0\" {arguments} --seed 1"));
-    shell.arg(env!("CARGO_BIN_EXE_recshard")).current_dir(folder.path(""));
+    shell.args(program()).current_dir(folder.path(""));
     Run::from(shell.output().unwrap()).exits(3, "cannot write");
     assert_eq!(state(), before);
 }

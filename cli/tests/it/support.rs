@@ -29,6 +29,12 @@ pub fn jsonl(numbers: std::ops::Range<u32>) -> String {
     numbers.map(|i| format!("{{\"id\": {i}, \"square\": {}}}\n", i * i)).collect()
 }
 
+/// The words that start the binary, which under an emulator begin with that.
+pub fn program() -> Vec<String> {
+    let runner = std::env::var("RECSHARD_TEST_RUNNER");
+    runner.into_iter().chain([env!("CARGO_BIN_EXE_recshard").into()]).collect()
+}
+
 pub struct Folder(tempfile::TempDir);
 
 impl Folder {
@@ -75,7 +81,8 @@ impl Folder {
 
     /// The arguments are split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_recshard"));
+        let mut command = Command::new(program()[0].clone());
+        command.args(&program()[1..]);
         command.args(arguments.split_whitespace()).current_dir(self.0.path());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
