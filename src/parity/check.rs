@@ -77,10 +77,12 @@ impl Set {
         cancel: &Cancel,
     ) -> Result<bool> {
         let mut runs = shards.iter().flat_map(|&shard| self.runs(self.layout.blocks_of(shard)));
+        // A round stays within about one row, so that no stripe is rebuilt twice in it.
+        let per_round = self.layout.header.stripes.div_ceil(self.band_length()).min(256) as usize;
         let mut rebuilt = HashSet::new();
         loop {
             cancel.check()?;
-            let some = Vec::from_iter(runs.by_ref().take(8 * threads));
+            let some = Vec::from_iter(runs.by_ref().take(per_round));
             if some.is_empty() {
                 return Ok(true);
             }

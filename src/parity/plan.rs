@@ -70,7 +70,8 @@ fn with_grid(header: Header, shards: &[ShardInfo], needed: u64) -> Header {
     // Hashes take a fortieth of the parity at most. Small datasets spend more for smaller blocks.
     let thrifty = HASH_BYTES * 40 * 10_000 / u64::from(header.share);
     let smallest = thrifty * bytes.min(LARGE_DATASET) / LARGE_DATASET;
-    let goal = smallest.max((bytes / 16_384).clamp(256, 64 << 10));
+    // Small blocks stay in a processor's cache, but huge datasets would have too many of them.
+    let goal = smallest.max((bytes >> 14).clamp(256, 8 << 10)).max((bytes >> 19).min(64 << 10));
     // Shards that are meant to be equal differ a little, so the capacity has a margin of up to 5%.
     let copies = 2 * PARTS as u64 * u64::from(header.packed_size);
     let overhead = copies + HASH_BYTES * ((bytes + needed) / goal + shards.len() as u64);

@@ -11,11 +11,12 @@ use crate::error::Result;
 use crate::format::manifest::{Manifest, ShardInfo};
 use crate::format::parity::{Header, Layout, PARTS, part_name};
 use crate::storage::location::Location;
+use crate::storage::mapping::fits_in_memory;
 
-/// How much of each row is read at once: little enough for a processor's cache, or enough to be
-/// worth a request.
-const LOCAL_BAND_WIDTH: usize = 64 << 10;
-const REMOTE_BAND_WIDTH: usize = 256 << 10;
+/// How much of each row is read at once. From the page cache, it is little enough that the work stays
+/// in a processor's cache. From anywhere else, it is enough to be worth a request.
+const CACHED_BAND_WIDTH: usize = 12 << 10;
+const BAND_WIDTH: usize = 256 << 10;
 const MAX_BAND_TABLES: usize = 1 << 20;
 /// About how much memory the threads of one job take together.
 const MEMORY_BUDGET: usize = 256 << 20;
@@ -27,6 +28,7 @@ pub(crate) struct Set {
     pub packed: Arc<[u8]>,
     pub listed_shards: usize,
     pub files: Arc<ShardFiles>,
+    may_be_cached: bool,
     parts: [OnceBox<StoredFile>; PARTS],
 }
 
@@ -38,7 +40,9 @@ impl Set {
         files: &Arc<ShardFiles>,
     ) -> Result<Self> {
         let shards = manifest.shards[header.shards()].to_vec();
+        let bytes = shards.iter().map(|shard| shard.bytes).sum();
         Ok(Self {
+            may_be_cached: files.folder.path().is_some() && fits_in_memory(bytes),
             layout: Layout::new(header, &shards)?,
             shards,
             packed,
@@ -78,8 +82,7 @@ impl Set {
 
     /// How many neighbouring stripes are worked on together, as one *band*.
     pub(super) fn band_length(&self) -> u64 {
-        let is_local = self.files.folder.path().is_some();
-        let width = if is_local { LOCAL_BAND_WIDTH } else { REMOTE_BAND_WIDTH };
+        let width = if self.may_be_cached { CACHED_BAND_WIDTH } else { BAND_WIDTH };
         let stripes = (width + self.layout.block_size / 2) / self.layout.block_size;
         stripes.min(MAX_BAND_TABLES / self.layout.table_size()).max(1) as u64
     }
