@@ -60,7 +60,8 @@ def beside_par2(scratch: Path, command: Path) -> Iterator[dict[str, Any]]:
         recshard.convert(records, folder, shards=SHARDS, compression="none", overwrite=True)
         steps = measure(folder, command, with_par2)
         parity, data = (
-            sum(file.stat().st_size for file in folder.glob(name)) for name in (".parity-*", "*.recs")
+            sum(file.stat().st_size for file in folder.glob(name))
+            for name in (".parity-*", "*.recs")
         )
         yield {"bytes": data, "parity": parity, "steps": steps}
         shutil.rmtree(folder)

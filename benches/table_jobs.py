@@ -59,8 +59,8 @@ def conversions(folder: Path, rows: int, kind: str) -> Contest:
         return int(parquet.read_metadata(theirs).num_rows)
 
     def by_duckdb() -> int:
-        relation = duckdb.sql(f"select * from read_{kind}({inputs})")
-        relation.write_parquet(str(theirs), compression="zstd")
+        query = f"select * from read_{kind}({inputs})"
+        duckdb.execute(f"copy ({query}) to '{theirs}' (compression zstd)")
         return int(parquet.read_metadata(theirs).num_rows)
 
     return Contest(rows, {"recshard": by_recshard, "Polars": by_polars, "DuckDB": by_duckdb})

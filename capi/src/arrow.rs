@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use arrow_array::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use recshard_arrow::ViewReader;
 
 use crate::dataset::DatasetHandle;
@@ -45,8 +45,8 @@ pub unsafe extern "C" fn recshard_writer_write_arrow(
                 exclusive(writer, "writer")?,
             )
         };
-        let batches = ArrowArrayStreamReader::try_new(stream);
+        let batches = RecordBatchStreamReader::try_new(stream);
         let batches = batches.map_err(|error| invalid_argument(error.to_string()))?;
-        Ok(recshard_arrow::write(&mut writer.0, batches).map_err(recshard::Error::from)?)
+        Ok(recshard_arrow::write(&mut writer.0, batches)?)
     })
 }

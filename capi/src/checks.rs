@@ -15,9 +15,10 @@ fn first_of(problems: Vec<Error>) -> Result {
 /// may call this.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn recshard_validate(path: *const c_char) -> c_int {
-    // SAFETY: the contract of the header.
     guard(|| {
-        first_of(OpenOptions::new().validate(unsafe { pointers::path(path)? }, |_, _| {})?.problems)
+        // SAFETY: the contract of the header.
+        let path = unsafe { pointers::path(path)? };
+        first_of(OpenOptions::new().validate(path, |_, _| {})?.problems)
     })
 }
 
@@ -36,10 +37,9 @@ pub unsafe extern "C" fn recshard_protect(path: *const c_char, parity: *const c_
 /// others and fails with the first. Any thread may call this.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn recshard_restore(path: *const c_char) -> c_int {
-    // SAFETY: the contract of the header.
     guard(|| {
-        first_of(
-            OpenOptions::new().restore(unsafe { pointers::path(path)? }, |_, _| {})?.unrestored,
-        )
+        // SAFETY: the contract of the header.
+        let path = unsafe { pointers::path(path)? };
+        first_of(OpenOptions::new().restore(path, |_, _| {})?.unrestored)
     })
 }

@@ -143,8 +143,6 @@ pub unsafe extern "C" fn recshard_last_error_records(start: *mut u64, end: *mut 
 fn a_panic_becomes_a_result_and_a_message() {
     assert_eq!(guard(|| panic!("a {} b", '\0')), RECSHARD_INTERNAL);
     // SAFETY: the text lasts until the next error.
-    assert_eq!(
-        unsafe { std::ffi::CStr::from_ptr(recshard_last_error()) },
-        c"internal error: a \\0 b"
-    );
+    let message = unsafe { std::ffi::CStr::from_ptr(recshard_last_error()) };
+    assert_eq!(message, c"internal error: a \\0 b");
 }

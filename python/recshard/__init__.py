@@ -18,7 +18,21 @@ from ._errors import (
 )
 from ._job import Job
 from ._mix import Mix, mix
-from ._native import Batches, Dataset, Epoch, Records, Writer, __version__, concat, index, open, protect, restore, validate, zip
+from ._native import (
+    Batches,
+    Dataset,
+    Epoch,
+    Records,
+    Writer,
+    __version__,
+    concat,
+    index,
+    open,
+    protect,
+    restore,
+    validate,
+    zip,
+)
 
 __all__ = [
     "ArgumentError",

@@ -51,7 +51,11 @@ def build(prefix, tmp_path):
 
 
 def under_valgrind(*command, **options):
-    checks = ["--error-exitcode=99", "--leak-check=full", "--errors-for-leak-kinds=definite,indirect"]
+    checks = [
+        "--error-exitcode=99",
+        "--leak-check=full",
+        "--errors-for-leak-kinds=definite,indirect",
+    ]
     suppressions = f"--suppressions={ROOT / 'scripts' / 'valgrind.supp'}"
     return run("valgrind", "--quiet", *checks, suppressions, *command, **options)
 

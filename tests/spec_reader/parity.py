@@ -41,12 +41,18 @@ def inverse(a: int) -> int:
 
 
 def elements(block: bytes) -> list[int]:
-    return [block[at + n] | block[at + 32 + n] << 8 for at in range(0, len(block), 64) for n in range(32)]
+    return [
+        block[at + n] | block[at + 32 + n] << 8
+        for at in range(0, len(block), 64)
+        for n in range(32)
+    ]
 
 
 def to_bytes(values: list[int]) -> bytes:
     groups = (values[at : at + 32] for at in range(0, len(values), 32))
-    return b"".join(bytes(v & 255 for v in group) + bytes(v >> 8 for v in group) for group in groups)
+    return b"".join(
+        bytes(v & 255 for v in group) + bytes(v >> 8 for v in group) for group in groups
+    )
 
 
 def add_scaled(to: list[int], factor: int, values: list[int]) -> list[int]:
@@ -75,7 +81,9 @@ def read_sets(folder: Path) -> list[ParitySet]:
         parts = [(folder / f".parity-{id:016x}-{part}").read_bytes() for part in range(4)]
         copy = parts[0][64 : 64 + packed]
         need(h64(copy) == checksum, "damaged manifest")
-        need(all(p.startswith(header + copy) and p.endswith(copy + header) for p in parts), "damaged")
+        need(
+            all(p.startswith(header + copy) and p.endswith(copy + header) for p in parts), "damaged"
+        )
         manifest = zstandard.decompress(copy, plain)
         shards = json.loads(manifest)["shards"][first : first + count]
         sizes = {shard["name"]: shard["bytes"] for shard in shards}
@@ -86,7 +94,8 @@ def read_sets(folder: Path) -> list[ParitySet]:
 
 def rebuild(parity: ParitySet, files: dict[str, bytes]) -> dict[str, bytes]:
     """The set's shards as they were written, from `files` that may be damaged or missing."""
-    size, blocks, starts = parity.block_size, [], {}
+    size, starts = parity.block_size, {}
+    blocks: list[bytes] = []
     for name, length in parity.sizes.items():
         data, starts[name] = files.get(name, b"")[:length], len(blocks) * size
         blocks += [data[at : at + size].ljust(size, b"\0") for at in range(0, length, size)]
@@ -104,7 +113,9 @@ def rebuild_stripe(parity: ParitySet, stripe: int, blocks: list[bytes]) -> list[
     entry_size = table_size + m // 4 * size
     entries = [part[stripe * entry_size :][:entry_size] for part in parity.parts]
     *hashes, checksum = (integer(entries[0][at : at + 8]) for at in range(0, table_size, 8))
-    need(h64(entries[0][: table_size - 8], (parity.id + stripe) % 2**64) == checksum, "damaged table")
+    need(
+        h64(entries[0][: table_size - 8], (parity.id + stripe) % 2**64) == checksum, "damaged table"
+    )
     lost = [i for i in range(k) if h64(blocks[i], parity.id) != hashes[i]]
     need(len(lost) <= m, "more is lost than the parity can rebuild")
 

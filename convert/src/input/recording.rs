@@ -25,12 +25,14 @@ pub struct Recording {
     only_counts: bool,
 }
 
+type Replay = dyn FnOnce(&mut dyn Sink) -> Result<()> + Send;
+
 enum Call {
     /// A record in the recording's own bytes.
     Copied(Range<usize>),
     /// A record in the lent buffer.
     Lent(Range<usize>),
-    Other(Box<dyn FnOnce(&mut dyn Sink) -> Result<()> + Send>),
+    Other(Box<Replay>),
 }
 
 impl Recording {
