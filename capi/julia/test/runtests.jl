@@ -87,7 +87,7 @@ end
 
     @testset "a block that throws writes nothing" begin
         path, escaped = fresh(), Ref{Any}()
-        @test_throws DivideError Recshard.Writer(writer -> (write(escaped[] = writer, "a"); 1 ÷ 0), path)
+        @test_throws DivideError Recshard.Writer(writer -> (escaped[] = writer; write(writer, "a"); 1 ÷ 0), path)
         @test !ispath(path) && thrown(() -> write(escaped[], "b")).kind == :invalid_argument
         @test isempty(Recshard.Writer(identity, path))
         @test thrown(() -> Recshard.Writer(identity, path)).kind == :already_exists
