@@ -12,6 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::errors::{self, Failure, Result};
+use crate::null_arrays;
 
 const SCHEMA: &CStr = c"arrow_schema";
 const ARRAY: &CStr = c"arrow_array";
@@ -102,6 +103,7 @@ pub fn import_stream(source: &Bound<PyAny>) -> Result<ArrayStreamReader> {
     // this block. `from_raw` moves the stream out and marks the original as released, so that its
     // capsule does not free it again.
     let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr()) };
+    let stream = null_arrays::without_buffers(stream);
     source.py().detach(|| ArrayStreamReader::try_new(stream)).map_err(cannot_pass)
 }
 

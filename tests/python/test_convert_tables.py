@@ -87,6 +87,12 @@ def test_polars_and_duckdb_are_taken(tmp_path):
     assert recshard.convert(relation, tmp_path / "duckdb").column("n").tolist() == [*range(5000)]
 
 
+@pytest.mark.parametrize("value", [[], [None], {"inner": None}, {"inner": [[None]]}])
+def test_polars_nulls_are_taken_at_any_depth(out, value):
+    rows = [{"a": value}, {"a": None}]
+    assert list(recshard.convert(need("polars").DataFrame(rows), out)) == rows
+
+
 def test_a_series_and_a_dataset_are_still_iterated(tmp_path):
     records = [{"a": 1}, {"a": "mixed", "b": 2}]
     dataset = recshard.convert(pandas.Series(records), tmp_path / "series")

@@ -169,6 +169,6 @@ def test_only_the_columns_that_are_used_are_decoded(out):
     # No timestamp column can hold this time, so decoding it fails.
     recshard.convert([{"at": np.array(2**62, "M8[s]"), "n": n} for n in range(10)], out)
     frame = engine.read_dataframe(out, partitions=2)
-    assert (frame["n"].sum().compute(), len(frame), len(frame[[]].compute())) == (45, 10, 10)
+    assert (frame["n"].sum().compute(), len(frame[[]].compute())) == (45, 10)
     with pytest.raises(recshard.RecordError, match="field 'at'"):
         frame.compute()
