@@ -59,9 +59,12 @@ fn a_wait_ends_with_a_cancel_or_with_its_patience() {
     let acquire = |patience| CacheLock::acquire(folder.path().join("lock"), patience, &cancel);
     let stopped = acquire(PATIENCE).unwrap().unwrap();
     assert!(acquire(10 * POLL).unwrap().is_none());
+    // Windows may keep the name of a deleted file while it is open. The reader then goes on alone.
+    assert!(acquire(PATIENCE).unwrap().is_some() || cfg!(windows));
+    drop(stopped);
     let next = acquire(PATIENCE).unwrap().unwrap();
     cancel.cancel();
     assert!(acquire(PATIENCE).is_err());
-    drop((stopped, next));
+    drop(next);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }
