@@ -3,8 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use once_cell::race::OnceBox;
-
 use super::shard_files::ShardFiles;
 use super::stored_file::StoredFile;
 use crate::error::Result;
@@ -12,6 +10,7 @@ use crate::format::manifest::{Manifest, ShardInfo};
 use crate::format::parity::{Header, Layout, PARTS, part_name};
 use crate::storage::location::Location;
 use crate::storage::mapping::fits_in_memory;
+use crate::support::try_cache::TryCache;
 
 /// How much of each row is read at once. From the page cache, it is little enough that the work stays
 /// in a processor's cache. From anywhere else, it is enough to be worth a request.
@@ -29,7 +28,7 @@ pub(crate) struct Set {
     pub listed_shards: usize,
     pub files: Arc<ShardFiles>,
     may_be_cached: bool,
-    parts: [OnceBox<StoredFile>; PARTS],
+    parts: TryCache<StoredFile>,
 }
 
 impl Set {
@@ -48,7 +47,7 @@ impl Set {
             packed,
             listed_shards: manifest.shards.len(),
             files: Arc::clone(files),
-            parts: Default::default(),
+            parts: TryCache::new(PARTS),
         })
     }
 
@@ -71,9 +70,14 @@ impl Set {
         self.files.folder.join(&part_name(self.layout.id, part))
     }
 
-    pub(super) fn part(&self, part: usize) -> Result<&StoredFile> {
+    pub(super) fn part(&self, part: usize) -> Result<Arc<StoredFile>> {
         let open = || StoredFile::open(&self.part_location(part), self.layout.part_size());
-        self.parts[part].get_or_try_init(|| open().map(Box::new))
+        self.parts.get_or_make(part as u128, open)
+    }
+
+    /// Windows may refuse to replace a file that is open.
+    pub(super) fn close_part(&self, part: usize) {
+        self.parts.remove(part as u128);
     }
 
     pub(super) fn file(&self, shard: usize) -> Result<Arc<StoredFile>> {

@@ -92,6 +92,7 @@ impl Set {
         write([&self.packed; PARTS])?;
         write([&header; PARTS])?;
         files.iter_mut().try_for_each(|(_, file)| file.close())?;
+        parts.iter().for_each(|&part| self.close_part(part));
         files.into_iter().try_for_each(|(_, file)| file.install())
     }
 }
