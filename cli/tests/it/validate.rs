@@ -48,8 +48,10 @@ fn a_closed_pipe_does_not_hide_the_verdict() {
 fn a_list_of_shards_reveals_a_missing_one() {
     let folder = Folder::with_dataset();
     let [a, b, c] = [0, 1, 2].map(|number| format!("out/part-0000{number}-of-00003.recs"));
-    assert!(folder.run(&format!("validate {a} {b} {c}")).ok().text().contains("100 records"));
-    assert!(
-        folder.run(&format!("validate {a} {c}")).exits(1, "unknown number").text().contains(&b)
-    );
+    let respelled = format!("./{a} {} {c}", b.replace('/', "//"));
+    for shards in [format!("{a} {b} {c}"), respelled] {
+        assert!(folder.run(&format!("validate {shards}")).ok().text().contains("100 records"));
+    }
+    let report = folder.run(&format!("validate {a} {c}")).exits(1, "unknown number").text();
+    assert!(report.replace('\\', "/").contains(&b));
 }

@@ -92,7 +92,8 @@ pub(crate) fn shards_in(folder: &Location) -> Result<Vec<Location>> {
 
 /// Adds the shards that `-of-N` calls for and `files` lack, each before its next sibling.
 pub(crate) fn with_missing_shards(files: Vec<Location>) -> Vec<ShardFile> {
-    let present: HashSet<String> = files.iter().map(Location::to_string).collect();
+    // Paths are compared, not their text, since one folder can be spelled in several ways.
+    let present: HashSet<_> = files.iter().map(Location::absolute).collect();
     let (mut all, mut seen_sets) = (Vec::new(), HashSet::new());
     for location in files {
         let (folder, name) = (location.parent(), location.name());
@@ -103,12 +104,12 @@ pub(crate) fn with_missing_shards(files: Vec<Location>) -> Vec<ShardFile> {
         };
         let sibling = |number| folder.join(&ShardName { number, ..name }.to_string());
         let if_missing = |location: Location| {
-            let absence = (!present.contains(&location.to_string())).then(|| missing(&location))?;
+            let absence = (!present.contains(&location.absolute())).then(|| missing(&location))?;
             Some(ShardFile { location, absence: Some(absence) })
         };
         // Each missing shard is added once: with the sibling before it, or with the first of them
         // all.
-        if seen_sets.insert(sibling(0).to_string()) {
+        if seen_sets.insert(sibling(0).absolute()) {
             all.extend((0..name.count).map(sibling).map_while(if_missing));
         }
         all.push(ShardFile { location, absence: None });
