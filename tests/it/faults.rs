@@ -169,8 +169,9 @@ fn of_two_writers_that_start_together_one_wins() {
         let pair = std::thread::scope(|scope| {
             [scope.spawn(create), scope.spawn(create)].map(|thread| thread.join().unwrap())
         });
+        let errors = pair.each_ref().map(|writer| writer.as_ref().err().map(ToString::to_string));
         let ([Ok(mut winner), Err(error)] | [Err(error), Ok(mut winner)]) = pair else {
-            panic!("both writers started, or neither");
+            panic!("both writers started, or neither: {errors:?}");
         };
         assert_eq!(error.kind(), ErrorKind::Busy, "{error}");
         winner.write("mine").unwrap();

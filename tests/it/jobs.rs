@@ -21,7 +21,12 @@ fn repeated_empty_and_abandoned_tasks_leave_each_record_once() {
     let job = options().begin_job(&folder).unwrap();
     let mut killed = job.reserve(0).unwrap().start(&text).unwrap();
     killed.write("lost").and_then(|()| killed.flush()).unwrap();
-    std::mem::forget(killed);
+    // Unlike a killed writer, a forgotten one keeps its file open, and Windows may not delete that.
+    if cfg!(windows) {
+        drop(killed)
+    } else {
+        std::mem::forget(killed)
+    }
     let mut receipts = vec![task(&job, 2, &all[40..], &text), task(&job, 1, &[], &options())];
     let missing = job.commit(3, receipts.clone()).unwrap_err();
     assert!(

@@ -260,6 +260,7 @@ fn a_lost_document_loses_only_its_packed_records_and_never_moves_the_others() {
     }
     assert_eq!(order(&packed, &EpochOptions::new().shuffle(false)), intact);
 
+    drop(packed);
     files(path, ".lengths-").iter().for_each(|file| fs::remove_file(file).unwrap());
     let errors = [
         tolerant().pack("tokens", 4, &PackOptions::new()).unwrap_err(),

@@ -96,7 +96,12 @@ impl LockedFolder {
         let path = location.absolute();
         let created = disk.create_folders(&path).map_err(|e| Error::io("create the folder", e))?;
         let mut folder = Self { disk, location: location.clone(), path, created, lock: None };
-        folder.lock = try_lock(&*folder.disk, &folder.path).map_err(|e| e.in_file(location))?;
+        let lock = try_lock(&*folder.disk, &folder.path);
+        if lock.as_ref().is_err_and(|error| error.kind() == ErrorKind::Busy) {
+            // On Windows, even a failed attempt to remove a folder can make the other writer fail.
+            folder.created.clear();
+        }
+        folder.lock = lock.map_err(|error| error.in_file(location))?;
         Ok(folder)
     }
 
