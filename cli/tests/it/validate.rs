@@ -52,6 +52,6 @@ fn a_list_of_shards_reveals_a_missing_one() {
     for shards in [format!("{a} {b} {c}"), respelled] {
         assert!(folder.run(&format!("validate {shards}")).ok().text().contains("100 records"));
     }
-    let report = folder.run(&format!("validate {a} {c}")).exits(1, "unknown number").text();
-    assert!(report.replace('\\', "/").contains(&b));
+    let report = folder.run(&format!("validate {a} {c}")).exits(1, "unknown number");
+    assert!(report.text().replace('\\', "/").contains(&b));
 }
