@@ -101,7 +101,7 @@ fn a_write_error_is_reported_and_leaves_things_as_they_were() {
     for target in ["new", "out --overwrite", "out --append"] {
         let arguments = format!("convert big.jsonl --compression none -o {target}");
         let mut shell = Command::new("sh");
-        shell.arg("-c").arg(format!("ulimit -f 16; exec \"$0\" {arguments}"));
+        shell.arg("-c").arg(format!("ulimit -f 16; exec \"$0\" \"$@\" {arguments}"));
         shell.args(program()).current_dir(folder.path(""));
         Run::from(shell.output().unwrap()).exits(3, "cannot write");
         assert!(!folder.path("new").exists());
@@ -119,7 +119,7 @@ fn a_write_error_in_one_split_leaves_all_the_old_ones() {
     folder.run(arguments).ok();
     let state = || ["out/a", "out/b"].map(|split| (folder.records(split), folder.list(split)));
     let (before, mut shell) = (state(), Command::new("sh"));
-    shell.arg("-c").arg(format!("ulimit -f 16; exec \"$0\" {arguments} --seed 1"));
+    shell.arg("-c").arg(format!("ulimit -f 16; exec \"$0\" \"$@\" {arguments} --seed 1"));
     shell.args(program()).current_dir(folder.path(""));
     Run::from(shell.output().unwrap()).exits(3, "cannot write");
     assert_eq!(state(), before);

@@ -16,7 +16,7 @@ const HUGE: usize = 32 << 20;
 /// `limit` is the arguments of `ulimit`.
 fn run_under(limit: &str, folder: &Folder, arguments: &str) -> Run {
     let mut shell = Command::new("sh");
-    shell.arg("-c").arg(format!("ulimit {limit} && exec \"$0\" {arguments}"));
+    shell.arg("-c").arg(format!("ulimit {limit} && exec \"$0\" \"$@\" {arguments}"));
     // Each further arena of glibc would take 64 MiB of the address space.
     shell.args(crate::support::program()).env("MALLOC_ARENA_MAX", "1");
     shell.current_dir(folder.path("")).output().unwrap().into()
