@@ -11,7 +11,7 @@ use std::{fs, thread};
 
 use recshard::Dataset;
 
-use crate::support::{Folder, Run, jsonl, program};
+use crate::support::{Folder, Run, jsonl};
 
 const SHARDS: usize = 12;
 const SIGKILL: i32 = 9;
@@ -100,10 +100,7 @@ fn a_write_error_is_reported_and_leaves_things_as_they_were() {
     let names = folder.list("out");
     for target in ["new", "out --overwrite", "out --append"] {
         let arguments = format!("convert big.jsonl --compression none -o {target}");
-        let mut shell = Command::new("sh");
-        shell.arg("-c").arg(format!("ulimit -f 16; exec \"$0\" \"$@\" {arguments}"));
-        shell.args(program()).current_dir(folder.path(""));
-        Run::from(shell.output().unwrap()).exits(3, "cannot write");
+        folder.run_under("-f 16", &arguments).exits(3, "cannot write");
         assert!(!folder.path("new").exists());
         assert_eq!((contents(&folder), &folder.list("out")), (Some(jsonl(0..100)), &names));
     }
@@ -118,10 +115,8 @@ fn a_write_error_in_one_split_leaves_all_the_old_ones() {
     let arguments = "convert in.jsonl -o out --compression none --split a=0.02,b=0.98 --overwrite";
     folder.run(arguments).ok();
     let state = || ["out/a", "out/b"].map(|split| (folder.records(split), folder.list(split)));
-    let (before, mut shell) = (state(), Command::new("sh"));
-    shell.arg("-c").arg(format!("ulimit -f 16; exec \"$0\" \"$@\" {arguments} --seed 1"));
-    shell.args(program()).current_dir(folder.path(""));
-    Run::from(shell.output().unwrap()).exits(3, "cannot write");
+    let before = state();
+    folder.run_under("-f 16", &format!("{arguments} --seed 1")).exits(3, "cannot write");
     assert_eq!(state(), before);
 }
 

@@ -1,7 +1,6 @@
 //! Importing under limits on open files and on memory.
 
 use std::io::{Cursor, Write};
-use std::process::Command;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BinaryArray, DictionaryArray, Int32Array, RecordBatch};
@@ -9,26 +8,16 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use serde_json::json;
 
-use crate::support::{Folder, Run, gzip, npy};
+use crate::support::{Folder, gzip, npy};
 
 const HUGE: usize = 32 << 20;
-
-/// `limit` is the arguments of `ulimit`.
-fn run_under(limit: &str, folder: &Folder, arguments: &str) -> Run {
-    let mut shell = Command::new("sh");
-    shell.arg("-c").arg(format!("ulimit {limit} && exec \"$0\" \"$@\" {arguments}"));
-    // Each further arena of glibc would take 64 MiB of the address space.
-    shell.args(crate::support::program()).env("MALLOC_ARENA_MAX", "1");
-    shell.current_dir(folder.path("")).output().unwrap().into()
-}
 
 /// The least address space, in MiB, in which the command converts a tiny input.
 fn base_memory(folder: &Folder) -> usize {
     folder.write("tiny.txt", "a");
     let arguments = "convert tiny.txt -o tiny --overwrite --threads 1";
-    let works = |size: &usize| {
-        run_under(&format!("-v {}", size << 10), folder, arguments).status == Some(0)
-    };
+    let works =
+        |size: &usize| folder.run_under(&format!("-v {}", size << 10), arguments).status == Some(0);
     (16..1024).step_by(8).find(works).unwrap()
 }
 
@@ -62,7 +51,7 @@ fn more_arrays_are_joined_than_files_may_be_open() {
     folder.write("in.npz.gz", gzip(&archive));
     folder.write("in.npz", archive);
     for inputs in ["in.npz", "in.npz.gz", &fields] {
-        run_under("-n 40", &folder, &format!("convert {inputs} -o out --overwrite")).ok();
+        folder.run_under("-n 40", &format!("convert {inputs} -o out --overwrite")).ok();
         assert_eq!(folder.rows("out"), expected);
     }
 }
@@ -84,7 +73,7 @@ fn a_huge_field_under_a_memory_cap_is_an_error() {
     for input in ["in.csv", "in.npy", "in.parquet", "in.tar", "files"] {
         for spare in [16, 48, 80] {
             let arguments = format!("convert {input} -o out --overwrite --threads 1 --skip-bad");
-            let run = run_under(&format!("-v {}", (base + spare) << 10), &folder, &arguments);
+            let run = folder.run_under(&format!("-v {}", (base + spare) << 10), &arguments);
             let is_refused = matches!(run.status, Some(1 | 3)) && run.stderr.contains("memory");
             let is_done = spare > 32 && run.status == Some(0);
             assert!(is_refused || is_done, "{input}, {spare} MiB: {}", run.stderr);
@@ -99,6 +88,6 @@ fn a_parquet_dictionary_is_not_expanded_a_batch_at_a_time() {
     let column = DictionaryArray::new(Int32Array::from(vec![0; 1024]), entry);
     folder.write("in.parquet", parquet(Arc::new(column)));
     let limit = format!("-v {}", (base_memory(&folder) + 64) << 10);
-    run_under(&limit, &folder, "convert in.parquet -o out --threads 1").ok();
+    folder.run_under(&limit, "convert in.parquet -o out --threads 1").ok();
     assert_eq!(folder.shard_counts("out"), [1024]);
 }

@@ -30,7 +30,7 @@ pub fn jsonl(numbers: std::ops::Range<u32>) -> String {
 }
 
 /// The words that start the binary, which under an emulator begin with that.
-pub fn program() -> Vec<String> {
+fn program() -> Vec<String> {
     let runner = std::env::var("RECSHARD_TEST_RUNNER");
     runner.into_iter().chain([env!("CARGO_BIN_EXE_recshard").into()]).collect()
 }
@@ -90,6 +90,16 @@ impl Folder {
 
     pub fn run(&self, arguments: &str) -> Run {
         self.pipe(b"", arguments)
+    }
+
+    /// `limit` is the arguments of `ulimit`.
+    #[cfg(unix)]
+    pub fn run_under(&self, limit: &str, arguments: &str) -> Run {
+        let mut shell = Command::new("sh");
+        shell.arg("-c").arg(format!("ulimit {limit} && exec \"$0\" \"$@\" {arguments}"));
+        // Each further arena of glibc would take 64 MiB of the address space.
+        shell.args(program()).env("MALLOC_ARENA_MAX", "1");
+        shell.current_dir(self.0.path()).output().unwrap().into()
     }
 
     pub fn pipe(&self, input: impl AsRef<[u8]>, arguments: &str) -> Run {
