@@ -177,7 +177,7 @@ impl Dataset {
     /// by_length, group: put records of about one length in this field into groups of this size,
     ///     which should be the records of one step of all ranks.
     /// resume: an Epoch's state_dict(), which then gives all of these, the seed, epoch and start.
-    #[pyo3(signature = (seed=0, epoch=0, rank=0, world_size=1, start=0, tail="keep", *, shuffle=true, window=None, lanes=None, by_length=None, group=None, resume=None, _interleave=None, _mix=None))]
+    #[pyo3(signature = (seed=0, epoch=0, rank=0, world_size=1, start=0, tail="keep", *, shuffle=true, window=None, lanes=None, by_length=None, group=None, resume=None, _turn=None, _mix=None))]
     #[allow(clippy::too_many_arguments)]
     fn epoch(
         &self,
@@ -194,7 +194,7 @@ impl Dataset {
         by_length: Option<String>,
         group: Option<i64>,
         resume: Option<&Bound<PyAny>>,
-        _interleave: Option<(u32, u32)>,
+        _turn: Option<u32>,
         _mix: Option<&Mixture>,
     ) -> Result<Epoch> {
         let mut options = EpochOptions::new().seed(seed).epoch(epoch).shuffle(shuffle).start(start);
@@ -213,10 +213,13 @@ impl Dataset {
                 return Err(errors::argument(problem));
             }
         };
-        if let Some((block, workers)) = _interleave {
-            options = options.interleave(block, workers);
+        // The `Loader` gives a turn. It always takes fillers, and reports the losses itself.
+        if let Some(turn) = _turn {
+            options = options.turn(turn).interleave(1, 1);
         }
-        Epoch::new(py, self, options, resume, _mix.map(|mixture| &mixture.0))
+        let mut epoch = Epoch::new(py, self, options, resume, _mix.map(|mixture| &mixture.0))?;
+        epoch.owes_total = _turn.is_none();
+        Ok(epoch)
     }
 
     /// Batches in the dataset's order. The arguments are those of `Epoch.batches`.
@@ -363,6 +366,28 @@ impl Dataset {
     #[getter]
     fn _needs_windows(&self, py: Python) -> bool {
         py.detach(|| self.view.needs_windows())
+    }
+
+    /// The lanes and the window that suit these records, or those of `mix`, if they need any.
+    #[pyo3(signature = (is_grouped, mix=None))]
+    fn _suggested_lanes(
+        &self,
+        py: Python,
+        is_grouped: bool,
+        mix: Option<&Mixture>,
+    ) -> Result<Option<(u32, u32)>> {
+        let (view, mix) = (self.view.clone(), mix.map(|mixture| mixture.0.clone()));
+        Ok(wait_for(py, self.source.is_remote, move || match mix {
+            Some(mix) => mix.suggested_lanes(is_grouped),
+            None => view.suggested_lanes(is_grouped),
+        })??)
+    }
+
+    /// The index of the record that has this `number`, as an epoch gives it.
+    fn _index_of(&self, number: u64) -> Result<u64> {
+        let first = self.view.number(0)?;
+        let step = self.view.number(1).map_or(1, |second| second.abs_diff(first));
+        Ok(number.abs_diff(first) / step)
     }
 
     /// The name, type and shape of each field, as the manifest sums them up; None if it does not.

@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use recshard::{BatchOptions, EpochOptions, EpochState, Mix};
+use recshard::{BatchOptions, Cancel, EpochOptions, EpochState, Mix};
 
 use crate::batches::{Batches, Choice};
 use crate::dataset::Dataset;
 use crate::errors::{self, Result};
-use crate::interruptible;
+use crate::interruptible::{self, Waiter};
 use crate::source::Source;
+
+/// Working out this many indices is too quick to be worth a thread that looks for signals.
+const FEW_INDICES: u64 = 1 << 12;
 
 /// An iterator over one rank's records of an epoch. Its len() is that of the whole pass.
 #[pyclass(module = "recshard")]
@@ -23,6 +26,12 @@ pub struct Epoch {
     lent_state: Option<EpochState>,
     len: u64,
     warned: usize,
+    /// Whether the count of skipped records is still to be reported when the pass ends.
+    pub owes_total: bool,
+    /// Whether a wait can be long, because of a store or a scan for lengths.
+    may_stall: bool,
+    /// Stops the scan that an interrupted wait has left behind.
+    cancel: Cancel,
     /// The number of the last record returned, in the dataset or view before any slicing.
     #[pyo3(get)]
     pub number: Option<u64>,
@@ -44,8 +53,11 @@ impl Epoch {
             let json: String = py.import("json")?.call_method1("dumps", (state,))?.extract()?;
             options = options.resume(&json.parse()?);
         }
+        let cancel = Cancel::new();
+        let options = options.cancel(&cancel);
         let epoch = mix.map_or_else(|| dataset.view.epoch(&options), |mix| mix.epoch(&options))?;
         let source = Arc::clone(&dataset.source);
+        let may_stall = source.is_remote || epoch.groups_by_length();
         let (len, epoch) = (epoch.len(), Some(epoch.into()));
         Ok(Self {
             source,
@@ -54,6 +66,9 @@ impl Epoch {
             lent_state: None,
             len,
             warned: 0,
+            owes_total: true,
+            may_stall,
+            cancel,
             number: None,
             is_filler: false,
         })
@@ -78,9 +93,17 @@ impl Epoch {
     /// Waits until a record is at hand, and returns `false` if there are no more.
     pub fn prepare(&mut self, py: Python) -> Result<bool> {
         (self.held_start, self.lent_state) = (self.start(), self.state());
-        let (is_remote, epoch) = (self.source.is_remote, &mut self.epoch);
-        let has_more = interruptible::prepare(py, is_remote, epoch, recshard::Epoch::prepare)?;
-        errors::warn_of_gaps(py, epoch.as_ref().map_or(&[], |e| e.gaps()), &mut self.warned)?;
+        let prepared =
+            interruptible::prepare(py, self.may_stall, &mut self.epoch, recshard::Epoch::prepare);
+        let Some(epoch) = &self.epoch else {
+            self.cancel.cancel();
+            return prepared;
+        };
+        let has_more = prepared?;
+        errors::warn_of_gaps(py, epoch.gaps(), &mut self.warned)?;
+        if !has_more && std::mem::take(&mut self.owes_total) {
+            errors::warn_of_total(py, epoch.skipped())?;
+        }
         Ok(has_more)
     }
 }
@@ -169,12 +192,22 @@ impl Epoch {
     /// read or taken. They index the dataset or view, or the `records` of a mix.
     #[pyo3(signature = (limit=None))]
     fn indices<'py>(&mut self, py: Python<'py>, limit: Option<u64>) -> Result<Bound<'py, PyAny>> {
-        self.lent_state = self.state();
-        let epoch = self.epoch.take().ok_or_else(interruptible::was_interrupted)?;
-        let find = move || (epoch.indices(limit.unwrap_or(u64::MAX)), epoch);
-        let (indices, epoch) = interruptible::wait_for(py, self.source.is_remote, find)?;
-        self.epoch = Some(epoch);
-        let indices = indices?;
+        let (limit, waiter) = (limit.unwrap_or(u64::MAX), Waiter::interruptible());
+        let cancel = waiter.cancel.clone();
+        let indices = if self.source.is_remote {
+            self.lent_state = self.state();
+            let epoch = self.epoch.take().ok_or_else(interruptible::was_interrupted)?;
+            let find = move || (epoch.indices_with_cancel(limit, &cancel), epoch);
+            let found = interruptible::wait_for(py, true, find);
+            let (indices, epoch) = found.inspect_err(|_| waiter.cancel.cancel())?;
+            self.epoch = Some(epoch);
+            indices?
+        } else {
+            let epoch = self.inner()?;
+            let waiter =
+                Waiter { may_stall: limit > FEW_INDICES || epoch.groups_by_length(), ..waiter };
+            waiter.wait(py, move || epoch.indices_with_cancel(limit, &cancel))?
+        };
         Ok(crate::decode::array(py, "i8", &[indices.len() as u64], bytemuck::cast_slice(&indices))?)
     }
 

@@ -101,6 +101,14 @@ pub fn warn_of_gaps(py: Python, gaps: &[Gap], warned: &mut usize) -> PyResult<()
     rebuilt::warn(py)
 }
 
+/// Ends a pass with the count of the records that it has skipped, unless one warning has said all.
+pub fn warn_of_total(py: Python, skipped: u64) -> PyResult<()> {
+    if skipped < 2 {
+        return Ok(());
+    }
+    warn_of_damage(py, format!("this pass has skipped {skipped} damaged records"))
+}
+
 pub fn warn_of_damage(py: Python, message: String) -> PyResult<()> {
     py.import("warnings")?.call_method1("warn", (message, class(py, "DamageWarning")?)).map(drop)
 }

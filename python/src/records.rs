@@ -19,6 +19,7 @@ pub struct Records {
 struct State {
     records: Option<Box<recshard::Records>>,
     warned: usize,
+    has_ended: bool,
 }
 
 impl Records {
@@ -26,15 +27,22 @@ impl Records {
         if source.is_opaque() {
             records.defer_checks();
         }
-        let state = State { records: Some(records.into()), warned: 0 };
+        let state = State { records: Some(records.into()), warned: 0, has_ended: false };
         Self { source: Arc::clone(source), state: GilCell::new(state) }
     }
 
     #[cold]
-    fn prepare(&self, py: Python, State { records, warned }: &mut State) -> Result<bool> {
+    fn prepare(
+        &self,
+        py: Python,
+        State { records, warned, has_ended }: &mut State,
+    ) -> Result<bool> {
         let is_remote = self.source.is_remote;
         let has_more = interruptible::prepare(py, is_remote, records, recshard::Records::prepare)?;
         errors::warn_of_gaps(py, records.as_ref().map_or(&[], |records| records.gaps()), warned)?;
+        if !has_more && !std::mem::replace(has_ended, true) {
+            errors::warn_of_total(py, records.as_ref().map_or(0, |records| records.skipped()))?;
+        }
         Ok(has_more)
     }
 }

@@ -38,8 +38,8 @@ struct Run<T> {
     view: View,
     work: Work<T>,
     records: Range<u64>,
-    /// The result if any record is intact, and the gaps of the others.
-    outcome: Result<(Option<T>, Vec<Gap>)>,
+    /// The result if any record is intact, and the gaps of the others with how many each has.
+    outcome: Result<(Option<T>, Vec<(Gap, u64)>)>,
 }
 
 impl View {
@@ -97,7 +97,9 @@ impl<T: Send + 'static> ChunkMap<T> {
             self.started.pop_front();
             let Some(run) = self.pool.pop() else { return Ok(None) };
             let (result, gaps) = run.outcome?;
-            gaps.iter().try_for_each(|gap| self.loss_budget.admit_once(gap))?;
+            for (gap, count) in gaps {
+                (0..count).try_for_each(|_| self.loss_budget.admit_record(&gap))?;
+            }
             if result.is_some() {
                 return Ok(result);
             }
@@ -154,11 +156,12 @@ impl<T: Send + 'static> Task for Run<T> {
         let mut indices = Vec::from_iter(self.records.clone());
         batch.clear();
         self.outcome = self.view.gather(&indices, 1, batch).map(|()| {
-            let mut gaps: Vec<Gap> = Vec::new();
+            let mut gaps: Vec<(Gap, u64)> = Vec::new();
             if !batch.gaps.is_empty() {
                 for gap in (0..batch.len()).filter_map(|place| batch.gap_at(place)) {
-                    if gaps.last() != Some(gap) {
-                        gaps.push(gap.clone());
+                    match gaps.last_mut() {
+                        Some((last, count)) if last == gap => *count += 1,
+                        _ => gaps.push((gap.clone(), 1)),
                     }
                 }
                 let mut spans = batch.spans.iter();

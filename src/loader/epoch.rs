@@ -2,6 +2,7 @@
 
 use super::mix::Mix;
 use super::options::EpochOptions;
+use super::order::Order;
 use super::plan::Plan;
 use super::read_ahead::ReadAhead;
 use super::stacker::{StackAhead, Stacked};
@@ -9,14 +10,19 @@ use super::state::EpochState;
 use super::stretch::Stretch;
 use crate::dataset::read::Dataset;
 use crate::dataset::read::loss_budget::LossBudget;
+use crate::dataset::read::policy::ReadPolicy;
 use crate::error::{Error, Gap, Result};
 use crate::order::share::Tail;
 use crate::support::buffer::{NoMemory, try_to_vec};
+use crate::support::cancel::Cancel;
 use crate::view::View;
+
+/// This many records of a stretch are tried as the filler for a lost one, before a spare is read.
+const FILLER_TRIES: usize = 16;
 
 /// One rank's records of an epoch, read and verified ahead on other threads.
 ///
-/// The order is the same on every platform and in every release. With
+/// The order is the same on every platform, and a saved state resumes in every later release. With
 /// [`skip_damaged`](crate::OpenOptions::skip_damaged), a filler takes the place of each lost
 /// record, so that ranks keep in step; only a lone rank with [`Tail::Keep`] just leaves it out.
 ///
@@ -184,8 +190,7 @@ impl Epoch {
     #[doc(hidden)]
     #[inline]
     pub fn start(&self) -> u64 {
-        let share = self.plan.options.share;
-        self.plan.total.min(share.position(self.taken()) - share.rank)
+        self.plan.total.min(self.plan.options.share.reached(self.taken()))
     }
 
     /// The state once all the ranks together have taken `start` records, or all that there are.
@@ -196,10 +201,16 @@ impl Epoch {
     /// The indices of this rank's next records, `limit` at most. This reads no record, unless it is
     /// to learn lengths, and takes none. They index the view, or [`Mix::records`].
     pub fn indices(&self, limit: u64) -> Result<Vec<u64>> {
+        self.indices_with_cancel(limit, &self.plan.options.cancel)
+    }
+
+    /// Like [`indices`](Self::indices), but `cancel` stops this call alone.
+    pub fn indices_with_cancel(&self, limit: u64, cancel: &Cancel) -> Result<Vec<u64>> {
         let (count, mut order, mut indices) =
-            (limit.min(self.remaining()), self.plan.order(), Vec::new());
+            (limit.min(self.remaining()), Order::new(&self.plan, cancel), Vec::new());
         indices.try_reserve_exact(count as usize).or(Err(NoMemory(8 * count as usize)))?;
         for at in self.taken()..self.taken() + count {
+            cancel.check()?;
             indices.push(self.plan.within_whole.at(order.at(self.plan.position(at))?.index));
         }
         Ok(indices)
@@ -208,6 +219,11 @@ impl Epoch {
     /// The damage that [`skip_damaged`](crate::OpenOptions::skip_damaged) has met so far.
     pub fn gaps(&self) -> &[Gap] {
         &self.loss_budget.gaps
+    }
+
+    /// How many of this rank's records those gaps have taken, counting some that were read ahead.
+    pub fn skipped(&self) -> u64 {
+        self.loss_budget.skipped
     }
 
     /// Whether [`next_sample`](Self::next_sample) has a record at hand and will not wait.
@@ -265,27 +281,37 @@ impl Epoch {
 
     /// Reports the stretch's gaps, and puts intact records in the place of the lost ones.
     fn accept_losses(&mut self) -> Result<()> {
-        let Stretch { indices, batch, stands_in, .. } = &mut self.stretch;
-        batch.gaps.iter().try_for_each(|gap| self.loss_budget.admit_once(gap))?;
-        let EpochOptions { share, is_worker, .. } = self.plan.options;
+        let (plan, Stretch { first, indices, batch, stands_in, .. }) =
+            (&self.plan, &mut self.stretch);
+        let EpochOptions { share, is_worker, .. } = plan.options;
+        // A filler that pads the tail repeats a record that counts in its own place.
+        for at in (0..batch.len()).filter(|&at| share.position(*first + at as u64) < plan.total) {
+            batch.gap_at(at).map_or(Ok(()), |gap| self.loss_budget.admit_record(gap))?;
+        }
         if share.world_size == 1 && share.tail == Tail::Keep && !is_worker {
             return Ok(());
         }
         *stands_in = batch.spans.iter().map(|span| span.is_lost()).collect();
-        let both = batch.spans.iter().copied().zip(indices.iter().copied());
-        let mut intact: Vec<_> = both.filter(|(span, _)| !span.is_lost()).collect();
-        if intact.is_empty() {
-            if self.spare_filler.is_none() {
-                self.spare_filler = first_intact_record(&self.plan.view)?;
+        let intact = Vec::from_iter((0..indices.len()).filter(|&at| !stands_in[at]));
+        let mut intact = intact.iter().copied().rev().cycle();
+        let may_fill =
+            |index, position| plan.mix.as_ref().is_none_or(|mix| mix.uses(index, position));
+        let mut spare_span = None;
+        for at in (0..indices.len()).filter(|&at| stands_in[at]) {
+            let position = plan.position(*first + at as u64);
+            let mut others = intact.by_ref().take(FILLER_TRIES);
+            if let Some(other) = others.find(|&other| may_fill(indices[other], position)) {
+                (batch.spans[at], indices[at]) = (batch.spans[other], indices[other]);
+                continue;
+            }
+            if !self.spare_filler.as_ref().is_some_and(|&(_, index)| may_fill(index, position)) {
+                (self.spare_filler, spare_span) = (first_intact_record(plan, position)?, None);
             }
             let (record, index) =
                 self.spare_filler.as_ref().ok_or_else(|| Error::from(batch.gaps[0].clone()))?;
             batch.buffer.limit = None;
-            intact.push((batch.push(record)?, *index));
-        }
-        let lost = (0..indices.len()).filter(|&at| stands_in[at]);
-        for (at, &stand_in) in lost.zip(intact.iter().rev().cycle()) {
-            (batch.spans[at], indices[at]) = stand_in;
+            let span = spare_span.map_or_else(|| batch.push(record), Ok)?;
+            (batch.spans[at], indices[at], spare_span) = (span, *index, Some(span));
         }
         Ok(())
     }
@@ -306,9 +332,21 @@ impl Iterator for Epoch {
     }
 }
 
-/// The first record that is not lost, and its index.
-fn first_intact_record(view: &View) -> Result<Option<(Vec<u8>, u64)>> {
-    let mut records = view.iter()?;
-    let record = records.next().transpose()?;
-    Ok(record.map(|record| (record, records.taken() - 1)))
+/// The first record that is not lost, and its index. In a mix it is one of a source that has a
+/// weight at `position`.
+fn first_intact_record(plan: &Plan, position: u64) -> Result<Option<(Vec<u8>, u64)>> {
+    let sources = match &plan.mix {
+        Some(mix) => Vec::from_iter(mix.sources_at(position)),
+        None => vec![(0, &plan.view)],
+    };
+    for (offset, source) in sources {
+        let mut records = source.iter()?;
+        // What this search passes over is not lost to the epoch.
+        records.loss_budget =
+            LossBudget::new(ReadPolicy { max_lost: None, ..source.summary().policy });
+        if let Some(record) = records.next().transpose()? {
+            return Ok(Some((record, offset + records.taken() - 1)));
+        }
+    }
+    Ok(None)
 }

@@ -1,4 +1,4 @@
-//! What an epoch may lose, for a binding whose own losses count against the same budget.
+//! What a binding must know about an epoch to count its losses and to wait for it.
 
 use super::epoch::Epoch;
 
@@ -8,5 +8,11 @@ impl Epoch {
     pub fn loss_limits(&self) -> (bool, Option<u64>) {
         let policy = self.plan.view.summary().policy;
         (policy.skip_damaged, policy.max_lost)
+    }
+
+    /// Whether it groups by length, so that a read may start with a long scan.
+    #[doc(hidden)]
+    pub fn groups_by_length(&self) -> bool {
+        self.plan.options.by_length.is_some()
     }
 }

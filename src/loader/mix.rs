@@ -5,7 +5,8 @@ use super::options::EpochOptions;
 use crate::error::{Error, Result};
 use crate::format::MAX_NUMBER;
 use crate::format::hash::Digest;
-use crate::order::mixture::{MAX_SOURCES, Phase};
+use crate::order::weights::{MAX_SOURCES, Phase, Weights};
+use crate::support::range_index::RangeIndex;
 use crate::view::View;
 
 /// An order that takes records from several sources in given shares.
@@ -37,6 +38,8 @@ use crate::view::View;
 pub struct Mix {
     pub(super) sources: Vec<View>,
     records: View,
+    /// Where each source lies in `records`.
+    pub(super) ranges: RangeIndex,
     /// In the order of their starts. The first starts at 0.
     phases: Vec<Phase>,
     length: u64,
@@ -54,7 +57,9 @@ impl Mix {
         }
         let records = View::concat(sources.clone())?;
         let weights = Vec::from_iter(sources.iter().map(|source| source.len() as f64));
-        Ok(Self { sources, length: records.len(), records, phases: vec![Phase::new(0, &weights)] })
+        let phases = vec![Phase { start: 0, weights: Weights::scaled(&weights) }];
+        let ranges = RangeIndex::new(sources.iter().map(View::len));
+        Ok(Self { sources, length: records.len(), records, ranges, phases })
     }
 
     /// Gives each source its weight from `position` on. A source goes on where it was.
@@ -69,7 +74,7 @@ impl Mix {
         } else if weights.iter().all(|&weight| weight == 0.0) {
             return Err(Error::argument(format!("all the weights from {position} on are zero")));
         }
-        let phase = Phase::new(position, weights);
+        let phase = Phase { start: position, weights: Weights::scaled(weights) };
         match self.phases.binary_search_by_key(&position, |phase| phase.start) {
             Ok(place) => self.phases[place] = phase,
             Err(place) => self.phases.insert(place, phase),
@@ -108,8 +113,23 @@ impl Mix {
     /// The phases, without those that change nothing.
     pub(super) fn phases(&self) -> Vec<Phase> {
         let mut phases = self.phases.clone();
-        phases.dedup_by(|new, old| (&new.sources, &new.sums) == (&old.sources, &old.sums));
+        phases.dedup_by(|new, old| new.weights == old.weights);
         phases
+    }
+
+    /// Whether the source of the record `index` has a weight at `position`.
+    pub(super) fn uses(&self, index: u64, position: u64) -> bool {
+        self.phase_at(position).weights.includes(self.ranges.find(index))
+    }
+
+    /// The sources that have a weight at `position`, with where each starts in the records.
+    pub(super) fn sources_at(&self, position: u64) -> impl Iterator<Item = (u64, &View)> {
+        let sources = self.phase_at(position).weights.sources.iter();
+        sources.map(|&source| (self.ranges.range(source).start, &self.sources[source]))
+    }
+
+    fn phase_at(&self, position: u64) -> &Phase {
+        &self.phases[self.phases.partition_point(|phase| phase.start <= position) - 1]
     }
 
     /// A hash of all that decides the records at the positions before `end`.
@@ -117,7 +137,7 @@ impl Mix {
         let mut recipe = String::from("mix");
         for phase in self.phases().iter().take_while(|phase| phase.start < end) {
             recipe += &format!(" from {}", phase.start);
-            for (&source, sum) in phase.sources.iter().zip(&phase.sums[1..]) {
+            for (&source, sum) in phase.weights.sources.iter().zip(&phase.weights.sums[1..]) {
                 recipe += &format!(" {source} {} {sum}", self.sources[source].identity());
             }
         }

@@ -6,6 +6,7 @@ pub(crate) mod chunk_map;
 pub(crate) mod column;
 pub(crate) mod columns;
 pub(crate) mod epoch;
+mod lane_choice;
 mod loss_limits;
 pub(crate) mod mix;
 pub(crate) mod number;

@@ -8,9 +8,11 @@ use crate::format::hash::Digest;
 use crate::order::by_length::Grouping;
 use crate::order::derive;
 use crate::order::share::{Share, Tail};
+use crate::support::cancel::Cancel;
 
 const MAX_LANES: u32 = 1 << 16;
 const MAX_GROUP: u32 = 1 << 20;
+const MAX_TURN: u64 = 1 << 24;
 /// The window of each lane, unless one is given.
 const LANE_WINDOW: u32 = 4;
 
@@ -31,6 +33,9 @@ pub struct EpochOptions {
     pub(crate) share: Share,
     pub(crate) is_worker: bool,
     pub(crate) identity: Option<Digest>,
+    /// The positions of a mix before this one follow version 1 of its order.
+    pub(crate) periodic_until: u64,
+    pub(crate) cancel: Cancel,
 }
 
 impl Default for EpochOptions {
@@ -48,12 +53,15 @@ impl Default for EpochOptions {
                 start: 0,
                 rank: 0,
                 world_size: 1,
+                turn: 1,
                 tail: Tail::Keep,
                 block: 1,
                 workers: 1,
             },
             is_worker: false,
             identity: None,
+            periodic_until: 0,
+            cancel: Cancel::new(),
         }
     }
 }
@@ -116,6 +124,14 @@ impl EpochOptions {
         self
     }
 
+    /// Lets each rank take this many consecutive positions at its turn, and not one. With the
+    /// batch size, the batches of a step then join up to the epoch's order. The
+    /// [`tail`](Self::tail) is dropped or padded in whole turns, and a state counts only those.
+    pub fn turn(mut self, positions: u32) -> Self {
+        self.share.turn = positions.into();
+        self
+    }
+
     /// What to do when the records do not divide among the ranks.
     pub fn tail(mut self, tail: Tail) -> Self {
         self.share.tail = tail;
@@ -135,11 +151,17 @@ impl EpochOptions {
         Self { is_worker: true, ..self }
     }
 
+    /// Lets `cancel` stop the epoch while it scans for lengths or works out indices.
+    pub fn cancel(self, cancel: &Cancel) -> Self {
+        Self { cancel: cancel.clone(), ..self }
+    }
+
     /// Goes on from `state`, with any number of ranks. It is an error if the dataset has changed.
     pub fn resume(self, state: &EpochState) -> Self {
         let EpochState { identity, seed, epoch, window, lanes, start, .. } = *state;
         let by_length = state.by_length().map(|(field, group)| (field.into(), group));
-        Self { identity: Some(identity), seed, epoch, window, lanes, by_length, ..self }
+        let (identity, periodic_until) = (Some(identity), state.periodic_until.unwrap_or(0));
+        Self { identity, seed, epoch, window, lanes, by_length, periodic_until, ..self }
             .start(start)
     }
 
@@ -164,13 +186,15 @@ impl EpochOptions {
 
     /// `total` is the number of positions in the epoch.
     pub(super) fn check(&self, total: u64) -> Result<()> {
-        let Share { start, rank, world_size, block, workers, .. } = self.share;
+        let Share { start, rank, world_size, turn, block, workers, .. } = self.share;
         Err(Error::argument(if rank >= world_size {
             format!("there is no rank {rank} among {world_size}; ranks count from 0")
         } else if start > total {
             format!("cannot start at {start}, since the epoch has {total} records")
         } else if self.window == Some(0) || block == 0 || workers == 0 {
             "the window, the block and the number of workers must not be zero".into()
+        } else if !(1..=MAX_TURN).contains(&turn) {
+            format!("a rank's turn must be from 1 to {MAX_TURN} records")
         } else if self.lanes.is_some_and(|lanes| !(1..=MAX_LANES).contains(&lanes)) {
             format!("the number of lanes must be from 1 to {MAX_LANES}")
         } else if self.by_length.iter().any(|(_, group)| !(1..=MAX_GROUP).contains(group)) {

@@ -3,25 +3,32 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::mix::Mix;
-use super::options::EpochOptions;
-use super::window_buffer::{Slot, WindowBuffer};
+use super::plan::Plan;
+use super::window_buffer::{Slot, WindowBudget, WindowBuffer};
 use crate::error::Result;
 use crate::order::by_length::{Grouping, Span};
 use crate::order::derive;
-use crate::order::lanes::{Group, Lanes, lane_len};
-use crate::order::mixture::{Cursor, Lane, Phase};
+use crate::order::lanes::{Group, LanePlace, Lanes};
+use crate::order::mixture::Mixture;
 use crate::order::permutation::Permutation;
 use crate::order::windows::{Window, Windows};
+use crate::support::buffer::NoMemory;
+use crate::support::cancel::Cancel;
 use crate::support::pool::map_in_parallel;
 use crate::view::View;
+
+/// The lanes of a source are in this many of its passes at once, or else it is so small that
+/// working them out again costs little.
+const KEPT_PASSES: usize = 8;
+/// The lengths of this many records of a span are looked up at once.
+const LOOKUP_RECORDS: usize = 1 << 18;
 
 /// The record at a position.
 #[derive(Clone)]
 pub(super) struct Pick {
     /// Its index in the epoch's view, which for a mix is all the sources in turn.
     pub index: u64,
-    /// Where it is buffered, if the order has lanes.
+    /// Where it is held, if it lies in the buffered window of a lane.
     pub slot: Option<Slot>,
 }
 
@@ -30,12 +37,10 @@ pub(super) struct Order {
     view: View,
     total: u64,
     lanes: u64,
-    /// The window of each lane, if the order has lanes.
-    lane_window: Option<usize>,
+    /// The window of each lane and the limit on their bytes, if the order has lanes.
+    lane_window: Option<(usize, WindowBudget)>,
     sources: Vec<Source>,
-    /// Empty unless this is a mix.
-    phases: Vec<Phase>,
-    cursors: Vec<Option<Cursor>>,
+    mixture: Option<Mixture>,
     /// The windowed shuffle without lanes, and its current window.
     windows: Option<(Windows, Option<Window>)>,
     by_length: Option<(String, Grouping)>,
@@ -43,6 +48,7 @@ pub(super) struct Order {
     sorted: Option<(Span, HashMap<u64, Vec<Pick>>)>,
     /// The bytes of the windows that the lanes are in.
     pub buffered: u64,
+    cancel: Cancel,
 }
 
 struct Source {
@@ -55,25 +61,26 @@ struct Source {
     repeats: bool,
     /// The full shuffle of the last pass that was entered.
     permutation: Option<(u64, Permutation)>,
-    /// The lanes of each pass that a lane is in.
-    passes: HashMap<u64, Lanes>,
+    /// The lanes of recent passes, by the pass and whether it is rotated.
+    passes: HashMap<(u64, bool), Lanes>,
     streams: Vec<Option<Stream>>,
 }
 
 /// Where one lane is in one source.
 struct Stream {
-    pass: u64,
+    /// The place at which the lane entered its window.
+    entry: LanePlace,
     buffer: Arc<WindowBuffer>,
     _group: Arc<Group>,
 }
 
 impl Order {
-    pub(super) fn new(view: &View, mix: Option<&Mix>, options: &EpochOptions) -> Self {
+    pub(super) fn new(plan: &Plan, cancel: &Cancel) -> Self {
+        let (view, mix, options) = (&plan.view, plan.mix.as_ref(), &plan.options);
         let key = options.key();
         let (lanes, lane_window) = options.lane_layout(mix.is_some()).unzip();
         let (lanes, mut sources, mut offset) = (lanes.unwrap_or(1), Vec::new(), 0);
-        for (number, view) in (0..).zip(mix.map_or(std::slice::from_ref(view), |mix| &mix.sources))
-        {
+        for (number, view) in (0..).zip(plan.sources()) {
             sources.push(Source {
                 view: view.clone(),
                 offset,
@@ -89,24 +96,27 @@ impl Order {
         let field = options.by_length.clone().map(|(field, _)| field);
         Self {
             view: view.clone(),
-            total: mix.map_or(view.len(), Mix::len),
+            total: plan.total,
             lanes,
-            lane_window,
+            lane_window: lane_window.map(|window| (window, WindowBudget::new(plan, lanes, window))),
             sources,
-            phases: mix.map(Mix::phases).unwrap_or_default(),
-            cursors: Vec::new(),
+            mixture: mix.map(|mix| {
+                let lengths = mix.sources.iter().map(View::len).collect();
+                Mixture::new(mix.phases(), lengths, lanes, key.unwrap_or(0), options.periodic_until)
+            }),
             windows: window.map(|(chunks, key)| {
                 (Windows::new(&view.shard_ranges(), key, chunks as usize), None)
             }),
             by_length: field.zip(options.grouping(view.record_size())),
             sorted: None,
             buffered: 0,
+            cancel: cancel.clone(),
         }
     }
 
-    /// The number of lanes, if records come with a slot in a buffer.
+    /// The number of lanes, if the order has any.
     pub(super) fn lanes(&self) -> Option<u64> {
-        self.lane_window.map(|_| self.lanes)
+        self.lane_window.as_ref().map(|_| self.lanes)
     }
 
     /// The positions of the window that was entered last, in a windowed shuffle without lanes.
@@ -139,14 +149,20 @@ impl Order {
     /// The lane's records in `span`, shortest first. Those of one length keep their order.
     fn sort_lane(&mut self, span: &Span, lane: u64) -> Result<Vec<Pick>> {
         let positions = span.positions.clone().skip(lane as usize).step_by(self.lanes as usize);
-        let picks =
-            positions.map(|position| self.ungrouped(position)).collect::<Result<Vec<_>>>()?;
-        let indices = Vec::from_iter(picks.iter().map(|pick| pick.index));
+        let (count, mut picks) = (positions.size_hint().0, Vec::new());
+        picks.try_reserve_exact(count).or(Err(NoMemory(count * size_of::<(u32, u32, Pick)>())))?;
+        for (place, position) in (0..).zip(positions) {
+            picks.push((0, place, self.ungrouped(position)?));
+        }
         let field = self.by_length.as_ref().map_or("", |(field, _)| field);
-        let mut both =
-            Vec::from_iter(self.view.lengths_at(field, &indices)?.into_iter().zip(picks));
-        both.sort_by_key(|&(length, _)| length);
-        Ok(both.into_iter().map(|(_, pick)| pick).collect())
+        for some in picks.chunks_mut(LOOKUP_RECORDS) {
+            let indices = Vec::from_iter(some.iter().map(|(.., pick)| pick.index));
+            let lengths = self.view.lengths_at(field, &indices, &self.cancel)?;
+            some.iter_mut().zip(lengths).for_each(|((length, ..), found)| *length = found);
+        }
+        // This sort needs no second list.
+        picks.sort_unstable_by_key(|&(length, place, _): &(u32, u32, _)| (length, place));
+        Ok(picks.into_iter().map(|(.., pick)| pick).collect())
     }
 
     #[inline]
@@ -158,25 +174,33 @@ impl Order {
             };
             return Ok(Pick { index: current.insert(window).at(position), slot: None });
         }
-        let (source, lane, count) = self.draw(position);
+        let (lane, source, place) = self.draw(position);
         let source = &mut self.sources[source];
-        match self.lane_window {
-            Some(window) => source.in_lane(lane, window, count, &mut self.buffered),
-            None => Ok(Pick { index: source.offset + source.shuffled(count), slot: None }),
+        let Some((window, budget)) = &self.lane_window else {
+            return Ok(Pick { index: source.offset + source.shuffled(place), slot: None });
+        };
+        source.streams.resize_with(self.lanes as usize, || None);
+        let offset = source.offset;
+        if !source.streams[lane].as_ref().is_some_and(|stream| stream.holds(place)) {
+            let stream = source.enter(place, self.lanes, *window, budget)?;
+            self.buffered += stream.buffer.size;
+            self.buffered -= source.streams[lane].replace(stream).map_or(0, |old| old.buffer.size);
         }
+        let stream = source.streams[lane].as_ref().expect("it was just set");
+        let (index, slot) = stream.buffer.find(place.item);
+        Ok(Pick { index: offset + index, slot })
     }
 
     /// Opens, all at once, the shards that the lanes at these `positions` start in. One lane after
     /// another would wait for each group's requests in turn.
     pub(super) fn open_shards(&mut self, positions: impl Iterator<Item = u64>) {
-        let Some(window) = self.lane_window else { return };
+        let Some((window, _)) = self.lane_window else { return };
         let mut wanted = vec![HashMap::new(); self.sources.len()];
         for position in positions {
-            let (source, lane, count) = self.draw(position);
-            let (pass, own, item) = self.sources[source].place_in_lane(lane, count);
-            let shards =
-                self.sources[source].lanes_of(pass, own, window).shards_at(own.number, item);
-            wanted[source].entry((pass, shards.start)).or_insert(shards.sequence.ranges);
+            let (_, source, place) = self.draw(position);
+            let lanes = self.sources[source].lanes_of(place, self.lanes, window);
+            let shards = lanes.shards_at(place.lane, place.item);
+            wanted[source].entry((place.pass, shards.start)).or_insert(shards.sequence.ranges);
         }
         let work = Vec::from_iter(self.sources.iter().map(|source| &source.view).zip(wanted));
         // A failure comes again when the lane enters its group.
@@ -185,24 +209,27 @@ impl Order {
         });
     }
 
-    /// The source and the lane of `position`, and how many records the one has given the other.
+    /// The lane and the source of `position`, and the place of its record in that source.
     #[inline]
-    fn draw(&mut self, position: u64) -> (usize, Lane, u64) {
-        let (number, item) = match self.lanes {
+    fn draw(&mut self, position: u64) -> (usize, usize, LanePlace) {
+        let (lane, item) = match self.lanes {
             1 => (0, position),
             lanes => (position % lanes, position / lanes),
         };
-        let lane = Lane { number, of: self.lanes };
-        let (source, count) = if self.phases.is_empty() {
-            (0, item)
-        } else {
-            self.cursors.resize_with(self.lanes as usize, || None);
-            let cursor = &mut self.cursors[number as usize];
-            cursor
-                .get_or_insert_with(|| Cursor::new(lane, self.sources.len()))
-                .at(&self.phases, item)
+        let (source, place) = match &mut self.mixture {
+            Some(mixture) => mixture.at(lane, item),
+            None => (0, LanePlace { pass: 0, lane, item, is_rotated: false }),
         };
-        (source, lane, count)
+        (lane as usize, source, place)
+    }
+}
+
+impl Stream {
+    #[inline]
+    fn holds(&self, place: LanePlace) -> bool {
+        let LanePlace { pass, lane, is_rotated, .. } = self.entry;
+        (pass, lane, is_rotated) == (place.pass, place.lane, place.is_rotated)
+            && self.buffer.window.positions.contains(&place.item)
     }
 }
 
@@ -211,63 +238,41 @@ impl Source {
         self.key.map(|key| if self.repeats { derive(key, pass) } else { key })
     }
 
-    /// The index of the record that comes after `count` others in a full shuffle.
+    /// The index of the record at `place` of a full shuffle.
     #[inline]
-    fn shuffled(&mut self, count: u64) -> u64 {
-        let len = self.view.len();
-        let (pass, item) = if count < len { (0, count) } else { (count / len, count % len) };
+    fn shuffled(&mut self, LanePlace { pass, item, .. }: LanePlace) -> u64 {
         if self.permutation.as_ref().is_none_or(|&(entered, _)| entered != pass) {
+            let len = self.view.len();
             self.permutation = self.key_of(pass).map(|key| (pass, Permutation::new(len, key)));
         }
         self.permutation.as_ref().map_or(item, |(_, permutation)| permutation.at(item))
     }
 
-    /// The pass, the source's own lane and the item there that come after `count` others in `lane`.
-    /// A source with fewer records than there are lanes shares each record among several.
-    #[inline]
-    fn place_in_lane(&self, lane: Lane, count: u64) -> (u64, Lane, u64) {
-        let of = lane.of.min(self.view.len());
-        let own = Lane { number: lane.number % of, of };
-        let len = lane_len(self.view.len(), of, own.number);
-        (count / len, own, count % len)
-    }
-
-    fn lanes_of(&mut self, pass: u64, own: Lane, window: usize) -> &mut Lanes {
-        if !self.passes.contains_key(&pass) {
-            let streams = &self.streams;
-            self.passes.retain(|&old, _| streams.iter().flatten().any(|at| at.pass == old));
+    /// The lanes of the pass that `place` is in.
+    fn lanes_of(&mut self, place: LanePlace, count: u64, window: usize) -> &mut Lanes {
+        let (pass, key) = ((place.pass, place.is_rotated), self.key_of(place.pass));
+        if self.passes.len() >= KEPT_PASSES && !self.passes.contains_key(&pass) {
+            self.passes.clear();
         }
-        let key = self.key_of(pass);
-        let new = || Lanes::new(&self.view.shard_ranges(), key, own.of, window);
-        self.passes.entry(pass).or_insert_with(new)
+        self.passes.entry(pass).or_insert_with(|| {
+            let lanes = Lanes::new(&self.view.shard_ranges(), key, count, window);
+            if place.is_rotated { lanes.rotated() } else { lanes }
+        })
     }
 
-    /// The record that comes after `count` others in `lane`. `buffered` follows the size of the
-    /// lane's window.
-    fn in_lane(
+    /// Enters the window that holds `place`.
+    fn enter(
         &mut self,
-        lane: Lane,
+        place: LanePlace,
+        lanes: u64,
         window: usize,
-        count: u64,
-        buffered: &mut u64,
-    ) -> Result<Pick> {
-        let ((pass, own, item), place) = (self.place_in_lane(lane, count), lane.number as usize);
-        self.streams.resize_with(lane.of as usize, || None);
-        let is_current =
-            |at: &Stream| at.pass == pass && at.buffer.window.positions.contains(&item);
-        if !self.streams[place].as_ref().is_some_and(is_current) {
-            let view = self.view.clone();
-            let lanes = self.lanes_of(pass, own, window);
-            let (found, _group) =
-                lanes.find(own.number, item, |shards| view.chunk_ranges(shards))?;
-            let buffer = Arc::new(WindowBuffer::new(found, &self.view));
-            *buffered += buffer.size;
-            let old = self.streams[place].replace(Stream { pass, buffer, _group });
-            *buffered -= old.map_or(0, |old| old.buffer.size);
-        }
-        let buffer = &self.streams[place].as_ref().expect("it was just set").buffer;
-        let slot = buffer.window.place(item);
-        let index = self.offset + buffer.window.chunks.at(slot);
-        Ok(Pick { index, slot: Some((Arc::clone(buffer), slot as usize)) })
+        budget: &WindowBudget,
+    ) -> Result<Stream> {
+        let view = self.view.clone();
+        let lanes = self.lanes_of(place, lanes, window);
+        let (window, _group) =
+            lanes.find(place.lane, place.item, |shards| view.chunk_ranges(shards))?;
+        let buffer = Arc::new(WindowBuffer::new(window, &view, budget));
+        Ok(Stream { entry: place, buffer, _group })
     }
 }

@@ -9,17 +9,18 @@ use std::sync::Arc;
 use super::order::Order;
 use super::plan::Plan;
 use super::stacker::StackAhead;
-use super::stretch::Stretch;
+use super::stretch::{LONG_STRETCH_SIZE, Stretch};
 use super::window_buffer::{Prefetch, Slot};
 use crate::error::{Error, Result};
 use crate::order::by_length::gcd;
 use crate::shard::read::batch::Batch;
+use crate::storage::mapping::usable_memory;
 use crate::support::pool::Pool;
 
 /// About how many bytes of records are gathered at once, where one can be read alone.
 const STRETCH_SIZE: u64 = 1 << 20;
-/// Where a record costs a chunk or a request, as many as possible should share those.
-const LONG_STRETCH_SIZE: u64 = 32 << 20;
+/// A window of direct chunks is read in several stretches if it has more than this for each chunk.
+const ROOM_PER_CHUNK: u64 = 5 << 18;
 /// A stretch that is stacked ends with a batch, unless that would make it larger than this.
 const MAX_STACKED_SIZE: u64 = 64 << 20;
 /// With lanes, at most this many stretches are copied ahead.
@@ -40,6 +41,8 @@ pub(super) struct ReadAhead {
     /// The size of each stretch that is being copied, and of those and the waiting ones together.
     copying: VecDeque<u64>,
     waiting_size: u64,
+    /// The most bytes of a window of solid chunks that are read at once.
+    solid_room: u64,
 }
 
 /// The next few records of a reader.
@@ -47,7 +50,8 @@ pub(super) struct ReadAhead {
 struct Planned {
     first: u64,
     indices: Vec<u64>,
-    slots: Vec<Slot>,
+    /// With lanes, where each record is held.
+    slots: Vec<Option<Slot>>,
     size: u64,
     /// Why the records after these are unknown.
     failure: Option<Error>,
@@ -57,7 +61,7 @@ impl ReadAhead {
     /// Starts at the reader's record `first`.
     pub(super) fn new(plan: &Plan, first: u64) -> Self {
         let policy = plan.view.summary().policy;
-        let mut order = plan.order();
+        let mut order = Order::new(plan, &plan.options.cancel);
         if policy.is_remote {
             order.open_shards((first..plan.len).take(1024).map(|index| plan.position(index)));
         }
@@ -69,6 +73,7 @@ impl ReadAhead {
             waiting: VecDeque::new(),
             copying: VecDeque::new(),
             waiting_size: 0,
+            solid_room: plan.options.window.map_or(0, |_| usable_memory() / 8),
         }
     }
 
@@ -130,7 +135,7 @@ impl ReadAhead {
         self.prefetching.discard_finished();
         while self.planned < plan.len && self.waiting_size <= lead(&self.order) {
             let planned = self.plan_stretch(plan, ahead);
-            for (buffer, _) in &planned.slots {
+            for (buffer, _) in planned.slots.iter().flatten() {
                 if threads > 1 && Arc::weak_count(buffer) == 0 && !buffer.is_read() {
                     self.prefetching.push(Prefetch(Arc::downgrade(buffer)), 0);
                 }
@@ -144,7 +149,13 @@ impl ReadAhead {
         {
             let stretch = match failure {
                 Some(failure) => Stretch::failed(first, failure),
-                None => Stretch::in_windows(first, indices, slots, std::mem::take(&mut spare)),
+                None => Stretch::in_windows(
+                    plan.view.clone(),
+                    first,
+                    indices,
+                    slots,
+                    std::mem::take(&mut spare),
+                ),
             };
             self.copying.push_back(size);
             self.start(stretch, ahead, size);
@@ -176,6 +187,11 @@ impl ReadAhead {
             window.is_none() && (start.slot.is_some() || plan.view.is_cheap(start.index));
         let (mut room, first) =
             (if is_cheap { STRETCH_SIZE } else { LONG_STRETCH_SIZE }, planned.first);
+        let mut window_room = match plan.view.cost(start.index).is_solid {
+            true => self.solid_room,
+            false => ROOM_PER_CHUNK * u64::from(plan.options.window.unwrap_or(0)),
+        }
+        .max(LONG_STRETCH_SIZE);
         for at in (first..plan.len).take(MAX_STRETCH_RECORDS) {
             let position = plan.position(at);
             if window.as_ref().is_some_and(|window| !window.contains(&position)) {
@@ -187,13 +203,19 @@ impl ReadAhead {
             let counted = if window.is_none() || cost.is_alone { size } else { 0 };
             let is_in_batch =
                 |ahead: &StackAhead| !ahead.is_start(at) && planned.size + size <= MAX_STACKED_SIZE;
-            if counted > room && at > first && !ahead.is_some_and(is_in_batch) {
+            if (counted > room || cost.size > window_room)
+                && at > first
+                && !ahead.is_some_and(is_in_batch)
+            {
                 break;
             }
             room = room.saturating_sub(counted);
+            window_room = window_room.saturating_sub(cost.size);
             planned.size += size;
             planned.indices.push(pick.index);
-            planned.slots.extend(pick.slot);
+            if self.order.lanes().is_some() {
+                planned.slots.push(pick.slot);
+            }
         }
         Ok(())
     }

@@ -27,6 +27,8 @@ pub struct EpochState {
     /// As given to [`EpochOptions::lanes`](crate::EpochOptions::lanes).
     pub lanes: Option<u32>,
     pub(super) by_length: Option<(FieldName, u32)>,
+    /// Set if the epoch of a mix began in version 1 of its order, and followed it to this position.
+    pub(super) periodic_until: Option<u64>,
 }
 
 impl EpochState {
@@ -51,6 +53,8 @@ struct Named {
     by_length: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     group: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    periodic_until: Option<u64>,
 }
 
 /// A state in a binary format. Some, such as postcard, cannot take more members without refusing
@@ -68,14 +72,24 @@ struct Compact {
 
 impl Serialize for EpochState {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let Self { identity, seed, epoch, window, start, lanes, .. } = *self;
+        let Self { identity, seed, epoch, window, start, lanes, periodic_until, .. } = *self;
         let (by_length, group) = self.by_length().map(|(field, n)| (field.into(), n)).unzip();
         if out.is_human_readable() {
-            return Named { identity, seed, epoch, window, start, lanes, by_length, group }
-                .serialize(out);
+            return Named {
+                identity,
+                seed,
+                epoch,
+                window,
+                start,
+                lanes,
+                by_length,
+                group,
+                periodic_until,
+            }
+            .serialize(out);
         }
-        let identity =
-            if lanes.or(group).is_some() { self.to_string() } else { identity.to_string() };
+        let has_more = lanes.or(group).is_some() || periodic_until.is_some();
+        let identity = if has_more { self.to_string() } else { identity.to_string() };
         Compact { identity, seed, epoch, window, start }.serialize(out)
     }
 }
@@ -88,13 +102,22 @@ impl<'de> Deserialize<'de> for EpochState {
                 return identity.parse().map_err(de::Error::custom);
             }
             let identity = Digest::deserialize(identity.into_deserializer())?;
-            return Ok(Self { identity, seed, epoch, window, start, lanes: None, by_length: None });
+            return Ok(Self {
+                identity,
+                seed,
+                epoch,
+                window,
+                start,
+                lanes: None,
+                by_length: None,
+                periodic_until: None,
+            });
         }
-        let Named { identity, seed, epoch, window, start, lanes, by_length, group } =
+        let Named { identity, seed, epoch, window, start, lanes, by_length, group, periodic_until } =
             Named::deserialize(input)?;
         let field = by_length.map(|name| FieldName::new(&name)).transpose();
         let by_length = field.map_err(de::Error::custom)?.zip(group);
-        Ok(Self { identity, seed, epoch, window, start, lanes, by_length })
+        Ok(Self { identity, seed, epoch, window, start, lanes, by_length, periodic_until })
     }
 }
 

@@ -3,12 +3,14 @@
 use std::collections::VecDeque;
 
 use super::stacker::{StackAhead, Stacked};
-use super::window_buffer::{Slot, copy_from_windows};
+use super::window_buffer::{Slot, fill_from_windows};
 use crate::error::{Error, ErrorKind};
 use crate::shard::read::batch::Batch;
 use crate::support::pool::Task;
 use crate::view::View;
 
+/// Where a record costs a chunk or a request, as many as possible should share those.
+pub(super) const LONG_STRETCH_SIZE: u64 = 32 << 20;
 /// The limit is this many times the size that was planned, and at least `MIN_LIMIT` bytes.
 const LIMIT_FACTOR: u64 = 3;
 const MIN_LIMIT: u64 = 8 << 20;
@@ -27,7 +29,7 @@ pub(crate) struct Stretch {
     /// The arrays of the batches that were stacked ahead, and where in the stretch each starts.
     pub stacked: VecDeque<(usize, Stacked)>,
     /// With lanes, where the records are until they have been copied.
-    slots: Vec<Slot>,
+    slots: Vec<Option<Slot>>,
     /// The records that are still to be gathered.
     pending: VecDeque<u64>,
     /// How many of them to try at once.
@@ -58,14 +60,15 @@ impl Stretch {
         }
     }
 
-    /// The records `indices`, which are to be copied from their `slots`.
+    /// The records of `view` at `indices`, which are to be copied from their `slots` if they have one.
     pub(crate) fn in_windows(
+        view: View,
         first: u64,
         indices: Vec<u64>,
-        slots: Vec<Slot>,
+        slots: Vec<Option<Slot>>,
         batch: Batch,
     ) -> Self {
-        Self { first, indices, slots, batch, ..Self::default() }
+        Self { first, indices, slots, batch, work: Some((view, 1)), ..Self::default() }
     }
 
     pub(crate) fn failed(first: u64, failure: Error) -> Self {
@@ -109,12 +112,13 @@ impl Task for Stretch {
     type State = ();
 
     fn run(&mut self, (): &mut ()) {
-        if self.slots.is_empty() {
+        let slots = std::mem::take(&mut self.slots);
+        let Some((view, _)) = self.work.as_ref().filter(|_| !slots.is_empty()) else {
             self.gather_more();
             return;
-        }
+        };
         self.batch.buffer.limit = None;
-        self.failure = copy_from_windows(&std::mem::take(&mut self.slots), &mut self.batch).err();
+        self.failure = fill_from_windows(view, &self.indices, &slots, &mut self.batch).err();
         self.stack();
     }
 }

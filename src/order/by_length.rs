@@ -13,6 +13,8 @@ const MIN_PER_LANE: u64 = 1024;
 /// A longer span pads less, but with lanes the ranks hold its records in memory.
 const WANTED_RECORDS: u64 = 1 << 16;
 const WANTED_BYTES: u64 = 1 << 29;
+/// A span is sorted in memory, so a longer one is refused.
+pub(crate) const MAX_SPAN: u64 = 1 << 23;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grouping {

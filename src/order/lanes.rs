@@ -18,10 +18,42 @@ pub(crate) fn lane_len(total: u64, lanes: u64, lane: u64) -> u64 {
     total.saturating_sub(lane).div_ceil(lanes)
 }
 
+/// One lane of an epoch, and how many there are.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lane {
+    pub number: u64,
+    pub of: u64,
+}
+
+/// Where a record lies in the order of one source. Only a source of a mix has several passes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LanePlace {
+    pub pass: u64,
+    pub lane: u64,
+    pub item: u64,
+    /// Whether the pass starts its runs with a random lane, and not with lane 0.
+    pub is_rotated: bool,
+}
+
+impl LanePlace {
+    /// The place of the record that comes after `count` others, when a mix goes through a source
+    /// of `len` records again and again.
+    #[inline]
+    pub(crate) fn of(count: u64, len: u64, lanes: u64) -> Self {
+        let (pass, position) = if count < len { (0, count) } else { (count / len, count % len) };
+        // A lone lane is the usual case, and needs no division.
+        let (lane, item) =
+            if lanes == 1 { (0, position) } else { (position % lanes, position / lanes) };
+        Self { pass, lane, item, is_rotated: true }
+    }
+}
+
 pub(crate) struct Lanes {
     /// `None` if nothing is shuffled.
     key: Option<u64>,
     lanes: u64,
+    /// The lane whose run comes first. The others follow in a circle.
+    first_lane: u64,
     chunks_each: usize,
     shards: Sequence,
     /// The groups that lanes are in, by where each starts.
@@ -36,10 +68,19 @@ pub(crate) struct Group {
 }
 
 impl Lanes {
-    /// `shards` are the record numbers of each shard that has any.
+    /// `shards` are the record numbers of each shard that has any. Lanes that would get no record
+    /// are left out.
     pub(crate) fn new(shards: &[Range<u64>], key: Option<u64>, lanes: u64, window: usize) -> Self {
         let shards = Sequence::new(shuffled(shards, key));
-        Self { key, lanes, chunks_each: window, shards, groups: HashMap::new() }
+        let lanes = lanes.min(shards.len());
+        Self { key, lanes, first_lane: 0, chunks_each: window, shards, groups: HashMap::new() }
+    }
+
+    /// Starts the runs with a random lane. A source with too few chunks to shuffle then still
+    /// gives a lane other records in each pass.
+    pub(crate) fn rotated(self) -> Self {
+        let first_lane = self.key.map_or(0, |key| derive(key, u64::MAX) % self.lanes);
+        Self { first_lane, ..self }
     }
 
     /// The window that holds item `item` of the lane `lane`, with items as its positions.
@@ -67,7 +108,8 @@ impl Lanes {
 
     fn start_of(&self, lane: u64) -> u64 {
         let total = self.shards.len();
-        lane * (total / self.lanes) + lane.min(total % self.lanes)
+        let before = |lane: u64| lane * (total / self.lanes) + lane.min(total % self.lanes);
+        (before(lane) + total - before(self.first_lane)) % total
     }
 
     fn group(

@@ -1,10 +1,12 @@
-//! The order of an epoch, as pure arithmetic. `SPEC.md` defines it, and it never changes.
+//! The order of an epoch, as pure arithmetic. `SPEC.md` defines it, and saved states rely on it.
 
 pub(crate) mod by_length;
 pub(crate) mod lanes;
 pub(crate) mod mixture;
+mod periodic_mixture;
 pub(crate) mod permutation;
 pub(crate) mod share;
+pub(crate) mod weights;
 pub(crate) mod windows;
 
 use crate::format::hash::mix;

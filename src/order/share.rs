@@ -40,13 +40,14 @@ impl fmt::Display for Tail {
 
 serde_as_text!(Tail);
 
-/// At each step, the ranks take the next positions in turn. A worker takes a `block` of its
-/// rank's steps, and leaves as many for each of the other `workers`.
+/// The ranks take the next positions in turn, `turn` of them at a time. A worker takes a `block`
+/// of its rank's records, and leaves as many for each of the other `workers`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Share {
     pub start: u64,
     pub rank: u64,
     pub world_size: u64,
+    pub turn: u64,
     pub tail: Tail,
     pub block: u64,
     pub workers: u64,
@@ -55,12 +56,14 @@ pub(crate) struct Share {
 impl Share {
     /// How many of an epoch's `total` positions it takes.
     pub(crate) fn len(&self, total: u64) -> u64 {
-        let remaining = total - self.start;
-        let steps = match self.tail {
-            Tail::Keep => remaining.saturating_sub(self.rank).div_ceil(self.world_size),
-            Tail::Drop => remaining / self.world_size,
-            Tail::Pad => remaining.div_ceil(self.world_size),
+        let (remaining, all_turns) = (total - self.start, self.turn * self.world_size);
+        let rest = remaining % all_turns;
+        let last_turn = match self.tail {
+            Tail::Keep => rest.saturating_sub(self.rank * self.turn).min(self.turn),
+            Tail::Pad if rest > 0 => self.turn,
+            Tail::Pad | Tail::Drop => 0,
         };
+        let steps = remaining / all_turns * self.turn + last_turn;
         let round = self.block.saturating_mul(self.workers);
         steps / round * self.block + (steps % round).min(self.block)
     }
@@ -68,10 +71,27 @@ impl Share {
     /// The position of its record `index`. A position beyond the epoch's end means a filler.
     #[inline]
     pub(crate) fn position(&self, index: u64) -> u64 {
-        let step = match self.workers {
+        let step = self.step(index);
+        match self.turn {
+            1 => self.start + step * self.world_size + self.rank,
+            turn => self.start + (step / turn * self.world_size + self.rank) * turn + step % turn,
+        }
+    }
+
+    /// The position before which all is taken, once every rank has had `taken` records.
+    #[inline]
+    pub(crate) fn reached(&self, taken: u64) -> u64 {
+        let step = self.step(taken);
+        let whole_turns = if self.turn == 1 { step } else { step - step % self.turn };
+        self.start + whole_turns * self.world_size
+    }
+
+    /// How many of the rank's records come before the worker's record `index`.
+    #[inline]
+    fn step(&self, index: u64) -> u64 {
+        match self.workers {
             1 => index,
             workers => index / self.block * self.block * workers + index % self.block,
-        };
-        self.start + step * self.world_size + self.rank
+        }
     }
 }

@@ -10,7 +10,7 @@ pub(crate) fn fits_in_memory(bytes: u64) -> bool {
 
 /// The machine's memory, or the limit on this process if that is lower.
 #[cfg(target_os = "linux")]
-fn usable_memory() -> u64 {
+pub(crate) fn usable_memory() -> u64 {
     use rustix::process::{Resource, getrlimit};
 
     let system = rustix::system::sysinfo();
@@ -22,7 +22,7 @@ fn usable_memory() -> u64 {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn usable_memory() -> u64 {
+pub(crate) fn usable_memory() -> u64 {
     u64::MAX
 }
 

@@ -47,8 +47,13 @@ impl View {
 
     /// The lengths in `field` of the records at `indices`. A lost record counts as empty, unless
     /// the index has its length.
-    pub(crate) fn lengths_at(&self, field: &str, indices: &[u64]) -> Result<Vec<u32>> {
-        self.reduced_to(&[field.into()])?.measure(field, indices, Some(0), &Cancel::new())
+    pub(crate) fn lengths_at(
+        &self,
+        field: &str,
+        indices: &[u64],
+        cancel: &Cancel,
+    ) -> Result<Vec<u32>> {
+        self.reduced_to(&[field.into()])?.measure(field, indices, Some(0), cancel)
     }
 
     /// Like `lengths_at`, for any number of `indices`. A lost record is an error.

@@ -205,6 +205,9 @@ impl View {
     /// For a pass over the records. Shards of unknown length that are lost count from the start.
     pub(crate) fn loss_budget(&self) -> Result<LossBudget> {
         let mut budget = LossBudget::new(self.summary().policy);
+        if self.dataset().is_some() && self.is_whole() {
+            budget = budget.counting_whole_gaps();
+        }
         self.summary().open_ends.iter().try_for_each(|gap| budget.admit(gap.clone()))?;
         Ok(budget)
     }

@@ -193,8 +193,10 @@ impl Source for Pack {
         Ok(())
     }
 
-    fn cost(&self, _number: u64) -> Cost {
-        Cost { size: self.format.record_size(), is_alone: false }
+    fn cost(&self, number: u64) -> Cost {
+        let Cost { is_solid, .. } =
+            self.documents.cost(self.layout.shard_at(number * self.length).start);
+        Cost { size: self.format.record_size(), is_alone: false, is_solid }
     }
 
     fn is_cheap(&self, number: u64) -> bool {

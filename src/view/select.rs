@@ -77,7 +77,8 @@ impl Source for Select {
     }
 
     fn cost(&self, number: u64) -> Cost {
-        self.parent.cost(self.at(number))
+        let cost = self.parent.cost(self.at(number));
+        Cost { is_alone: cost.is_alone || !self.is_sorted, ..cost }
     }
 
     fn is_cheap(&self, number: u64) -> bool {

@@ -53,8 +53,10 @@ pub(crate) trait Source: Debug + Send + Sync {
 pub(crate) struct Cost {
     /// About how many bytes are read into memory.
     pub size: u64,
-    /// Whether the record has a chunk to itself.
+    /// Whether the record shares no chunk with its neighbours.
     pub is_alone: bool,
+    /// Whether its chunk is known to be solid, and so must be read whole.
+    pub is_solid: bool,
 }
 
 /// What is known of a source without reading it.

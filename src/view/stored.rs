@@ -32,8 +32,8 @@ impl Source for Dataset {
     }
 
     fn cost(&self, number: u64) -> Cost {
-        let (size, is_alone) = self.catalog.size_hint(number);
-        Cost { size, is_alone }
+        let (size, is_alone, is_solid) = self.catalog.size_hint(number);
+        Cost { size, is_alone, is_solid }
     }
 
     /// If the shard does not open, reading the record reports that.

@@ -89,3 +89,23 @@ def test_cat_of_a_huge_field_under_a_memory_cap_works_or_fails_cleanly(out, to):
         status = recshard._native.run_command(["recshard", "cat", sys.argv[1], "--to", "{to}"])
         assert status == {3 if to == "tfrecord" else 0}, status"""
     assert run(script, out, "80") == []
+
+
+@pytest.mark.parametrize(
+    ("size", "chunk_size", "order"),
+    [
+        (1 << 20, 1 << 20, "lanes=64, window=4"),
+        (1 << 20, 1 << 20, "lanes=64, window=4, by_length='clip', group=8"),
+        (1 << 18, 1 << 25, "lanes=2, window=8"),
+        (1 << 18, 1 << 25, "window=16"),
+    ],
+)
+def test_windows_are_bounded_in_bytes(out, size, chunk_size, order):
+    count = (320 << 20) // size
+    clips = ({"clip": bytes(size)} for _ in range(count))
+    recshard.convert(clips, out, chunk_size=chunk_size, compression="zstd", sync=False)
+    script = f"""
+        import numpy
+        dataset = recshard.open(sys.argv[1], threads=1){CAP}
+        print(sum(1 for _ in dataset.epoch({order})))"""
+    assert run(script, out, "250") == [str(count)]

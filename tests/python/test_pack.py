@@ -3,10 +3,13 @@
 import json
 import pickle
 import signal
+import subprocess
+import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
-from support import command
+from support import command, damage
 
 import recshard
 
@@ -159,3 +162,40 @@ def test_a_scan_yields_to_ctrl_c(store, call):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
+
+
+@pytest.mark.filterwarnings("ignore::recshard.DamageWarning")
+@pytest.mark.parametrize("read", [list, lambda view: list(view.epoch()), pa.table])
+def test_the_loss_budget_of_a_pack_counts_its_own_records(out, read):
+    rows = [{"t": np.frombuffer(b"<%d>" % n + bytes(97 if n == 3 else 7), "u1")} for n in range(8)]
+    recshard.convert(rows, out, compression="none")
+    recshard.index(out, "t")
+    damage(out, b"<3>")
+
+    def packed(max_lost):
+        return recshard.open(out, skip_damaged=True, max_lost=max_lost).pack("t", 10)
+
+    assert len(read(packed(10))) == 7
+    with pytest.raises((recshard.CorruptError, pa.ArrowException), match="budget of 9"):
+        read(packed(9))
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+def test_working_out_an_order_yields_to_ctrl_c(out):
+    """Each call would scan half a terabyte, so one that ignores the signal never ends here."""
+    recshard.convert([{"x": np.zeros(16 << 20, "u1")}] * 8, out)
+    script = """if True:
+        import recshard, signal, sys
+        huge = recshard.open([sys.argv[1]] * 4000)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for start in (next, lambda epoch: epoch.indices(1), lambda epoch: epoch.indices()):
+            epoch = huge.epoch(by_length="x", group=256)
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.1)
+                start(epoch)
+            except KeyboardInterrupt:
+                print(epoch.state_dict()["start"])"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", script, out], timeout=100).split()
+        == [b"0"] * 3
+    )

@@ -115,3 +115,12 @@ def test_an_epoch_pads_with_marked_fillers_and_resumes(hundred):
     for bad in ({"tail": "wrap"}, {"rank": 1}, {"start": 101}, {"resume": {}}, {"world_size": 0}):
         with pytest.raises(recshard.ArgumentError):
             hundred.epoch(**bad)
+
+
+@pytest.mark.parametrize("read", [iter, lambda ds: ds.epoch(), lambda ds: ds.batches(7)])
+def test_a_pass_that_skips_damage_ends_with_the_count(out, hundred, read):
+    for number in range(0, 100, 8):
+        damage(out, b"record %06d" % number)
+    with pytest.warns(recshard.DamageWarning) as caught:
+        list(read(recshard.open(out, skip_damaged=True)))
+    assert len(caught) == 11 and "has skipped 13 damaged records" in str(caught[-1].message)

@@ -4,7 +4,6 @@ import random
 import re
 import subprocess
 import sys
-import warnings
 from itertools import islice
 
 import numpy as np
@@ -127,7 +126,9 @@ def test_records_and_random_numbers_are_the_same_after_any_resume(ragged, order,
     whole = Loader(source, 12, **options)
     whole.set_epoch(2)
     head = flat(islice(whole, 5))
-    state, rows = json.loads(json.dumps(whole.state_dict())), flat(whole)
+    state = json.loads(json.dumps(whole.state_dict()))
+    whole.set_epoch(2)
+    rows = flat(whole)
     assert [row[0] for row in rows] == [record["id"] for record in source.epoch(4, 2, **order)]
     assert head == rows[:60] and len({x for row in rows for x in row[1:]}) == 600
     for rank in range(3):
@@ -136,6 +137,7 @@ def test_records_and_random_numbers_are_the_same_after_any_resume(ragged, order,
         resumed.load_state_dict(state)
         assert (len(resumed), resumed.epoch) == (17, 2)
         assert flat(islice(resumed, 12)) == rows[60 + rank :: 3]
+        resumed.set_epoch(2)
         assert flat(resumed) == rows[rank::3]
 
 
@@ -155,8 +157,123 @@ def test_a_loaded_state_waits_for_its_epoch(uneven):
     loader.set_epoch(0), loader.set_epoch(1)
     assert len(flat(pickle.loads(pickle.dumps(loader)))) == 13
     loader.set_epoch(0)
-    with pytest.warns(UserWarning, match=r"range\(loader.epoch"):
-        assert len(flat(loader)) == 103
+    with pytest.raises(recshard.ArgumentError, match=r"range\(loader.epoch"):
+        flat(loader)
+
+
+def ids_in(dataset, epoch):
+    return dataset.epoch(0, epoch).indices().tolist()
+
+
+def test_each_pass_is_the_next_epoch_unless_one_is_chosen(uneven):
+    loader = Loader(uneven, 10, "id")
+    assert [flat(loader), flat(loader)] == [ids_in(uneven, 0), ids_in(uneven, 1)]
+    assert flat(islice(loader, 2)) == ids_in(uneven, 2)[:20]
+    assert (flat(loader), loader.epoch) == (ids_in(uneven, 3), 3)
+    loader.set_epoch(3)
+    assert [flat(loader), flat(loader)] == [ids_in(uneven, 3), ids_in(uneven, 4)]
+    sampler = recshard.torch.Sampler(uneven)
+    assert [list(sampler), list(sampler)] == [ids_in(uneven, 0), ids_in(uneven, 1)]
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize("stop", [4, "last", None])
+@pytest.mark.parametrize("sets_epoch", [False, True])
+def test_a_resumed_loader_goes_on_as_the_saved_one_would(uneven, drop_last, stop, sets_epoch):
+    unbroken, stopped, resumed = (Loader(uneven, 10, "id", drop_last=drop_last) for _ in range(3))
+    whole = flat(unbroken) + flat(unbroken) + flat(unbroken)
+    seen = flat(stopped) + flat(islice(stopped, len(stopped) if stop == "last" else stop))
+    resumed.load_state_dict(stopped.state_dict())
+    assert resumed.state_dict() == stopped.state_dict()
+    for epoch in range(resumed.epoch, 3):
+        if sets_epoch:
+            resumed.set_epoch(epoch)
+        seen += [number for batch in resumed for number in batch.tolist()]
+    assert seen == whole
+
+
+def test_a_mix_of_version_1_resumes_in_a_loader():
+    from test_golden_states import load, sources
+
+    saved = load("mixes-1.json")["by lengths with lanes"]
+    mix = sources()[saved["source"]]
+    stopped, resumed = (Loader(mix, 8, collate_fn=list) for _ in range(2))
+    stopped.load_state_dict(saved["state"])
+    seen = sum(islice(stopped, 3), mix.records.take(saved["seen"]))
+    resumed.load_state_dict(stopped.state_dict())
+    assert sorted(sum(resumed, seen)) == sorted(mix.records)
+    assert sum(resumed, []) == list(mix.epoch(42, 8, lanes=4, window=2))
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+@pytest.mark.parametrize("order", [{}, {"lanes": 4, "window": 2}, {"by_length": "tokens"}])
+def test_a_distributed_checkpoint_brings_all_the_options(ragged, tmp_path, order):
+    checkpoint = need("torch.distributed.checkpoint")
+    stopped, resumed = Loader(ragged, 8, "id", **order), Loader(ragged, 4, "id", lanes=3)
+    next(batches := iter(stopped))
+    checkpoint.save({"loader": stopped}, checkpoint_id=tmp_path / "saved")
+    checkpoint.load({"loader": resumed}, checkpoint_id=tmp_path / "saved")
+    assert flat(resumed) == flat(batches)
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+def test_a_distributed_checkpoint_that_lacks_the_unset_keys_loads_in_part(ragged, tmp_path):
+    checkpoint = need("torch.distributed.checkpoint")
+    epoch, loader = ragged.epoch(start=24, lanes=4), Loader(ragged, 4, "id")
+    checkpoint.save({"loader": epoch.state_dict()}, checkpoint_id=tmp_path / "saved")
+    planner = checkpoint.DefaultLoadPlanner(allow_partial_load=True)
+    checkpoint.load({"loader": loader}, checkpoint_id=tmp_path / "saved", planner=planner)
+    assert flat(loader) == epoch.indices().tolist()
+
+
+@pytest.mark.parametrize(
+    ("variables", "found"),
+    [
+        ({"WORLD_SIZE": "2", "RANK": "1"}, 51),
+        ({"WORLD_SIZE": "2", "SLURM_NTASKS": "2", "SLURM_PROCID": "1"}, 51),
+        ({"SLURM_NTASKS": "2", "SLURM_PROCID": "1"}, 103),
+        ({"WORLD_SIZE": "", "RANK": ""}, 103),
+        ({"WORLD_SIZE": "2"}, "WORLD_SIZE is set but RANK is not"),
+        ({"WORLD_SIZE": "8", "SLURM_NTASKS": "2", "SLURM_PROCID": "1"}, "RANK is not"),
+        ({"RANK": "1"}, "RANK is set but WORLD_SIZE is not"),
+    ],
+)
+def test_a_rank_from_the_environment_is_never_guessed(uneven, monkeypatch, variables, found):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    loader = Loader(uneven, 8, "id", tail="keep")
+    if isinstance(found, int):
+        assert len(flat(loader)) == found
+    else:
+        with pytest.raises(recshard.ArgumentError, match=found):
+            flat(loader)
+
+
+def exhausted(_):
+    return next(iter(()))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("role", ["transform", "collate_fn"])
+def test_stop_iteration_is_an_error_and_not_the_end(uneven, role, workers):
+    with pytest.raises(RuntimeError, match="raised StopIteration"):
+        list(Loader(uneven, 8, num_workers=workers, **{role: exhausted}))
+
+
+@pytest.mark.filterwarnings("ignore::recshard.DamageWarning")
+def test_a_filler_comes_from_a_source_that_has_a_weight(uneven):
+    mix = recshard.mix([uneven[:50], uneven[50:]], {0: [1, 0], 50: [0, 1]}, 100)
+    ids = flat(Loader(mix, 1, transform=fussy, on_error="skip"))
+    assert [number >= 50 for number in ids] == [False] * 50 + [True] * 50
+
+
+@pytest.mark.parametrize("order", [{"num_workers": 1}, {"by_length": "tokens"}])
+def test_a_pass_ends_with_the_count_of_what_it_skipped(ragged, order):
+    loader = Loader(ragged[191:10:-2], 8, transform=fussy, on_error="skip", **order)
+    with pytest.warns(recshard.DamageWarning) as caught:
+        list(islice(loader, len(loader)))
+    assert "has skipped 18 of this rank's 91 records" in str(caught[-1].message)
+    assert sorted(index for index, _ in loader.skipped) == list(range(4, 91, 5))
 
 
 @pytest.mark.filterwarnings("ignore::recshard.DamageWarning")
@@ -180,6 +297,7 @@ def test_a_failed_transform_is_replaced_alike_on_any_workers(uneven, size):
     assert sorted(ids) == sorted(real) and not any(fillers)
 
 
+@pytest.mark.filterwarnings("ignore::recshard.DamageWarning")
 def test_failures_and_damage_share_one_budget(out, hundred):
     def read(max_lost):
         dataset = recshard.open(out, skip_damaged=True, max_lost=max_lost)
@@ -210,7 +328,8 @@ def test_the_batches_before_damage_arrive(out, hundred):
     assert seen == numbered(50) and loader.state_dict()["start"] == 50
 
 
-def test_ranks_and_workers_download_each_byte_once(store):
+@pytest.mark.parametrize(("ranks", "lanes"), [(2, 4), (3, None)])
+def test_ranks_and_workers_download_each_byte_once(store, ranks, lanes):
     rng, sent = np.random.default_rng(0), []
     rows = ({"id": n, "noise": rng.bytes(10_000)} for n in range(2000))
     dataset = recshard.convert(rows, "s3://bucket/data", chunk_size=1 << 19)
@@ -221,21 +340,30 @@ def test_ranks_and_workers_download_each_byte_once(store):
         return response
 
     store.hook, seen = count, []
-    for rank in range(2):
-        share = {"rank": rank, "world_size": 2, "num_workers": 2}
-        seen += flat(Loader(dataset, 50, transform=id_of, lanes=4, **share))
+    for rank in range(ranks):
+        share = {"rank": rank, "world_size": ranks, "num_workers": 2, "tail": "keep"}
+        seen += flat(Loader(dataset, 50, transform=id_of, lanes=lanes, **share))
     assert sorted(seen) == list(range(2000))
     assert 2e7 < sum(sent) < 1.15 * sum(map(len, store.objects.values()))
 
 
-def test_a_full_shuffle_of_solid_data_warns_once(out, ragged):
-    solid = recshard.convert(ragged, out, solid=True)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        Loader(ragged), Loader(solid, window=4), Loader(solid, lanes=2)
-        loader = Loader(recshard.mix([ragged, solid]), 50, "id")
-        list(loader), list(loader)
-    assert ["lanes=64, window=4" in str(warning.message) for warning in caught] == [True]
+def test_solid_data_gets_lanes_from_the_dataset_alone(out, ragged):
+    def chosen(source, **options):
+        state = Loader(source, **options).state_dict()
+        return state["lanes"], state["window"]
+
+    solid = recshard.convert(ragged, out, solid=True, chunk_size=500)
+    assert chosen(solid) == chosen(solid, rank=2, world_size=3) == (8, 64)
+    assert chosen(recshard.mix([ragged, solid])) == (8, 64)
+    assert sorted(flat(Loader(solid, 50, "id"))) == list(range(200))
+    for source, options in [
+        (ragged, {}),
+        (solid, {"lanes": False}),
+        (solid, {"shuffle": False}),
+        (solid.select(range(199, -1, -1)), {}),
+    ]:
+        assert chosen(source, **options) == (None, None)
+    assert (chosen(solid, window=4), chosen(solid, lanes=2)) == ((None, 4), (2, None))
 
 
 def test_padding_is_the_same_with_features_and_in_collation(ragged):
@@ -265,6 +393,24 @@ def test_types_that_numpy_or_an_old_pytorch_lacks(out, ragged, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("dtype", "fits", "beyond"),
+    [
+        ("float8_e4m3fn", [448, 0.5], [1000, -1000, float("inf")]),
+        ("float8_e5m2", [57344, float("inf")], [1e5]),
+        ("bfloat16", [2.0**127, -float("inf")], [3.4e38]),
+    ],
+)
+def test_a_value_beyond_a_small_float_is_an_error(out, dtype, fits, beyond):
+    dataset = recshard.convert([{"x": float(x)} for x in fits + beyond], out)
+    dtype = getattr(torch, dtype)
+    (batch,) = Loader(dataset[:2], 2, "x", dtype=dtype, shuffle=False)
+    assert batch.float().tolist() == fits
+    for at in range(2, len(dataset)):
+        with pytest.raises(recshard.RecordError, match=f"does not fit {dtype}"):
+            list(Loader(dataset[at : at + 1], 1, "x", dtype=dtype))
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"on_error": "ignore"}, "on_error"),
@@ -272,6 +418,7 @@ def test_types_that_numpy_or_an_old_pytorch_lacks(out, ragged, monkeypatch):
         ({"lanes": 0}, "lanes"),
         ({"by_length": "id"}, "no array"),
         ({"rank": 1}, "world_size"),
+        ({"sampler": [0]}, "leave out sampler"),
         ({"features": "id", "lane": 4}, "lane"),
     ],
 )

@@ -38,6 +38,8 @@ class LightningModel(Model, lightning.LightningModule):
     def validation_step(self, batch):
         self(batch)
 
+    test_step = validation_step
+
     def predict_step(self, batch):
         return batch
 
@@ -47,7 +49,7 @@ class LightningModel(Model, lightning.LightningModule):
 
 def lightning_trainer(**options):
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
-    return lightning.Trainer(accelerator="cpu", max_epochs=3, **quiet, **options)
+    return lightning.Trainer(accelerator="cpu", **{"max_epochs": 3, **quiet, **options})
 
 
 def with_lightning(loader, folder, checkpoint=None, **options):
@@ -74,17 +76,85 @@ def with_accelerate(loader, folder, resumes):
     return model.seen
 
 
-def with_transformers(loader, folder, checkpoint=None):
+def trainer_of(loader, folder, model, prepares=True, metrics=None, **options):
     class Trainer(transformers.Trainer):
-        def get_train_dataloader(self):
-            return self.accelerator.prepare(loader)
+        def get_train_dataloader(self, *_):
+            return self.accelerator.prepare(loader) if prepares else loader
+
+        get_eval_dataloader = get_test_dataloader = get_train_dataloader
 
     quiet = {"report_to": "none", "disable_tqdm": True, "use_cpu": True}
-    arguments = transformers.TrainingArguments(
-        folder, num_train_epochs=3, save_steps=1, gradient_accumulation_steps=2, **quiet
+    arguments = transformers.TrainingArguments(folder, **quiet, **options)
+    return Trainer(model, arguments, compute_metrics=metrics)
+
+
+def with_transformers(loader, folder, checkpoint=None, **options):
+    options = {"num_train_epochs": 3, "save_steps": 1, "gradient_accumulation_steps": 2} | options
+    trainer_of(loader, folder, model := Model(), **options).train(
+        checkpoint and str(folder / checkpoint)
     )
-    Trainer(model := Model(), arguments).train(checkpoint and str(folder / checkpoint))
     return model.seen
+
+
+class Scorer(Model):
+    """Predicts each record's id, which is also its loss."""
+
+    def forward(self, id, labels):
+        return {"loss": id.float().mean(), "logits": id}
+
+
+def with_labels(record):
+    return record | {"labels": record["id"]}
+
+
+def predicted(loader, folder, prepares=True):
+    """The Trainer's predictions and its loss."""
+    trainer = trainer_of(loader, folder, Scorer(), prepares, per_device_eval_batch_size=4)
+    result = trainer.predict([None])
+    return [result.predictions.tolist(), result.metrics["test_loss"]]
+
+
+def gathered(loader, **options):
+    """What `gather_for_metrics` makes of a pass."""
+    settings = accelerate.DataLoaderConfiguration(**options)
+    accelerator = accelerate.Accelerator(cpu=True, dataloader_config=settings)
+    loader = accelerator.prepare(loader)
+    return [accelerator.gather_for_metrics(batch).tolist() for batch in loader]
+
+
+def with_fabric(make_loader, folder, **options):
+    """Stops in the second epoch, and goes on in a new loader."""
+    fabric, seen = lightning.Fabric(accelerator="cpu", **options), []
+    fabric.launch()
+    stopped, resumed = fabric.setup_dataloaders(make_loader(), make_loader())
+    batches = [*stopped, next(iter(stopped))]
+    fabric.save(folder / "fabric.ckpt", {"loader": stopped})
+    fabric.load(folder / "fabric.ckpt", {"loader": resumed})
+    for batch in [*batches, *resumed, *resumed]:
+        seen += batch.tolist()
+    return seen
+
+
+def evaluations(dataset, folder, rank):
+    found = {}
+    for count in (3, 9, 14, 16):
+        plain = torch.utils.data.DataLoader([with_labels(one) for one in dataset[:count]], 4)
+        options = {"transform": with_labels, "shuffle": False, "num_workers": count % 2}
+        found[count] = {
+            "plain": predicted(plain, folder),
+            "ours": predicted(Loader(dataset[:count], 4, **options), folder, prepares=count > 9),
+            "shuffled": gathered(Loader(dataset[:count], 4, "id")),
+            "split": gathered(Loader(dataset[:count], 4, "id", shuffle=False), split_batches=True),
+            "dropped": gathered(Loader(dataset[:count], 4, "id", shuffle=False, drop_last=True)),
+        }
+    indices = torch.utils.data.DataLoader(range(40), 5, sampler=Sampler(dataset))
+    found["sampler"] = sum(gathered(indices), [])
+    loader, model = Loader(dataset[:9], 4, "id", shuffle=False), LightningModel()
+    batches = lightning_trainer(strategy="ddp", devices=2).predict(model, loader)
+    found["lightning"] = torch.cat(batches).tolist()
+    if rank == 0:
+        lightning_trainer(devices=1).test(model, loader, verbose=False)
+    return found | {"alone": model.seen}
 
 
 def main(folder, rank):
@@ -106,6 +176,8 @@ def main(folder, rank):
             with_lightning(next(loaders), folder / "l", at, **ddp) for at in (None, "5.ckpt")
         ],
         "sampler": with_lightning(sampled, folder / "s", **ddp),
+        "fabric": with_fabric(lambda: Loader(dataset, 5, "id"), folder, **ddp),
+        "evaluations": evaluations(dataset, folder / "e", rank),
     }
     (folder / f"seen-{rank}").write_text(json.dumps(seen))
 

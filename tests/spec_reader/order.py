@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import TypeVar
@@ -71,10 +72,10 @@ def joined(lists: list[list[T]]) -> list[T]:
     return [item for items in lists for item in items]
 
 
-def each_lane(shards: list[Shard], count: int, options: Options) -> list[list[int]]:
-    """The items of each of `count` lanes."""
-    total = len(joined(joined(shards)))
-    owners = iter([lane for lane in range(count) for _ in range(lane, total, count)])
+def each_lane(shards: list[Shard], count: int, options: Options, first: int = 0) -> list[list[int]]:
+    """The items of each of `count` lanes, whose runs start with that of the lane `first`."""
+    total, in_turn = len(joined(joined(shards))), [*range(first, count), *range(first)]
+    owners = iter([lane for lane in in_turn for _ in range(lane, total, count)])
     lanes: list[list[int]] = [[] for _ in range(count)]
     for g, group in enumerate(cut(options.shuffled(shards, options.key), 16)):
         group_key = derive(options.key ^ ALL_BITS, g)
@@ -99,59 +100,131 @@ def in_lanes(shards: list[Shard], options: Options) -> list[int]:
     return [lanes[p % count][p // count] for p in range(len(joined(lanes)))]
 
 
-def pick(weights: list[tuple[int, int]], item: int, lane: int, lanes: int) -> tuple[int, int]:
-    """`weights` are pairs of a source and its weight."""
+Weights = list[tuple[int, int]]  # Pairs of a source and its weight, which is above 0.
+# Takes the place where the second half starts, both halves' weights, and a number of items.
+Split = Callable[[int, int, int, int], int]
+
+
+def to_integers(shares: list[float]) -> Weights:
+    integers = [math.floor(share / max(shares) * 2**52) for share in shares]
+    return [(source, weight) for source, weight in enumerate(integers) if weight]
+
+
+def pick(weights: Weights, item: int, split: Split, place: int = 0) -> int:
+    """The source of a segment's item. `place` is that of the first of `weights` among all."""
     if len(weights) == 1:
-        return weights[0][0], item
-    first, others = weights[: len(weights) // 2], weights[len(weights) // 2 :]
-    whole, part = sum(w for _, w in weights), sum(w for _, w in first)
+        return weights[0][0]
+    first, second = weights[: len(weights) // 2], weights[len(weights) // 2 :]
+    halves = (place + len(first), sum(w for _, w in first), sum(w for _, w in second))
+    before = split(*halves, item)
+    if split(*halves, item + 1) > before:
+        return pick(first, before, split, place)
+    return pick(second, item - before, split, place + len(first))
 
-    def before(k: int) -> int:
-        return (k * part + whole * (2 * lane + 1) // (2 * lanes)) // whole
 
-    if before(item + 1) > before(item):
-        return pick(first, before(item), lane, lanes)
-    return pick(others, item - before(item), lane, lanes)
+def random_split(segment_key: int) -> Split:
+    def split(middle: int, first: int, second: int, k: int) -> int:
+        light, whole = min(first, second), first + second
+
+        def random(n: int, limit: int) -> int:
+            return derive(derive(segment_key, middle), n) * limit // 2**64
+
+        def start(j: int) -> int:
+            return j * whole // light
+
+        def had(j: int) -> int:
+            return j - 1 if random(2 * j, whole) < j * whole % light else j
+
+        j = ((k + 1) * light - 1) // whole
+        size, own = start(j + 1) - start(j), had(j + 1) - had(j)
+        lighter = had(j) + ((k - start(j)) * own + random(2 * j + 1, size)) // size
+        return lighter if first <= second else k - lighter
+
+    return split
+
+
+def periodic_split(lane: int, lanes: int) -> Split:
+    def split(_: int, first: int, second: int, k: int) -> int:
+        whole = first + second
+        return (k * first + whole * (2 * lane + 1) // (2 * lanes)) // whole
+
+    return split
 
 
 def mixed(
-    sources: list[list[Shard]], weights: dict[int, list[float]], length: int, options: Options
+    sources: list[list[Shard]],
+    weights: dict[int, list[float]],
+    length: int,
+    options: Options,
+    periodic_until: int = 0,
 ) -> list[int]:
     """Each source counts its records from 0, and the result numbers them as a concatenation."""
-    phases: list[tuple[int, list[tuple[int, int]]]] = []
+    phases: list[tuple[int, Weights]] = []
     for start, shares in sorted(weights.items()):
-        integers = [math.floor(share / max(shares) * 2**52) for share in shares]
-        active = [(source, weight) for source, weight in enumerate(integers) if weight]
-        if not phases or phases[-1][1] != active:
-            phases.append((start, active))
+        if not phases or phases[-1][1] != to_integers(shares):
+            phases.append((start, to_integers(shares)))
     sizes = [len(joined(joined(shards))) for shards in sources]
-    bases = [0, *accumulate(sizes)]
-    lanes = options.lanes or 1
-    passes: dict[tuple[int, int], list[list[int]]] = {}
+    bases, lanes = [0, *accumulate(sizes)], options.lanes or 1
+    first_sizes = [size if s in dict(phases[0][1]) else 0 for s, size in enumerate(sizes)]
+    is_by_lengths = phases[0][1] == to_integers([float(size) for size in first_sizes])
+    pattern_key = derive((options.key if options.shuffle else 0) ^ ALL_BITS, ALL_BITS)
+    passes: dict[tuple[int, int, bool], list[list[int]]] = {}
 
-    def items(source: int, turn: int, lane: int) -> list[int]:
-        if (source, turn) not in passes:
-            key = derive(derive(options.key ^ ALL_BITS, source), turn)
-            if options.lanes or options.window:
-                count = min(lanes, sizes[source])
-                passes[source, turn] = each_lane(sources[source], count, replace(options, key=key))
+    def lanes_of(source: int, t: int, is_rotated: bool) -> list[list[int]]:
+        if (source, t, is_rotated) not in passes:
+            key, count = (
+                derive(derive(options.key ^ ALL_BITS, source), t),
+                min(lanes, sizes[source]),
+            )
+            first = derive(key, ALL_BITS) % count if is_rotated and options.shuffle else 0
+            if options.lanes or (options.window and options.shuffle):
+                found = each_lane(sources[source], count, replace(options, key=key), first)
             else:
-                passes[source, turn] = [options.shuffled(list(range(sizes[source])), key)]
-        return passes[source, turn][lane % len(passes[source, turn])]
+                found = [options.shuffled(list(range(sizes[source])), key)]
+            passes[source, t, is_rotated] = found
+        return passes[source, t, is_rotated]
 
-    order: list[int] = []
-    given: Counter[tuple[int, int, int]] = Counter()  # By lane, source and phase.
-    for position in range(length):
-        lane = position % lanes
-        phase = max(at for at, (start, _) in enumerate(phases) if start <= position)
-        start, active = phases[phase]
-        item = position // lanes - len(range(lane, start, lanes))
-        source, count = pick(active, item, lane, lanes)
-        count += sum(given[lane, source, earlier] for earlier in range(phase))
-        given[lane, source, phase] += 1
-        turn, place = divmod(count, len(items(source, 0, lane)))
-        order.append(bases[source] + items(source, turn, lane)[place])
-    return order
+    def turn(source: int, lane: int) -> int:
+        return (lane - sum(first_sizes[:source])) % lanes if first_sizes[source] else lane
+
+    def records_of_lane(lane: int) -> list[int]:
+        starts = [len(range(lane, start, lanes)) for start, _ in phases]
+        boundary = len(range(lane, periodic_until, lanes))
+        counts: Counter[int] = Counter()
+        at_boundary: Counter[int] = Counter()
+        records, end = [], 0
+        for item in range(len(range(lane, length, lanes))):
+            if item in (end, boundary, *starts):
+                phase = max(at for at, start in enumerate(starts) if start <= item)
+                first_item, own, end = item, phases[phase][1], -1
+                split = random_split(derive(derive(pattern_key, lane), item))
+                if item < boundary:
+                    split = periodic_split(lane, lanes)
+                elif item == boundary:
+                    at_boundary = counts.copy()
+                if item == boundary and phase == 0 and is_by_lengths:
+                    turns = {s: lane if periodic_until else turn(s, lane) for s, _ in own}
+                    left = [
+                        (s, len(range(t, sizes[s], lanes)) - counts[s]) for s, t in turns.items()
+                    ]
+                    if quotas := [(s, quota) for s, quota in left if quota > 0]:
+                        own, end = quotas, item + sum(quota for _, quota in quotas)
+            source = pick(own, item - first_item, split)
+            c, size = counts[source], sizes[source]
+            counts[source] += 1
+            old_lane = lane % min(lanes, size)
+            m = len(range(old_lane, size, min(lanes, size)))
+            end_of_old_pass = m * math.ceil(max(1, at_boundary[source]) / m)
+            if item < boundary or (periodic_until and c < end_of_old_pass):
+                number = lanes_of(source, c // m, False)[old_lane][c % m]
+            else:
+                t, p = divmod(c * lanes + turn(source, lane), size)
+                number = lanes_of(source, t, True)[p % lanes][p // lanes]
+            records.append(bases[source] + number)
+        return records
+
+    each = [records_of_lane(lane) for lane in range(min(lanes, length))]
+    return [each[position % lanes][position // lanes] for position in range(length)]
 
 
 def grouped(

@@ -58,9 +58,9 @@ def lanes_vector(size, shards, lanes, window):
     return in_lanes(even_shards(size, shards), vector_options(lanes, window))
 
 
-def mix_vector(sizes, phases, length, lanes, window):
+def mix_vector(sizes, phases, length, lanes, window, periodic_until=0):
     sources = [even_shards(size) for size in sizes]
-    return mixed(sources, dict(phases), length, vector_options(lanes, window))
+    return mixed(sources, dict(phases), length, vector_options(lanes, window), periodic_until)
 
 
 def grouping_vector(size, group, lanes):
@@ -77,7 +77,12 @@ def unsorted_order(shards, options):
 
 @pytest.mark.parametrize(
     ("heading", "make"),
-    [("Lanes", lanes_vector), ("Mixes", mix_vector), ("Grouping by length", grouping_vector)],
+    [
+        ("Lanes", lanes_vector),
+        ("Mixes", mix_vector),
+        ("Mixes that began in version 1", mix_vector),
+        ("Grouping by length", grouping_vector),
+    ],
 )
 def test_the_vectors_of_the_other_orders_follow_from_the_text(heading, make):
     for *arguments, first, total in vectors(heading):
@@ -184,7 +189,7 @@ def test_the_package_mixes_as_the_text_says(sources, seed):
         shares[rng.randrange(len(parts))] = 2
         is_repeat = weights and rng.random() < 0.3
         weights[start] = [2 * share for share in weights[max(weights)]] if is_repeat else shares
-    given = weights if seed % 6 else None
+    given = weights if seed % 4 else None
     weights = given or {0: [len(part.lengths) for part in parts]}
     arguments, options = random_epoch(rng)
     order = mixed([part.shards for part in parts], weights, length, options)

@@ -1,53 +1,52 @@
 """Batches of tensors for one rank."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
-import torch
 from torch.utils import data
 
 from .._errors import ArgumentError
 from .._mix import Mix
 from .._native import Dataset
 from .._values import numpy_lacks
-from ._losses import Losses
+from . import _lightning
+from ._accelerate import Accelerated
+from ._by_number import BatchesByNumber, BatchNumbers
+from ._callers import caller, calls, is_called_from
+from ._collate import Pad
+from ._passes import Passes
 from ._progress import Progress
 from ._ranks import Ranks
-from ._seeding import derive_seed
-from ._skipping import BatchesByNumber, BatchNumbers
 from ._steps import Steps
-from ._tensors import Pad
-from ._workers import ColumnBatches, Made, RecordBatches
+from ._workers import BatchResult, ColumnBatches, RecordBatches
 
 
 def _as_is(batch: Any) -> Any:
     return batch
 
 
-class Loader:
+class Loader(data.DataLoader[Any]):
     """Batches of tensors for one rank, which can stop and resume on any number of ranks or workers.
 
-    The rank comes from `torch.distributed`, or else from `RANK` and `WORLD_SIZE`. The batches are
-    the same for any number of workers. The arguments are those of `Dataset.epoch` and
-    `Epoch.batches`, but by default the tail is padded, so that all ranks take as many steps, and
-    `group` is the records of one step of all ranks.
+    The rank comes from the trainer, from `torch.distributed`, or else from `RANK` and `WORLD_SIZE`.
+    The batches are the same for any number of workers. Each pass is the next epoch, unless
+    `set_epoch` says otherwise. The arguments are those of `Dataset.epoch` and `Epoch.batches`, but
+    by default the tail is padded, so that all ranks take as many steps, and `group` is the records
+    of one step of all ranks.
 
     Without `features`, each record goes through `transform`, and each batch of them through
     `collate_fn` or PyTorch's default. Both run in the workers, with the global generators seeded
     from the seed, the epoch and the position. Other keywords, such as `num_workers`, go to the
     DataLoader.
 
+    lanes, window: by default, remote and solid data get ones that suit them. `lanes=False` asks
+        for a full shuffle all the same.
     on_error: "skip" puts a filler in the place of a record whose transform raises, and lists it in
         `skipped`. Such records count against the dataset's `max_lost`.
     """
 
-    # With these, Accelerate's `prepare_data_loader` does not shard it again, and saves its state.
-    _is_accelerate_prepared = True
+    # With this, Accelerate's `save_state` and `load_state` include the loader.
     use_stateful_dataloader = True
-    # Accelerate's `skip_first_batches` copies these to a DataLoader; `_skipping` explains how.
-    collate_fn = staticmethod(_as_is)
-    prefetch_factor = None
 
     def __init__(
         self,
@@ -75,6 +74,10 @@ class Loader:
         pin_memory: bool = False,
         **loader_options: Any,
     ) -> None:
+        arguments = {name: value for name, value in locals().items() if name not in _NO_ARGUMENTS}
+        if "sampler" in loader_options:
+            Loader.__init__(self, **_arguments_of_copy(loader_options["sampler"]))
+            return
         if features is not None and (transform or collate_fn):
             raise ArgumentError("transform and collate_fn work on records, so leave out features")
         if pad is not None and collate_fn:
@@ -84,111 +87,136 @@ class Loader:
         if not loader_options.get("in_order", True):
             raise ArgumentError("batches must stay in order, or they could not be resumed")
         order = dict(window=window, lanes=lanes, by_length=by_length, group=group, tail=tail)
-        ranks = Ranks(rank, world_size)
-        self._progress = Progress(dataset, ranks, batch_size, seed=seed, shuffle=shuffle, **order)
+        progress = Progress(dataset, Ranks(rank, world_size), seed=seed, shuffle=shuffle, **order)
+        progress.batch_size = batch_size
         small_float = dtype if numpy_lacks(dtype) else None
         dtype = "float32" if small_float else dtype
         columns = dict(features=features, labels=labels, dtype=dtype, pad=pad)
-        self._steps = Steps(batch_size, drop_last, columns)
-        len(self)  # Bad arguments fail here, and not in a worker.
-        self._mark_fillers = mark_fillers
-        self._losses = Losses(self._progress.whole(), None)
+        steps = Steps(batch_size, drop_last, columns)
+        steps.count(progress.whole())  # Bad arguments fail here, and not in a worker.
 
-        sources = dataset.sources if isinstance(dataset, Mix) else [dataset]
-        self._needs_windows = any(source._needs_windows for source in sources)
-        if self._needs_windows and shuffle and window is None and lanes is None:
-            warnings.warn(
-                "a full shuffle of remote or solid data costs a request or a whole chunk for each "
-                "record; give lanes=64, window=4 (with lanes a multiple of the number of ranks)",
-                stacklevel=2,
-            )
-
-        maker: data.Dataset[Made]
+        arguments |= loader_options
+        self._num_workers: int = loader_options.get("num_workers", 0)
+        maker: data.Dataset[BatchResult]
         if features is None:
-            records = dataset.records if isinstance(dataset, Mix) else dataset
-            skips = on_error == "skip"
-            maker = RecordBatches(records, len(dataset), transform, collate_fn, pad, skips)
+            maker = RecordBatches(dataset, transform, collate_fn, pad, on_error == "skip")
         else:
             # The library's threads fill the arrays, which leaves nothing for workers to do.
-            maker = ColumnBatches(small_float)
+            maker = ColumnBatches(len(dataset), small_float)
             data.DataLoader(maker, **loader_options)  # Wrong options still fail.
             loader_options = {}
-        self._loader = data.DataLoader(
-            maker,
-            batch_size=None,
-            sampler=self._steps,
-            collate_fn=_as_is,
-            pin_memory=pin_memory,
-            **loader_options,
+        workers = data.DataLoader(
+            maker, None, sampler=steps, collate_fn=_as_is, pin_memory=pin_memory, **loader_options
         )
+        self._passes = Passes(progress, steps, workers, mark_fillers)
+
+        # Trainers take this DataLoader apart, so its parts are stand-ins that lead back to it.
+        by_number = BatchesByNumber(self._passes, arguments)
+        super().__init__(by_number, None, sampler=BatchNumbers(by_number), collate_fn=_as_is)
+        vars(self).update(batch_size=batch_size, drop_last=drop_last)
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch, also after a resume."""
-        return self._steps.count(self._progress.whole())
+        self._join_trainer()
+        return len(self._passes)
 
-    def __iter__(self) -> Iterator[Any]:
-        current = self._progress.begin()
-        options, count, taken = current.options, self._steps.count(current), 0
-        skip_damaged, max_lost = current.epoch()._loss_limits()
-        # Workers read only what they can without sharing a chunk, a filler or a loss budget.
-        is_plain = not (options["window"] or options["lanes"] or options["by_length"])
-        can_share = is_plain and not (self._needs_windows or skip_damaged)
-        errors = self._steps.begin(current, can_share and self._loader.num_workers > 0)
-        losses = self._losses = Losses(current, max_lost)
-        seed = derive_seed(options["seed"], options["epoch"], current.rank)
-        for number, made in enumerate(self._start_workers(seed), 1):
-            losses.admit(made)
-            taken += made.covered
-            # Lightning takes the last batch and asks for no more, so the pass ends with that.
-            self._progress.advance(current, taken, number == count)
-            if made.items:
-                mask = [torch.from_numpy(made.is_filler)] if self._mark_fillers else []
-                items = (*made.items, *mask)
-                yield items if len(items) > 1 else items[0]
-        if errors:
-            raise errors.pop()
-        self._progress.advance(current, taken, True)
-
-    def _start_workers(self, seed: int) -> Iterator[Made]:
-        """Lends the DataLoader a generator, without which it would draw from the caller's."""
-        given = self._loader.generator
-        self._loader.generator = given or torch.Generator().manual_seed(seed)
-        try:
-            return iter(self._loader)
-        finally:
-            # An older PyTorch cannot pickle a generator, and so could not pickle this loader.
-            self._loader.generator = given
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        self._join_trainer()
+        return self._passes.run()
 
     @property
     def epoch(self) -> int:
-        """The number of the current epoch, which after `load_state_dict` is the state's."""
-        return int(self._progress.options["epoch"])
+        """The number of the current epoch, or of the one at which a loaded state goes on."""
+        return self._passes.progress.epoch
 
     @property
     def skipped(self) -> list[tuple[int, str]]:
         """The index and the error of each record that `on_error` has skipped in the latest pass."""
-        return self._losses.skipped
+        return self._passes.losses.skipped
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the order. A state that was loaded for the same epoch keeps its place."""
-        self._progress.set_epoch(epoch)
+        """Chooses the order of the next pass. A state that was loaded for it keeps its place."""
+        self._passes.progress.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """Counts the batches that were returned, not those that workers have read ahead."""
-        return self._progress.state_dict()
+        progress = self._passes.progress
+        if _lightning.is_saving_within_step():
+            return progress.state_dict(progress.reached_before)
+        return progress.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Goes on from a `state_dict()`, with its seed, epoch and order, on the same dataset."""
-        self._progress.load_state_dict(state)
+        self._passes.progress.load_state_dict(state)
+
+    # The rest is what trainers look for in a DataLoader.
+
+    def _join_trainer(self) -> None:
+        """Hugging Face's Trainer relies on Accelerate, whether or not the loader was prepared."""
+        if is_called_from("transformers") and (trainer := caller("transformers.trainer")):
+            from . import _transformers
+
+            _transformers.attach(trainer)
+            if self._passes.accelerated is None:
+                self._accelerate(trainer.accelerator, moves_batches=False)
+
+    def _accelerate(self, accelerator: Any, moves_batches: bool | None) -> None:
+        self._passes.accelerate(Accelerated(accelerator, self.batch_size or 1, moves_batches))
 
     @property
-    def sampler(self) -> BatchNumbers:
-        """For trainers, which call its `set_epoch`."""
-        return BatchNumbers(self, self.set_epoch)
+    def _is_accelerate_prepared(self) -> bool:
+        """Accelerate's `prepare` asks this first, and then takes the loader as it is."""
+        for call in calls("accelerate.accelerator", function="prepare_data_loader"):
+            self._accelerate(call["self"], call["device_placement"])
+        return True
 
-    batch_sampler = sampler
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, _: bool) -> None:
+        pass
 
     @property
-    def dataset(self) -> BatchesByNumber:
-        """For trainers, which take its length and seek through it."""
-        return BatchesByNumber(self, self._progress, self._steps.batch_size)
+    def total_batch_size(self) -> int:
+        """The records of one step of all ranks."""
+        return self._passes.step_size
+
+    @property
+    def total_dataset_length(self) -> int:
+        """The records of one epoch of all ranks."""
+        return len(self._passes.progress.source)
+
+    @property
+    def num_workers(self) -> int:
+        """`skip_first_batches` copies this to a DataLoader that must start none of its own."""
+        return 0 if is_called_from("accelerate") else self._num_workers
+
+    @num_workers.setter
+    def num_workers(self, _: int) -> None:
+        pass
+
+    @property
+    def worker_init_fn(self) -> Callable[[int], None] | None:
+        """Fabric's `setup_dataloaders` asks for this, and then copies the loader's attributes."""
+        if ranks := _lightning.ranks_of_fabric():
+            self._passes.progress.ranks.of_trainer = ranks
+            methods = ("set_epoch", "state_dict", "load_state_dict")
+            vars(self).update({name: getattr(self, name) for name in methods})
+        return self._passes.workers.worker_init_fn
+
+    @worker_init_fn.setter
+    def worker_init_fn(self, function: Callable[[int], None] | None) -> None:
+        self._passes.workers.worker_init_fn = function or self._passes.workers.worker_init_fn
+
+
+_NO_ARGUMENTS = ("self", "loader_options", "__class__")
+
+
+def _arguments_of_copy(sampler: Any) -> dict[str, Any]:
+    """To predict or to overfit, Lightning makes a loader again, unshuffled and with a `sampler`."""
+    original = getattr(sampler, "data_source", None)
+    if not isinstance(original, BatchesByNumber):
+        raise ArgumentError("a Loader has an order of its own, so leave out sampler")
+    arguments = original.arguments | {"shuffle": False}
+    if isinstance(sampler, BatchNumbers):
+        # Each record is predicted once, and the ranks need not keep in step.
+        arguments |= {"tail": "keep", "drop_last": False}
+    return arguments

@@ -7,6 +7,7 @@ from torch.utils.data import DistributedSampler
 
 from .._mix import Mix
 from .._native import Dataset
+from . import _accelerate, _lightning
 from ._progress import Progress
 from ._ranks import Ranks
 
@@ -15,7 +16,8 @@ class Sampler(DistributedSampler[int]):
     """One rank's indices into a dataset, or into the `records` of a mix.
 
     The arguments, the orders and the state are those of `Loader`. A DataLoader takes indices
-    ahead of its batches, so save the state through torchdata's `StatefulDataLoader`.
+    ahead of its batches, so save the state through torchdata's `StatefulDataLoader`. Each pass is
+    the next epoch, until `set_epoch` is first called.
 
     It derives from `DistributedSampler` only so that Lightning does not shard it again.
     """
@@ -36,41 +38,51 @@ class Sampler(DistributedSampler[int]):
     ) -> None:
         order = dict(window=window, lanes=lanes, by_length=by_length, group=group)
         self._progress = Progress(
-            dataset, Ranks(rank, world_size), None, seed=seed, shuffle=shuffle, tail=tail, **order
+            dataset, Ranks(rank, world_size), seed=seed, shuffle=shuffle, tail=tail, **order
         )
         # The epoch that `set_epoch` has chosen for the next pass.
         self._chosen: int | None = None
+        self._counts_epochs = True
         len(self)  # Bad arguments fail here.
 
     def __len__(self) -> int:
         """The number of this rank's indices in a whole epoch, also after a resume."""
+        self._join_trainer()
         return len(self._progress.whole().epoch())
 
     def __iter__(self) -> Iterator[int]:
+        self._join_trainer()
         current, self._chosen = self._progress.begin(), None
-        count = len(current.epoch())
+        # A StatefulDataLoader starts passes that it never uses, which must not undo `set_epoch`.
+        self._progress.moves_on = self._counts_epochs
         for taken, index in enumerate(current.indices(), 1):
-            self._progress.advance(current, taken, taken == count)
+            self._progress.advance(current, taken)
             yield index
-        self._progress.advance(current, count, True)
+        self._progress.finish(current)
+
+    def _join_trainer(self) -> None:
+        """Accelerate shards every DataLoader that it prepares, and so needs all the indices."""
+        if _accelerate.is_sharding():
+            self._progress.ranks.of_trainer = (0, 1)
 
     @property
     def epoch(self) -> int:  # type: ignore[override]
         """The number of the current epoch."""
-        return int(self._progress.options["epoch"])
+        return self._progress.epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order. A state that was loaded for the same epoch keeps its place."""
-        self._progress.set_epoch(epoch)
-        self._chosen = epoch
+        if not _lightning.is_fabric_counting():
+            self._progress.set_epoch(epoch)
+            self._chosen, self._counts_epochs = epoch, False
 
     def state_dict(self) -> dict[str, Any]:
         """Counts the indices that were given out."""
         return self._progress.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Goes on from a state of this or a `Loader`, unless a later epoch was just chosen."""
+        """Goes on from a state of this or a `Loader`, in the epoch that was just chosen if any."""
         self._progress.load_state_dict(state)
         # StatefulDataLoader hands over its state only as a pass begins, after `set_epoch`.
-        if self._chosen is not None and self._chosen > self.epoch:
+        if self._chosen is not None:
             self._progress.set_epoch(self._chosen)

@@ -1,5 +1,6 @@
 """Makes a batch of each step. These are the DataLoader's datasets, and so run in its workers."""
 
+import random
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,65 +8,92 @@ import torch
 from torch.utils import data
 
 from .._errors import RecordError
+from .._mix import Mix
 from .._native import Dataset, Epoch
 from .._signals import is_interruption
+from ._collate import Pad, collate, to_tensor
 from ._seeding import derive_seed, generators_restored, seed_generators
 from ._steps import Step
-from ._tensors import Pad, collate, to_tensor
 
 # How many other records to try as a filler, when the transform fails for all of a batch.
 _FILLER_TRIES = 100
 
 
-class Made(NamedTuple):
+class BatchResult(NamedTuple):
     # The batch, or its features and labels. Empty if all its records were left out.
     items: list[Any]
     is_filler: Any
     # How many positions it covers, and how many of those damage has taken.
     covered: int
     damaged: int
-    # What the transform raised, by position.
-    failures: dict[int, str]
+    # The index of each record that the transform failed for, and what it raised.
+    failures: list[tuple[int, str]]
 
 
-class ColumnBatches(data.Dataset[Made]):
+class ColumnBatches(data.Dataset[BatchResult]):
     """For a loader with `features`, whose arrays the library has filled already."""
 
-    def __init__(self, small_float: torch.dtype | None) -> None:
-        # A type that NumPy lacks. What is to have it arrives as float32.
-        self.small_float = small_float
+    def __init__(self, total: int, small_float: torch.dtype | None) -> None:
+        # `small_float` is a type that NumPy lacks. What is to have it arrives as float32.
+        self.total, self.small_float = total, small_float
 
-    def __getitem__(self, step: Step) -> Made:
+    def __getitem__(self, step: Step) -> BatchResult:
         rows = slice(None) if step.keeps_fillers or not step.is_filler.any() else ~step.is_filler
         is_filler = step.is_filler[rows]
         items = self._convert(step.contents, rows) if len(is_filler) else []
-        return Made(items, is_filler, len(step.positions), 0, {})
+        damaged = step.count_damaged(self.total)
+        return BatchResult(items, is_filler, len(step.positions), damaged, [])
 
     def _convert(self, arrays: Any, rows: Any) -> Any:
         if isinstance(arrays, list):
             return [self._convert(array, rows) for array in arrays]
         tensor = to_tensor(arrays[rows])
         if self.small_float and tensor.is_floating_point():
-            return tensor.to(self.small_float)
+            return _narrow(tensor, self.small_float)
         return tensor
 
 
-class RecordBatches(data.Dataset[Made]):
+def _narrow(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Casts to a small float. That may round, but PyTorch would also clamp in silence."""
+    narrowed, limits = values.to(dtype), torch.finfo(dtype)
+    is_beyond = (values > limits.max) | (values < limits.min)
+    if is_beyond.any():
+        # Only some of these types have an infinity.
+        lost = values[is_beyond & (narrowed.float() != values)]
+        if len(lost):
+            raise RecordError(
+                f"the value {lost[0].item():g} does not fit {dtype}, which holds {limits.min:g} to "
+                f"{limits.max:g}; scale the values, or give a wider dtype"
+            )
+    return narrowed
+
+
+class RecordBatches(data.Dataset[BatchResult]):
     """Decodes, transforms and collates."""
 
     def __init__(
         self,
-        records: Dataset,
-        total: int,
+        source: Dataset | Mix,
         transform: Callable[[Any], Any] | None,
         collate_fn: Callable[[list[Any]], Any] | None,
         pad: Pad,
         skips_errors: bool,
     ) -> None:
-        self.records, self.total, self.skips_errors = records, total, skips_errors
+        self.source, self.skips_errors = source, skips_errors
         self.transform, self.collate_fn, self.pad = transform, collate_fn, pad
 
-    def __getitem__(self, step: Step) -> Made:
+    @property
+    def records(self) -> Dataset:
+        return self.source.records if isinstance(self.source, Mix) else self.source
+
+    def __getitem__(self, step: Step) -> BatchResult:
+        try:
+            return self._make(step)
+        except StopIteration as error:
+            # A DataLoader would take this for the end of the epoch.
+            raise RuntimeError("the transform or collate_fn raised StopIteration") from error
+
+    def _make(self, step: Step) -> BatchResult:
         if step.indices is None:
             records = Epoch._decode(self.records, *step.contents)
         else:
@@ -81,14 +109,14 @@ class RecordBatches(data.Dataset[Made]):
                 spare = batch or [self._find_filler(step)]
                 batch = [values.get(at, spare[at % len(spare)]) for at in range(len(records))]
             items = [self._collate(step, batch)] if batch else []
-        damaged = sum(step.positions[at] < self.total for at in step.is_filler.nonzero()[0])
-        return Made(items, is_filler, len(records), damaged, failures)
+        damaged = step.count_damaged(len(self.source))
+        return BatchResult(items, is_filler, len(records), damaged, failures)
 
     def _transform_all(
         self, step: Step, records: list[Any]
-    ) -> tuple[dict[int, Any], dict[int, str]]:
-        """The values by their place in the batch, and the failures by position."""
-        values, failures = {}, {}
+    ) -> tuple[dict[int, Any], list[tuple[int, str]]]:
+        """The values by their place in the batch, and the failures."""
+        values, failures = {}, []
         for at, is_filler in enumerate(step.is_filler.tolist()):
             if is_filler and not step.keeps_fillers:
                 continue
@@ -99,8 +127,11 @@ class RecordBatches(data.Dataset[Made]):
                     raise
                 # A filler repeats a record that is reported in its own place.
                 if not is_filler:
-                    failures[step.positions[at]] = repr(error)
+                    failures.append((self._index(step, at), repr(error)))
         return values, failures
+
+    def _index(self, step: Step, at: int) -> int:
+        return step.indices[at] if step.indices else self.records._index_of(step.contents[0][at])
 
     def _transform(self, step: Step, position: int, record: Any) -> Any:
         if self.transform is None:
@@ -120,9 +151,12 @@ class RecordBatches(data.Dataset[Made]):
     def _find_filler(self, step: Step) -> Any:
         position, cause = step.positions[0], None
         for attempt in range(_FILLER_TRIES):
-            index = derive_seed(step.seed, step.epoch, position, attempt) % len(self.records)
+            seed, dataset = derive_seed(step.seed, step.epoch, position, attempt), self.source
+            if isinstance(dataset, Mix):
+                weights = dataset._weights_at(min(position, len(dataset) - 1))
+                (dataset,) = random.Random(seed).choices(dataset.sources, weights)
             try:
-                return self._transform(step, position, self.records[index])
+                return self._transform(step, position, dataset[seed % len(dataset)])
             except Exception as error:
                 if not self._may_skip(error):
                     raise

@@ -320,19 +320,20 @@ impl Catalog {
         *self.identity.get_or_init(|| self.manifest.identity().into())
     }
 
-    /// About how large the record `number` is, and whether it has a chunk to itself. That is the
-    /// mean of its chunk or, if its shard is not open, of the shard.
+    /// About how large the record `number` is, whether it has a chunk to itself, and whether that is
+    /// solid. The size is the mean of its chunk or, if its shard is not open, of the shard.
     #[inline]
-    pub(crate) fn size_hint(&self, number: u64) -> (u64, bool) {
+    pub(crate) fn size_hint(&self, number: u64) -> (u64, bool, bool) {
         let place = self.ranges.find(number);
         match self.resident[place].get() {
             Some(shard) => {
-                let header = &shard.pick(number).chunk.header;
-                ((header.decoded / header.count.max(1)).into(), header.count == 1)
+                let chunk = shard.pick(number).chunk;
+                let (size, count) = (chunk.header.decoded, chunk.header.count);
+                ((size / count.max(1)).into(), count == 1, !chunk.is_direct())
             }
             None => {
                 let shard = &self.manifest.shards[place];
-                (shard.record_bytes / shard.records, false)
+                (shard.record_bytes / shard.records, false, false)
             }
         }
     }

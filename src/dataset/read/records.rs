@@ -123,6 +123,11 @@ impl Records {
         &self.loss_budget.gaps
     }
 
+    /// How many records those gaps are known to have taken.
+    pub fn skipped(&self) -> u64 {
+        self.loss_budget.skipped
+    }
+
     /// Whether [`next_record`](Self::next_record) has a record at hand and will not wait.
     #[inline]
     pub fn is_ready(&self) -> bool {
