@@ -9,9 +9,10 @@ use crate::errors::{self, Result};
 
 pub struct GilCell<T>(RefCell<T>);
 
-// SAFETY: the cell's flag is only touched by `borrow`, which needs the GIL, and by dropping a
-// `RefMut`, which cannot enter `detach` since it is not `Send`. The module declares that it uses
-// the GIL, and abi3 does not load in builds without one.
+// SAFETY: the cell's flag is only touched by `borrow` and by dropping the `RefMut` that it returns.
+// Both happen under the GIL: the `RefMut` cannot outlive the token that `borrow` took, and it cannot
+// enter `detach` or another thread, since it is not `Send`. The module declares that it uses the
+// GIL, and abi3 does not load in builds without one.
 unsafe impl<T: Send> Sync for GilCell<T> {}
 
 impl<T> GilCell<T> {
@@ -20,7 +21,7 @@ impl<T> GilCell<T> {
     }
 
     #[inline]
-    pub fn borrow(&self, _: Python) -> Result<RefMut<'_, T>> {
+    pub fn borrow<'a>(&'a self, _: Python<'a>) -> Result<RefMut<'a, T>> {
         self.0
             .try_borrow_mut()
             .map_err(|_| errors::argument("another thread is using this; give each its own"))
