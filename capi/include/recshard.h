@@ -217,7 +217,7 @@ int recshard_open(const char *path, struct recshard_dataset **out);
 // skip_damaged  Scans and epochs go around damage, and report it as gaps.
 // max_lost      With skip_damaged, they fail after all once more records than this are lost.
 // threads       How many threads decode. The default, 0, is one for each core.
-// mmap          Map local files, which is faster. If one is cut while open, SIGBUS ends the process.
+// mmap          Map local files, which is faster. It installs a handler of SIGBUS, for cut files.
 // cache         A folder for what is read of remote shards, up to cache_size bytes (10 GiB).
 int recshard_open_with(const char *path,
                        const char *const *options,

@@ -57,10 +57,7 @@ impl<'a> Options<'a> {
     }
 
     pub(crate) fn for_opening(mut self) -> Result<OpenOptions> {
-        let mut options = OpenOptions::new().copy_from_maps(true);
-        // SAFETY: the header says that a mapped file must not be cut. A change in place cannot
-        // alter a record after its check, since every read makes a copy and checks that.
-        options = self.apply(options, "mmap", |options, mmap| unsafe { options.mmap(mmap) })?;
+        let mut options = OpenOptions::new().mmap_and_copy(self.take("mmap")?.unwrap_or(false));
         options = self.apply(options, "skip_damaged", OpenOptions::skip_damaged)?;
         options = self.apply(options, "max_lost", OpenOptions::max_lost)?;
         options = self.apply(options, "threads", OpenOptions::threads)?;

@@ -32,8 +32,7 @@ pub struct Dataset {
 
 /// Opens a dataset's folder or URL, a shard, a glob of shards, or a list of shards or folders.
 ///
-/// mmap: whether to map files; by default those on local disks, if they fit in memory. A mapped
-///     file that is cut while open, or whose disk fails, ends the process with SIGBUS.
+/// mmap: whether to map files; by default those on local disks, if they fit in memory.
 /// skip_damaged: iterate around damage, with a DamageWarning, instead of raising CorruptError.
 /// max_lost: with skip_damaged, raise after all once more records than this are lost.
 /// unpickle: load each record with pickle, which runs whatever code the data names.

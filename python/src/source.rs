@@ -57,15 +57,7 @@ impl Source {
         let is_remote =
             paths.iter().any(|path| recshard::internal::local_path(path.as_ref()).is_none());
         let options = OpenOptions::new().skip_damaged(skip_damaged).threads(threads);
-        // SAFETY: `recshard.open` documents that a mapped file must not be cut. A change in place
-        // cannot alter a record after its check, since every read makes a copy and checks that.
-        let options = unsafe {
-            match mmap {
-                Some(mmap) => options.mmap(mmap),
-                None => options.mmap_if_suitable(),
-            }
-        };
-        let options = options.copy_from_maps(true).on_rebuild(rebuilt::note);
+        let options = options.mmap_and_copy(mmap).on_rebuild(rebuilt::note);
         let options = max_lost.into_iter().fold(options, OpenOptions::max_lost);
         let options = description
             .cache

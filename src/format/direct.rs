@@ -6,8 +6,9 @@ use std::ops::{Range, RangeInclusive};
 use super::chunk::ChunkHeader;
 use super::codec::{Codec, Compressor, Decompressor, Dictionary};
 use super::hash::{copy_and_hash128, hash64, hash128, mix};
-use super::{DecodeError, array_at, ensure, varint};
+use super::{DecodeError, ensure, varint};
 use crate::support::buffer::Buffer;
+use crate::support::stored_bytes::StoredBytes;
 
 const ENTRY_LEN: usize = 8;
 pub(crate) const OUT_OF_BOUNDS: DecodeError =
@@ -84,14 +85,15 @@ impl Entry {
     pub(crate) fn parse(
         header: &ChunkHeader,
         index: u32,
-        bytes: &[u8],
+        bytes: StoredBytes,
     ) -> Result<Self, DecodeError> {
-        let word = |at| u32::from_le_bytes(array_at(bytes, at));
-        let (start, end, check) = match (index, bytes.len()) {
-            (0, ENTRY_LEN) => (0, word(0), word(4)),
-            (1.., 16) => (word(0), word(8), word(12)),
+        let word = |at| bytes.word(at).ok_or(OUT_OF_BOUNDS);
+        let (before, own) = match (index, bytes.len()) {
+            (0, ENTRY_LEN) => (0, word(0)?),
+            (1.., 16) => (word(0)?, word(ENTRY_LEN)?),
             _ => return Err(OUT_OF_BOUNDS),
         };
+        let (start, end, check) = (before as u32, own as u32, (own >> 32) as u32);
         let table = table_len(header);
         if start > end || end as usize > header.stored as usize - table {
             return Err(OUT_OF_BOUNDS);
@@ -101,14 +103,22 @@ impl Entry {
     }
 
     #[inline(always)]
-    pub(crate) fn find(header: &ChunkHeader, index: u32, body: &[u8]) -> Result<Self, DecodeError> {
+    pub(crate) fn find(
+        header: &ChunkHeader,
+        index: u32,
+        body: StoredBytes,
+    ) -> Result<Self, DecodeError> {
         Self::parse(header, index, body.get(Self::place(index)).ok_or(OUT_OF_BOUNDS)?)
     }
 
     #[inline]
-    pub(crate) fn stored_in<'a>(&self, body: &'a [u8]) -> Result<&'a [u8], DecodeError> {
+    pub(crate) fn stored_in<'a>(
+        &self,
+        body: StoredBytes<'a>,
+    ) -> Result<StoredBytes<'a>, DecodeError> {
         // An empty record can be read even if the body was cut before its offset.
-        body.get(self.stored.clone()).or(self.stored.is_empty().then_some(&[])).ok_or(OUT_OF_BOUNDS)
+        let stored = body.part(self.stored.clone());
+        if stored.len() == self.stored.len() { Ok(stored) } else { Err(OUT_OF_BOUNDS) }
     }
 
     /// Checks a decoded record, and returns its hash.
@@ -123,9 +133,9 @@ impl Entry {
     #[inline]
     pub(crate) fn verify_into<'a>(
         &self,
-        record: &[u8],
+        record: StoredBytes,
         room: &'a mut [MaybeUninit<u8>],
-        next: &[u8],
+        next: StoredBytes,
     ) -> Option<&'a [u8]> {
         let (copy, hash) = copy_and_hash128(record, room, next);
         (hash as u32 == self.hash).then_some(copy)
@@ -137,18 +147,32 @@ impl Entry {
     pub(crate) fn decode(
         &self,
         (codec, dictionary): (Codec, Option<&Dictionary>),
-        mut stored: &[u8],
+        mut stored: StoredBytes,
         limit: usize,
         decompressor: &mut Decompressor,
         out: &mut Buffer,
     ) -> Result<u128, DecodeError> {
-        let size = if codec == Codec::NONE { Some(0) } else { varint::take(&mut stored) };
+        let size = if codec == Codec::NONE { Some(0) } else { take_size(&mut stored) };
         let size = size.filter(|&size| size <= limit as u64);
         let start = out.len();
         match size.ok_or(DecodeError::Damaged("the record's size is damaged"))? as usize {
-            0 => out.push(stored)?,
-            size => decompressor.expand(codec, dictionary, stored, (size, size), out)?,
+            0 => stored.append_to(out)?,
+            size => decompressor.expand_stored(codec, dictionary, stored, (size, size), out)?,
         }
         self.verify(&out[start..]).inspect_err(|_| out.truncate(start))
     }
+}
+
+/// Takes the size off the front of a record of a compressed chunk.
+#[inline]
+fn take_size(stored: &mut StoredBytes) -> Option<u64> {
+    let mut copy = [0; 10];
+    for at in 0..copy.len() {
+        copy[at] = stored.byte(at)?;
+        if copy[at] < 0x80 {
+            *stored = stored.skip(at + 1);
+            break;
+        }
+    }
+    varint::take(&mut &copy[..])
 }

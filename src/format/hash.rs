@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use twox_hash::xxhash3_128::{RawHasher, SecretBuffer};
 use twox_hash::{XxHash3_64, XxHash3_128};
 
-use crate::support::prefetch::{prefetch, prefetch_all};
+use crate::support::stored_bytes::StoredBytes;
 
 /// How many bytes ahead of the hash to prefetch. The hardware's prefetcher stops at each page.
 pub(crate) const LOOKAHEAD: usize = 4096;
@@ -24,12 +24,12 @@ pub(crate) fn hash128(bytes: &[u8]) -> u128 {
 /// [`LOOKAHEAD`] of `bytes` must have been.
 #[inline]
 pub(crate) fn copy_and_hash128<'a>(
-    bytes: &[u8],
+    bytes: StoredBytes,
     room: &'a mut [MaybeUninit<u8>],
-    next: &[u8],
+    next: StoredBytes,
 ) -> (&'a [u8], u128) {
     if bytes.len() <= LOOKAHEAD && next.is_empty() {
-        let copy = room.write_copy_of_slice(bytes);
+        let copy = bytes.initialize(room);
         return (copy, hash128(copy));
     }
     let hash = copy_and_hash_in_pieces(bytes, room, next);
@@ -37,18 +37,25 @@ pub(crate) fn copy_and_hash128<'a>(
     (unsafe { room.assume_init_ref() }, hash)
 }
 
-fn copy_and_hash_in_pieces(bytes: &[u8], copy: &mut [MaybeUninit<u8>], next: &[u8]) -> u128 {
+fn copy_and_hash_in_pieces(
+    bytes: StoredBytes,
+    copy: &mut [MaybeUninit<u8>],
+    next: StoredBytes,
+) -> u128 {
     const PIECE: usize = 512;
     assert_eq!(bytes.len(), copy.len());
-    let (rest, next) =
-        (bytes.get(LOOKAHEAD..).unwrap_or_default(), &next[..next.len().min(LOOKAHEAD)]);
-    let mut ahead = rest.chunks(PIECE).chain(next.chunks(PIECE));
+    let (mut ahead, mut next) = (bytes.skip(LOOKAHEAD), next.part(0..LOOKAHEAD));
     let mut hasher = RawHasher::new(SecretBuffer::default());
-    for (piece, copy) in bytes.chunks(PIECE).zip(copy.chunks_mut(PIECE)) {
-        ahead.next().unwrap_or_default().iter().step_by(64).for_each(prefetch);
-        hasher.write(copy.write_copy_of_slice(piece));
+    for (at, copy) in (0..).step_by(PIECE).zip(copy.chunks_mut(PIECE)) {
+        if ahead.is_empty() {
+            ahead = std::mem::take(&mut next);
+        }
+        ahead.part(0..PIECE).prefetch();
+        ahead = ahead.skip(PIECE);
+        hasher.write(bytes.part(at..at + PIECE).initialize(copy));
     }
-    ahead.for_each(prefetch_all);
+    ahead.prefetch();
+    next.prefetch();
     hasher.finish_128()
 }
 

@@ -54,6 +54,10 @@ impl ShardFiles {
 
     /// The file of the shard at `place` in the manifest.
     pub(crate) fn open(&self, place: usize, shard: &ShardInfo) -> Result<Arc<StoredFile>> {
+        if self.open.get_or_make(key(place, shard), || Err(())).is_ok_and(|file| file.was_resized())
+        {
+            self.close(place, shard);
+        }
         self.open.get_or_make(key(place, shard), || {
             let own = StoredFile::open(&self.folder.join(&shard.name), shard.bytes)?;
             match self.search(shard, &own)? {

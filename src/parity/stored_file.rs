@@ -24,6 +24,11 @@ impl StoredFile {
         self.file.as_ref().map(|file| file.source.size())
     }
 
+    /// Whether the file was cut or has grown since it was opened.
+    pub(super) fn was_resized(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| file.source.current_size().ok() != self.size())
+    }
+
     /// By how much the file's bytes may have moved: not at all, or by as many as it has gained or
     /// lost. After one insertion or deletion, every block but one is found at either distance.
     pub(super) fn shifts(&self) -> impl Iterator<Item = i64> + use<> {

@@ -5,11 +5,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use memmap2::Mmap;
-
 use super::ByteSource;
-use super::handles::{Handle, MapPermit};
-use crate::error::Error;
+use super::handles::Handle;
+use super::map::{Map, MapAccess};
+use crate::error::{Error, ErrorKind};
 
 /// Opens a regular file. Opening a FIFO that bears a shard's name would hang.
 pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
@@ -25,14 +24,13 @@ pub(crate) struct PooledFile {
     path: PathBuf,
     size: u64,
     handle: Arc<Handle>,
-    map_permit: Option<MapPermit>,
 }
 
 impl PooledFile {
     pub(crate) fn open(path: PathBuf) -> io::Result<Self> {
         let handle = Arc::<Handle>::default();
         let size = handle.get(|| open_regular(&path))?.metadata()?.len();
-        Ok(Self { path, size, handle, map_permit: None })
+        Ok(Self { path, size, handle })
     }
 
     fn handle(&self) -> io::Result<Arc<File>> {
@@ -46,12 +44,18 @@ impl PooledFile {
     /// Maps the file, if the system allows it. Reading by position works either way.
     ///
     /// # Safety
-    /// The file must not be changed or cut while the map lives.
-    pub(crate) unsafe fn map(&mut self) -> Option<Mmap> {
-        self.map_permit = Some(MapPermit::acquire()?);
+    /// As for [`Map::new`].
+    pub(crate) unsafe fn map(&self, access: MapAccess) -> Option<Map> {
         // SAFETY: passed on to the caller.
-        unsafe { Mmap::map(&*self.handle().ok()?) }.ok().filter(|map| map.len() as u64 == self.size)
+        unsafe { Map::new(&*self.handle().ok()?, self.size.try_into().ok()?, access) }
     }
+}
+
+/// The error for a local file whose size is no longer the one that it was opened with.
+pub(crate) fn resized() -> Error {
+    Error::new(ErrorKind::Changed, "was cut or written over while in use").with_remedy(
+        "if it is being copied, read it again afterwards; otherwise open the dataset again",
+    )
 }
 
 impl ByteSource for PooledFile {
@@ -61,9 +65,13 @@ impl ByteSource for PooledFile {
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         read_exact_at(&*self.handle()?, offset, buffer).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => io::Error::other(Error::changed()),
+            io::ErrorKind::UnexpectedEof => io::Error::other(resized()),
             _ => error,
         })
+    }
+
+    fn current_size(&self) -> io::Result<u64> {
+        Ok(self.handle()?.metadata()?.len())
     }
 
     /// A non-blocking read still starts the disk's I/O. So a first round takes what is cached and

@@ -1,4 +1,4 @@
-//! The process's budget of open files and maps, which all datasets share.
+//! The process's budget of open files, which all datasets share.
 //!
 //! Locks are only ever tried. One that is busy, or was held during a `fork`, costs a reopening.
 
@@ -8,13 +8,9 @@ use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, RwLock, Weak};
 
-/// Linux allows a process 65,530 maps by default, and the rest of the program needs some too.
-const MAX_MAPS: usize = 32 << 10;
-
 /// The handles that were opened, oldest first.
 static OPENED: Mutex<VecDeque<Weak<Handle>>> = Mutex::new(VecDeque::new());
 static OPEN_FILES: AtomicUsize = AtomicUsize::new(0);
-static MAPS: AtomicUsize = AtomicUsize::new(0);
 
 /// A quarter of the limit on open files, which the program may change at any time.
 fn max_open_files() -> usize {
@@ -82,21 +78,5 @@ fn make_room() {
         if let Some(busy) = oldest.filter(|handle| !handle.close()) {
             opened.push_back(Arc::downgrade(&busy));
         }
-    }
-}
-
-/// A permit to map one file. Dropping it frees its share of the budget.
-pub(super) struct MapPermit(());
-
-impl MapPermit {
-    pub(super) fn acquire() -> Option<Self> {
-        let take = |count| (count < MAX_MAPS).then_some(count + 1);
-        MAPS.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).ok().map(|_| Self(()))
-    }
-}
-
-impl Drop for MapPermit {
-    fn drop(&mut self) {
-        MAPS.fetch_sub(1, Ordering::Relaxed);
     }
 }

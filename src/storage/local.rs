@@ -59,9 +59,9 @@ impl Local {
     }
 
     pub(super) fn open(&self, access: &Access) -> io::Result<OpenFile> {
-        let mut file = PooledFile::open(self.path.clone())?;
-        // SAFETY: whoever set `map` promised that the dataset's files stay as they are.
-        let map = access.map.then(|| unsafe { file.map() }).flatten().map(Arc::new);
+        let file = PooledFile::open(self.path.clone())?;
+        // SAFETY: whoever chose `MapAccess::Lent` promised that the dataset's files stay as they are.
+        let map = access.map.and_then(|access| unsafe { file.map(access) }).map(Arc::new);
         Ok(OpenFile { map, ..OpenFile::new(self, file) })
     }
 

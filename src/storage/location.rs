@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
-use memmap2::Mmap;
-
 use super::ByteSource;
 use super::cache::Cache;
 use super::local::Local;
+use super::map::{Map, MapAccess};
 #[cfg(feature = "object-store")]
 use super::remote::Remote;
 use super::sink::ShardSink;
@@ -63,8 +62,7 @@ impl CustomStore {
 /// How to open a file: through a map, through the cache, or neither.
 #[derive(Clone, Default)]
 pub(crate) struct Access {
-    /// Set only through the unsafe `OpenOptions::mmap`.
-    pub map: bool,
+    pub map: Option<MapAccess>,
     #[cfg_attr(not(feature = "object-store"), expect(dead_code))]
     pub cache: Option<Arc<Cache>>,
 }
@@ -74,7 +72,7 @@ pub(crate) struct Access {
 pub(crate) struct OpenFile {
     pub name: String,
     pub source: Arc<dyn ByteSource>,
-    pub map: Option<Arc<Mmap>>,
+    pub map: Option<Arc<Map>>,
     /// Whether a request costs so much that few large ones beat many small ones.
     pub remote: bool,
 }
@@ -82,6 +80,12 @@ pub(crate) struct OpenFile {
 impl OpenFile {
     pub(crate) fn new(name: impl fmt::Display, source: impl ByteSource) -> Self {
         Self { name: name.to_string(), source: Arc::new(source), map: None, remote: false }
+    }
+
+    /// The map, unless the file has none or reading it has failed.
+    #[inline]
+    pub(crate) fn usable_map(&self) -> Option<&Arc<Map>> {
+        self.map.as_ref().filter(|map| !map.has_failed())
     }
 }
 

@@ -51,8 +51,8 @@ fn cgroup_limit(root: &Path, groups: &str) -> Option<u64> {
     limits.into_iter().min()
 }
 
-/// Whether `path` is on a local disk. On network and FUSE mounts, a failed read of a map kills
-/// the process.
+/// Whether `path` is on a local disk. On network and FUSE mounts, a map waits for one page at a
+/// time, and cannot be interrupted or tell why a read failed.
 #[cfg(target_os = "linux")]
 pub(crate) fn is_on_local_disk(path: &Path) -> bool {
     // ext2 to 4, XFS, Btrfs, ZFS, F2FS, bcachefs, tmpfs and overlayfs.

@@ -11,12 +11,15 @@ pub(crate) mod glob;
 mod handles;
 pub(crate) mod local;
 pub(crate) mod location;
+pub(crate) mod map;
+mod map_table;
 pub(crate) mod mapping;
 #[cfg_attr(not(feature = "object-store"), expect(dead_code))]
 pub(crate) mod merge;
 #[cfg(feature = "object-store")]
 pub(crate) mod remote;
 pub(crate) mod replacement;
+pub(crate) mod sigbus;
 pub(crate) mod sink;
 
 use std::fs::File;
@@ -49,6 +52,13 @@ pub trait ByteSource: Send + Sync + 'static {
     #[doc(hidden)]
     fn read_exact_ranges(&self, ranges: &[Range<u64>], buffer: &mut [u8]) -> io::Result<()> {
         self.read_ranges(ranges, buffer)
+    }
+
+    /// The number of bytes now. It differs from [`size`](Self::size) if a local file was cut or
+    /// written over while open.
+    #[doc(hidden)]
+    fn current_size(&self) -> io::Result<u64> {
+        Ok(self.size())
     }
 
     /// Says that `range` failed a check and is about to be read again, so that a cache drops it.

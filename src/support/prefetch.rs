@@ -14,13 +14,13 @@ fn hint(address: *const u8) {
 }
 
 #[inline]
-pub(crate) fn prefetch(byte: &u8) {
-    hint(byte);
+pub(crate) fn prefetch_range(start: *const u8, len: usize) {
+    (0..len).step_by(64).chain(len.checked_sub(1)).for_each(|at| hint(start.wrapping_add(at)));
 }
 
 #[inline]
 pub(crate) fn prefetch_all(bytes: &[u8]) {
-    bytes.iter().step_by(64).chain(bytes.last()).for_each(prefetch);
+    prefetch_range(bytes.as_ptr(), bytes.len());
 }
 
 /// Prefetches at these byte `distances` from the start of `items`, even beyond their end.

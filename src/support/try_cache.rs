@@ -17,7 +17,7 @@ impl<T> TryCache<T> {
         self.get_or_make(key, || Err(())).is_ok()
     }
 
-    /// Empties the slot of `key`. No other thread may be using the cache.
+    /// Empties the slot of `key`, unless another thread is using it.
     pub(crate) fn remove(&self, key: u128) {
         if let Ok(mut entry) = self.0[key as usize % self.0.len()].try_lock() {
             *entry = None;

@@ -70,7 +70,7 @@ impl Catalog {
         options: &OpenOptions,
     ) -> Self {
         let bytes = || manifest.shards.iter().map(|shard| shard.bytes).sum();
-        let map = folder.is_some() && options.maps(folder.as_slice(), bytes);
+        let map = folder.as_ref().and_then(|_| options.maps(folder.as_slice(), bytes));
         let healer = |folder| Healer::new(folder, manifest.shards.len(), options.warner.clone());
         Self {
             name,
@@ -220,7 +220,7 @@ impl Catalog {
             return Ok(Cow::Borrowed(self.resident[place].get_or_init(|| shard)));
         }
         let overflow = self.overflow.get_or_init(|| Box::new(TryCache::new(OVERFLOW_SLOTS)));
-        let access = Access { map: false, ..self.access.clone() };
+        let access = Access { map: None, ..self.access.clone() };
         overflow.get_or_make(place as u128, || self.open_shard(place, &access)).map(Cow::Owned)
     }
 

@@ -11,8 +11,10 @@ use super::Dataset;
 use crate::error::Result;
 use crate::format::direct::Entry;
 use crate::shard::read::{Pick, prefetch_start};
+use crate::storage::sigbus;
 use crate::support::buffer::try_to_vec;
 use crate::support::pool::map_in_parallel;
+use crate::support::stored_bytes::StoredBytes;
 
 /// A thread is worth starting for this many bytes.
 const BYTES_PER_THREAD: usize = 1 << 20;
@@ -20,7 +22,7 @@ const BYTES_PER_THREAD: usize = 1 << 20;
 /// Records that have been found, but not yet checked.
 #[doc(hidden)]
 pub struct Located<'a> {
-    records: Vec<(Entry, &'a [u8])>,
+    records: Vec<(Entry, StoredBytes<'a>)>,
     threads: usize,
 }
 
@@ -32,16 +34,17 @@ impl Dataset {
         number: u64,
         room: &'a mut [MaybeUninit<u8>],
     ) -> Result<Cow<'a, [u8]>> {
+        sigbus::keep_installed();
         if let Some((entry, record)) = self.catalog.shard_of(number)?.pick(number).in_place() {
             prefetch_start(record);
             let mut owned = Vec::new();
             if let Some(room) = room.get_mut(..record.len()) {
-                if let Some(copy) = entry.verify_into(record, room, &[]) {
+                if let Some(copy) = entry.verify_into(record, room, StoredBytes::default()) {
                     return Ok(copy.into());
                 }
             } else if owned.try_reserve_exact(record.len()).is_ok() {
                 let room = &mut owned.spare_capacity_mut()[..record.len()];
-                if entry.verify_into(record, room, &[]).is_some() {
+                if entry.verify_into(record, room, StoredBytes::default()).is_some() {
                     // SAFETY: `verify_into` has just written that many bytes.
                     unsafe { owned.set_len(record.len()) };
                     return Ok(owned.into());
@@ -64,6 +67,7 @@ impl Dataset {
             pick.prefetch_entry();
             picks.push(pick);
         }
+        sigbus::keep_installed();
         let records: Option<_> = picks.iter().map(Pick::in_place).collect();
         Ok(records.map(|records| Located { records, threads: self.catalog.threads() }))
     }
@@ -94,10 +98,11 @@ impl Located<'_> {
     }
 }
 
-fn copy_all(records: &[(Entry, &[u8])], buffers: &mut [&mut [MaybeUninit<u8>]]) -> bool {
-    let bytes = |at: usize| records.get(at).map_or(&[][..], |(_, record)| record);
+fn copy_all(records: &[(Entry, StoredBytes)], buffers: &mut [&mut [MaybeUninit<u8>]]) -> bool {
+    let bytes = |at: usize| records.get(at).map(|&(_, record)| record).unwrap_or_default();
+    sigbus::keep_installed();
     prefetch_start(bytes(0));
     records.iter().zip(buffers).enumerate().all(|(at, ((entry, record), buffer))| {
-        entry.verify_into(record, buffer, bytes(at + 1)).is_some()
+        entry.verify_into(*record, buffer, bytes(at + 1)).is_some()
     })
 }

@@ -16,6 +16,7 @@ use crate::storage::ByteSource;
 use crate::storage::cache::Cache;
 use crate::storage::file::PrivateFile;
 use crate::storage::location::{Access, CustomStore, Location, OpenFile};
+use crate::storage::map::MapAccess;
 use crate::storage::mapping;
 use crate::support::cancel::Cancel;
 
@@ -25,6 +26,8 @@ use crate::support::cancel::Cancel;
 #[must_use]
 pub struct OpenOptions {
     pub(crate) mmap: Mapping,
+    /// Whether the caller has promised that mapped files do not change.
+    pub(crate) files_are_frozen: bool,
     /// Whether no read lends a record from a map.
     pub(crate) copies: bool,
     pub(crate) skip_damaged: bool,
@@ -54,33 +57,45 @@ impl OpenOptions {
         Self::default()
     }
 
-    /// Maps local files into memory. Reads then need no system call, and uncompressed records
-    /// are lent without a copy.
+    /// Maps local files into memory, so that reads need no system call. `None` maps them where that
+    /// is faster: on a local disk, and if the dataset takes at most three quarters of the memory
+    /// that the process may use.
     ///
-    /// Reads that return a `Vec` or a decoded value check the copy that they make. Only those that
-    /// lend a record can be misled by a file that changes: [`Dataset::get_with`],
-    /// [`Dataset::get_batch`], [`Records::next_record`](crate::Records::next_record) and
-    /// [`Epoch::next_sample`](crate::Epoch::next_sample).
+    /// Every read copies its bytes out of the map and checks the copy, so a file may be changed or
+    /// cut while it is open. For a cut or a failing disk this installs a handler of SIGBUS, which
+    /// passes on the signals that are not about a shard. That file is read by position from then on.
+    pub fn mmap_and_copy(self, mmap: impl Into<Option<bool>>) -> Self {
+        let mmap = match mmap.into() {
+            Some(true) => Mapping::Always,
+            Some(false) => Mapping::Never,
+            None => Mapping::IfSuitable,
+        };
+        Self { mmap, copies: true, files_are_frozen: false, ..self }
+    }
+
+    /// Like [`mmap_and_copy`](Self::mmap_and_copy), but these reads lend uncompressed records
+    /// without a copy: [`Dataset::get_with`], [`Dataset::get_batch`],
+    /// [`Records::next_record`](crate::Records::next_record) and
+    /// [`Epoch::next_sample`](crate::Epoch::next_sample). No signal handler is installed, so a
+    /// failing disk ends the process with SIGBUS.
     ///
     /// # Safety
     /// No one may change or cut a shard file while the dataset, or an iterator or batch of it,
-    /// lives. A change could alter a lent record after its check, and a cut or a failing disk
-    /// ends the process with SIGBUS. recshard's own writers never change a finished shard.
+    /// lives. recshard's own writers never change a finished shard.
     pub unsafe fn mmap(self, mmap: bool) -> Self {
-        Self { mmap: if mmap { Mapping::Always } else { Mapping::Never }, ..self }
+        let mmap = if mmap { Mapping::Always } else { Mapping::Never };
+        Self { mmap, files_are_frozen: true, ..self }
     }
 
-    /// Maps files where that is faster and a read is unlikely to fail: on a local disk, and if
-    /// the dataset takes at most three quarters of the memory that the process may use.
+    /// Like [`mmap`](Self::mmap), but only where [mapping is faster](Self::mmap_and_copy).
     ///
     /// # Safety
     /// As for [`mmap`](Self::mmap).
     pub unsafe fn mmap_if_suitable(self) -> Self {
-        Self { mmap: Mapping::IfSuitable, ..self }
+        Self { mmap: Mapping::IfSuitable, files_are_frozen: true, ..self }
     }
 
-    /// Has every read copy its records out of a mapped file and check the copies, even the reads
-    /// that lend them. That suits a caller that keeps or passes on what it is lent.
+    /// Has the maps of [`mmap`](Self::mmap) read as those of [`mmap_and_copy`](Self::mmap_and_copy) are.
     pub fn copy_from_maps(self, copies: bool) -> Self {
         Self { copies, ..self }
     }
@@ -89,13 +104,19 @@ impl OpenOptions {
         !self.copies
     }
 
-    /// Whether to map files that lie at `places`. `bytes` gives their size together.
-    pub(crate) fn maps(&self, places: &[Location], bytes: impl FnOnce() -> u64) -> bool {
+    /// How to map files that lie at `places`, if at all. `bytes` gives their size together.
+    pub(crate) fn maps(
+        &self,
+        places: &[Location],
+        bytes: impl FnOnce() -> u64,
+    ) -> Option<MapAccess> {
         let is_local = |place: &Location| place.path().is_some_and(mapping::is_on_local_disk);
-        match self.mmap {
+        let maps = match self.mmap {
             Mapping::IfSuitable => places.iter().all(is_local) && mapping::fits_in_memory(bytes()),
             mapping => mapping == Mapping::Always,
-        }
+        };
+        let lends = self.files_are_frozen && self.may_borrow();
+        maps.then_some(if lends { MapAccess::Lent } else { MapAccess::Copied })
     }
 
     /// Reads around damage. Iteration then yields every intact record and reports the rest in

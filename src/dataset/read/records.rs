@@ -9,6 +9,7 @@ use super::loss_budget::LossBudget;
 use super::scan_plan::{Run, Runs};
 use crate::error::{Error, Gap, Result};
 use crate::shard::read::{CheckLevel, Pick};
+use crate::storage::sigbus;
 use crate::support::buffer::try_to_vec;
 use crate::support::pool::Task;
 use crate::support::prefetch::prefetch_beyond;
@@ -203,8 +204,9 @@ impl Records {
             return Ok(false);
         };
         let pick = shard.pick(number);
+        sigbus::keep_installed();
         let following = (number + 1 < end).then(|| Pick { number: number + 1, ..pick }.in_place());
-        let following = following.flatten().map_or(&[][..], |(_, record)| record);
+        let following = following.flatten().map(|(_, record)| record).unwrap_or_default();
         self.run.defers_checks = match pick.in_place() {
             Some((entry, record)) => {
                 entry.verify_into(record, allocate(record.len())?, following).is_some()

@@ -15,6 +15,7 @@ use super::{DecodeError, ensure};
 use crate::error::Error;
 use crate::support::buffer::{Buffer, NoMemory};
 use crate::support::choice::serde_as_text;
+use crate::support::stored_bytes::StoredBytes;
 
 /// How a writer compresses. As text and in serde, it is `none`, `snappy`, `zstd` or `zstd:LEVEL`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -198,9 +199,28 @@ impl Compressor {
 pub(crate) struct Decompressor {
     zstd: Option<DCtx<'static>>,
     dictionary_decoder: DictionaryDecoder,
+    /// A copy of input that may change, which no codec could read safely.
+    pub input: Buffer,
 }
 
 impl Decompressor {
+    /// Like [`expand`](Self::expand), for bytes that may change.
+    #[inline]
+    pub(crate) fn expand_stored(
+        &mut self,
+        codec: Codec,
+        dictionary: Option<&Dictionary>,
+        stored: StoredBytes,
+        sizes: (usize, usize),
+        out: &mut Buffer,
+    ) -> Result<(), DecodeError> {
+        let mut input = std::mem::take(&mut self.input);
+        let expanded = self.expand(codec, dictionary, stored.settle(&mut input)?, sizes, out);
+        input.clear();
+        self.input = input;
+        expanded
+    }
+
     /// Appends the decoded form of `stored` to `out`, if its length is within `least..=most`.
     pub(crate) fn expand(
         &mut self,

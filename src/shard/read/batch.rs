@@ -4,10 +4,9 @@ use std::fmt;
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
-use memmap2::Mmap;
-
 use crate::error::{Error, Gap};
 use crate::format::MAX_RECORD_SIZE;
+use crate::storage::map::Map;
 use crate::support::buffer::{Buffer, NoMemory};
 
 /// The records that [`Dataset::get_batch`](crate::Dataset::get_batch) read, in the order asked
@@ -28,7 +27,8 @@ pub struct Batch {
 
 /// Memory that holds records, besides the batch's own buffer.
 enum Region {
-    Mapped(Arc<Mmap>),
+    /// A map that lends its bytes.
+    Mapped(Arc<Map>),
     Adopted(Buffer),
 }
 
@@ -81,7 +81,7 @@ impl Batch {
     #[inline]
     pub(crate) fn bytes(&self, span: Span) -> &[u8] {
         let region: &[u8] = match self.regions.get(span.region as usize) {
-            Some(Region::Mapped(map)) => map,
+            Some(Region::Mapped(map)) => map.bytes().as_slice().unwrap_or_default(),
             Some(Region::Adopted(buffer)) => buffer,
             None => &self.buffer,
         };
@@ -181,7 +181,7 @@ impl Batch {
     }
 
     #[inline]
-    pub(crate) fn region_of(&mut self, map: &Arc<Mmap>) -> u32 {
+    pub(crate) fn region_of(&mut self, map: &Arc<Map>) -> u32 {
         let mut recent = self.regions.iter().enumerate().rev().take(8);
         let known =
             recent.find(|(_, region)| matches!(region, Region::Mapped(m) if Arc::ptr_eq(m, map)));

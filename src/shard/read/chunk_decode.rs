@@ -11,7 +11,7 @@ use crate::format::direct::Entry;
 use crate::format::hash::LOOKAHEAD;
 use crate::format::{DecodeError, solid};
 use crate::support::buffer::{Buffer, NoMemory};
-use crate::support::prefetch::prefetch_all;
+use crate::support::stored_bytes::StoredBytes;
 
 /// What a thread reuses from one read to the next.
 #[derive(Default)]
@@ -36,6 +36,7 @@ impl Drop for ThreadScratch {
             && spare.len() < MAX_SPARE
         {
             (scratch.stored, scratch.plain, scratch.bounds) = Default::default();
+            scratch.decompressor.input = Buffer::default();
             spare.push(scratch);
         }
     }
@@ -61,11 +62,12 @@ impl Scratch {
 pub(crate) struct Body<'a> {
     pub header: &'a ChunkHeader,
     pub dictionary: Option<&'a Dictionary>,
-    pub bytes: &'a [u8],
+    pub bytes: StoredBytes<'a>,
     /// The body as its table sees it. It differs from `bytes` when bytes were inserted or
     /// deleted between the table and the records.
-    pub table: &'a [u8],
+    pub table: StoredBytes<'a>,
     /// If raw records need no copy, the batch's region that holds `bytes` and their offset in it.
+    /// Those bytes must be ones that cannot change.
     pub resident: Option<(u32, usize)>,
 }
 
@@ -97,7 +99,7 @@ impl<'a> Body<'a> {
     pub(crate) fn new(
         header: &'a ChunkHeader,
         dictionary: Option<&'a Dictionary>,
-        bytes: &'a [u8],
+        bytes: StoredBytes<'a>,
     ) -> Self {
         Self { header, dictionary, bytes, table: bytes, resident: None }
     }
@@ -119,7 +121,7 @@ impl<'a> Body<'a> {
                 self.decode_direct(indices, &mut batch.spans, |entry, stored, _| {
                     let span =
                         Span::new(region, base + entry.stored.start..base + entry.stored.end);
-                    Ok((span, entry.verify(stored)?, stored.len()))
+                    Ok((span, entry.verify(stored.as_slice().unwrap_or_default())?, stored.len()))
                 })
             }
             None if self.header.codec == Codec::NONE && is_whole => {
@@ -148,8 +150,8 @@ impl<'a> Body<'a> {
             let Range { start, end } = entry.stored;
             while copied < bytes.len().min(end + PIECE) {
                 let stop = bytes.len().min(copied + PIECE);
-                prefetch_all(bytes.get(copied + LOOKAHEAD..stop + LOOKAHEAD).unwrap_or_default());
-                room[copied..stop].copy_from_slice(&bytes[copied..stop]);
+                bytes.part(copied + LOOKAHEAD..stop + LOOKAHEAD).prefetch();
+                bytes.part(copied..stop).copy_to(&mut room[copied..stop]);
                 copied = stop;
             }
             let hash = entry.verify(room.get(start..end).unwrap_or_default())?;
@@ -166,7 +168,7 @@ impl<'a> Body<'a> {
         &self,
         indices: impl Iterator<Item = u32>,
         spans: &mut Vec<Span>,
-        mut read: impl FnMut(&Entry, &[u8], usize) -> Result<(Span, u128, usize), DecodeError>,
+        mut read: impl FnMut(&Entry, StoredBytes, usize) -> Result<(Span, u128, usize), DecodeError>,
     ) -> Result<Outcome, NoMemory> {
         // The compiler can keep these local copies in registers.
         let (header, table, bytes) = (*self.header, self.table, self.bytes);
@@ -190,9 +192,10 @@ impl<'a> Body<'a> {
         &self,
         indices: impl Iterator<Item = u32>,
         batch: &mut Batch,
-        Scratch { decompressor, bounds, .. }: &mut Scratch,
+        Scratch { decompressor, bounds, plain, .. }: &mut Scratch,
     ) -> Result<Outcome, NoMemory> {
         let Self { header, dictionary, bytes, .. } = *self;
+        let bytes = bytes.settle(plain)?;
         let mut outcome =
             Outcome { failure: None, digest: header.digest, size: header.decoded as usize };
         match solid::decode(header, dictionary, bytes, decompressor, &mut batch.buffer, bounds) {

@@ -10,7 +10,9 @@ use crate::error::{Error, Result};
 use crate::format::codec::Codec;
 use crate::format::direct::{Entry, OUT_OF_BOUNDS};
 use crate::format::hash::LOOKAHEAD;
+use crate::storage::sigbus;
 use crate::support::buffer::NoMemory;
+use crate::support::stored_bytes::StoredBytes;
 
 /// How many records have their cache misses under way at once.
 const PREFETCH_GROUP: usize = 16;
@@ -36,7 +38,11 @@ impl Pick<'_> {
                 if batch.is_exact && of_shard[0].shard.is_remote() {
                     gather_runs(of_shard, first, batch, scratch)?;
                 } else if !of_shard[0].shard.is_mapped() {
-                    gather_sparse(of_shard, first, batch, scratch)?;
+                    match gather_sparse(of_shard, first, batch, scratch) {
+                        // Reading the whole chunks heals the file or reports it.
+                        Err(error) if of_shard[0].shard.is_local_change(&error) => {}
+                        result => result?,
+                    }
                 }
                 first += of_shard.len();
             }
@@ -52,9 +58,10 @@ impl Pick<'_> {
 
 /// Reads the direct records of mapped files. Entries and records are prefetched some places ahead.
 fn gather_mapped(picks: &[Pick], batch: &mut Batch, scratch: &mut Scratch) {
-    fn body<'a>(pick: &Pick<'a>) -> Option<&'a [u8]> {
+    fn body<'a>(pick: &Pick<'a>) -> Option<StoredBytes<'a>> {
         pick.shard.mapped_body(pick.chunk).filter(|_| pick.chunk.is_direct())
     }
+    sigbus::keep_installed();
     picks.iter().take(2 * PREFETCH_GROUP).for_each(Pick::prefetch_entry);
     let size =
         picks.first().map_or(0, |pick| pick.chunk.header.stored / pick.chunk.header.count.max(1));
@@ -66,10 +73,11 @@ fn gather_mapped(picks: &[Pick], batch: &mut Batch, scratch: &mut Scratch) {
         }
         let (Some(body), Some(map)) = (body(pick), &pick.shard.file.map) else { continue };
         let span = pick.locate(body).and_then(|(entry, stored)| {
-            if pick.chunk.header.codec != Codec::NONE || !batch.may_borrow {
+            let may_lend = batch.may_borrow && pick.chunk.header.codec == Codec::NONE;
+            let Some(record) = stored.as_slice().filter(|_| may_lend) else {
                 return pick.decode(&entry, stored, batch, scratch);
-            }
-            entry.verify(stored)?;
+            };
+            entry.verify(record)?;
             let Range { start, end } = pick.in_file(entry.stored);
             Ok(Span::new(batch.region_of(map), start as usize..end as usize))
         });
@@ -102,7 +110,7 @@ fn gather_sparse(
     let mut rest = &stored[..];
     let entries = sparse.into_iter().filter_map(|(at, pick)| {
         let bytes = rest.split_off(..Entry::place(pick.index()).len())?;
-        Some((at, pick, Entry::parse(&pick.chunk.header, pick.index(), bytes).ok()?))
+        Some((at, pick, Entry::parse(&pick.chunk.header, pick.index(), bytes.into()).ok()?))
     });
     let entries: Vec<_> = entries.collect();
 
@@ -118,7 +126,7 @@ fn gather_sparse(
     for (at, pick, entry) in entries {
         let bytes = rest.split_off(..entry.stored.len()).ok_or(OUT_OF_BOUNDS);
         batch.spans[at] =
-            bytes.and_then(|b| pick.decode(&entry, b, batch, scratch)).unwrap_or(Span::LOST);
+            bytes.and_then(|b| pick.decode(&entry, b.into(), batch, scratch)).unwrap_or(Span::LOST);
     }
     stored.clear();
     scratch.stored = stored;

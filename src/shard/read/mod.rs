@@ -23,7 +23,7 @@ pub(crate) use open::Opening;
 pub(crate) use single_record::{Pick, prefetch_start};
 pub(crate) use whole_chunk::CheckLevel;
 
-use crate::error::{Error, Gap};
+use crate::error::{Error, ErrorKind, Gap};
 use crate::format::chunk::{ChunkHeader, HEADER_LEN, Kind};
 use crate::format::codec::{Codec, Dictionary};
 use crate::format::manifest::ShardInfo;
@@ -31,6 +31,7 @@ use crate::format::metadata::Metadata;
 use crate::parity::healer::ShardHealer;
 use crate::storage::location::OpenFile;
 use crate::support::range_index::RangeIndex;
+use crate::support::stored_bytes::StoredBytes;
 
 /// About how much of a remote shard one request asks for, where there is a choice.
 pub(crate) const REMOTE_READ_SIZE: u64 = 4 << 20;
@@ -94,7 +95,7 @@ impl Chunk {
 impl Shard {
     #[inline]
     pub(crate) fn is_mapped(&self) -> bool {
-        self.file.map.is_some()
+        self.file.usable_map().is_some()
     }
 
     /// Whether another chunk should be read together with those that have this `weight`.
@@ -114,8 +115,14 @@ impl Shard {
 
     /// The body of `chunk`, or as much as the file has of it, if the file is mapped.
     #[inline]
-    fn mapped_body(&self, chunk: &Chunk) -> Option<&[u8]> {
-        let rest = self.file.map.as_ref()?.get(chunk.body_position() as usize..)?;
-        Some(&rest[..rest.len().min(chunk.header.stored as usize)])
+    fn mapped_body(&self, chunk: &Chunk) -> Option<StoredBytes<'_>> {
+        let rest = self.file.usable_map()?.bytes().skip(chunk.body_position() as usize);
+        Some(rest.part(0..chunk.header.stored as usize))
+    }
+
+    /// Whether `error` says that the shard's local file was cut or written over while open. Parity
+    /// may make up for that.
+    fn is_local_change(&self, error: &Error) -> bool {
+        error.kind() == ErrorKind::Changed && !self.is_remote()
     }
 }

@@ -37,7 +37,7 @@ impl Run<'_> {
         for pick in self.picks {
             let Range { start, end } = Entry::place(pick.index());
             let bytes = table.get(start - offset..end - offset)?;
-            entries.push(Entry::parse(&pick.chunk.header, pick.index(), bytes).ok()?);
+            entries.push(Entry::parse(&pick.chunk.header, pick.index(), bytes.into()).ok()?);
         }
         let start = entries.iter().map(|entry| entry.stored.start).min()?;
         let end = entries.iter().map(|entry| entry.stored.end).max()?;
@@ -97,7 +97,8 @@ pub(super) fn gather_runs(
         rest = after;
         for ((at, pick), entry) in (run.at..).zip(run.picks).zip(entries) {
             let stored = &bytes[entry.stored.start - records.start..][..entry.stored.len()];
-            batch.spans[at] = pick.decode(&entry, stored, batch, scratch).unwrap_or(Span::LOST);
+            batch.spans[at] =
+                pick.decode(&entry, stored.into(), batch, scratch).unwrap_or(Span::LOST);
         }
     }
     Ok(())

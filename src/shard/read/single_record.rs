@@ -10,8 +10,9 @@ use crate::format::DecodeError;
 use crate::format::codec::Codec;
 use crate::format::direct::{Entry, OUT_OF_BOUNDS};
 use crate::format::hash::LOOKAHEAD;
+use crate::storage::sigbus;
 use crate::support::buffer::Buffer;
-use crate::support::prefetch::{prefetch, prefetch_all};
+use crate::support::stored_bytes::StoredBytes;
 
 /// A wanted record, with its shard and its chunk.
 #[derive(Clone, Copy)]
@@ -57,20 +58,19 @@ impl<'a> Pick<'a> {
         self.is_direct_and_mapped() && self.chunk.header.codec == Codec::NONE
     }
 
-    /// The record and its entry, unchecked, if it lies raw in a mapped file.
+    /// The record and its entry, unchecked, if it lies raw in a mapped file. The caller must have
+    /// called [`sigbus::keep_installed`].
     #[inline]
-    pub(crate) fn in_place(&self) -> Option<(Entry, &'a [u8])> {
+    pub(crate) fn in_place(&self) -> Option<(Entry, StoredBytes<'a>)> {
         self.locate(self.shard.mapped_body(self.chunk).filter(|_| self.is_raw_and_mapped())?).ok()
     }
 
     #[inline]
     pub(crate) fn prefetch_entry(&self) {
         let place = Entry::place(self.index()).start;
-        self.shard
-            .mapped_body(self.chunk)
-            .and_then(|body| body.get(place))
-            .into_iter()
-            .for_each(prefetch);
+        if let Some(body) = self.shard.mapped_body(self.chunk) {
+            body.part(place..place + 1).prefetch();
+        }
     }
 
     /// Lends the verified record of a direct chunk to `consume`. Gives `consume` back if a check
@@ -83,19 +83,25 @@ impl<'a> Pick<'a> {
         consume: F,
     ) -> Result<Result<T, F>> {
         let is_raw = self.chunk.header.codec == Codec::NONE;
+        sigbus::keep_installed();
         let mapped = self.shard.mapped_body(self.chunk).map(|body| self.locate(body));
         if let Some(Ok((entry, stored))) = &mapped {
-            prefetch_start(stored);
-            if is_raw && may_borrow && entry.verify(stored).is_ok() {
-                return Ok(Ok(consume(stored)));
+            prefetch_start(*stored);
+            if let Some(record) = stored.as_slice().filter(|_| is_raw && may_borrow)
+                && entry.verify(record).is_ok()
+            {
+                return Ok(Ok(consume(record)));
             }
         }
         Scratch::with(|Scratch { decompressor, stored: fetched, plain, .. }| {
             let is_fetched = mapped.is_none();
-            let found = mapped.map_or_else(|| self.fetch(fetched), Ok)?;
-            let Ok((entry, stored)) = found else { return Ok(Err(consume)) };
-            let record = if is_raw && is_fetched {
-                entry.verify(stored).map(|_| stored)
+            let (entry, stored) = match mapped.map_or_else(|| self.fetch(fetched), Ok) {
+                Ok(Ok(found)) => found,
+                Err(error) if !self.shard.is_local_change(&error) => return Err(error),
+                _ => return Ok(Err(consume)),
+            };
+            let record = if let Some(record) = stored.as_slice().filter(|_| is_raw && is_fetched) {
+                entry.verify(record).map(|_| record)
             } else {
                 let coding = self.shard.coding(self.chunk);
                 entry.decode(coding, stored, self.limit(), decompressor, plain).map(|_| &plain[..])
@@ -108,18 +114,25 @@ impl<'a> Pick<'a> {
     }
 
     /// Reads the record's table entry, and then its stored bytes into `buffer`.
-    fn fetch<'b>(&self, buffer: &'b mut Buffer) -> Result<Result<(Entry, &'b [u8]), DecodeError>> {
+    fn fetch<'b>(
+        &self,
+        buffer: &'b mut Buffer,
+    ) -> Result<Result<(Entry, StoredBytes<'b>), DecodeError>> {
         self.shard.file.fetch_into(self.in_file(Entry::place(self.index())), buffer)?;
-        let Ok(entry) = Entry::parse(&self.chunk.header, self.index(), buffer) else {
+        let Ok(entry) = Entry::parse(&self.chunk.header, self.index(), buffer[..].into()) else {
             return Ok(Err(OUT_OF_BOUNDS));
         };
         buffer.clear();
         self.shard.file.fetch_into(self.in_file(entry.stored.clone()), buffer)?;
-        Ok(if buffer.len() < entry.stored.len() { Err(OUT_OF_BOUNDS) } else { Ok((entry, buffer)) })
+        let stored = StoredBytes::from(&buffer[..]);
+        Ok(if stored.len() < entry.stored.len() { Err(OUT_OF_BOUNDS) } else { Ok((entry, stored)) })
     }
 
     #[inline]
-    pub(crate) fn locate(&self, body: &'a [u8]) -> Result<(Entry, &'a [u8]), DecodeError> {
+    pub(crate) fn locate(
+        &self,
+        body: StoredBytes<'a>,
+    ) -> Result<(Entry, StoredBytes<'a>), DecodeError> {
         let entry = Entry::find(&self.chunk.header, self.index(), body)?;
         entry.stored_in(body).map(|stored| (entry, stored))
     }
@@ -139,7 +152,7 @@ impl<'a> Pick<'a> {
     pub(crate) fn decode(
         &self,
         entry: &Entry,
-        stored: &[u8],
+        stored: StoredBytes,
         batch: &mut Batch,
         scratch: &mut Scratch,
     ) -> Result<Span, DecodeError> {
@@ -151,6 +164,6 @@ impl<'a> Pick<'a> {
 
 /// Prefetches the start of a record, since hashing would otherwise wait for each cache line in turn.
 #[inline]
-pub(crate) fn prefetch_start(record: &[u8]) {
-    prefetch_all(&record[..record.len().min(LOOKAHEAD)]);
+pub(crate) fn prefetch_start(record: StoredBytes) {
+    record.part(0..LOOKAHEAD).prefetch();
 }

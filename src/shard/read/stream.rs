@@ -142,7 +142,7 @@ impl<R: Read> StreamReader<R> {
 
     /// Keeps the records before the first that fails.
     fn decode(&mut self, header: &ChunkHeader) -> Result<()> {
-        let body = Body::new(header, self.dictionary.as_ref(), &self.body);
+        let body = Body::new(header, self.dictionary.as_ref(), self.body[..].into());
         let outcome =
             Scratch::with(|scratch| body.decode(0..header.count, &mut self.batch, scratch));
         let intact = self.batch.spans.iter().take_while(|span| !span.is_lost()).count();

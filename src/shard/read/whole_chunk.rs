@@ -10,7 +10,10 @@ use crate::format::chunk::HEADER_LEN;
 use crate::format::codec::Codec;
 use crate::format::direct;
 use crate::format::envelope::{FOOTER_LEN, Footer};
+use crate::storage::file::resized;
+use crate::storage::sigbus;
 use crate::support::buffer::Buffer;
+use crate::support::stored_bytes::StoredBytes;
 
 /// How much of a chunk a read checks.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,14 +63,42 @@ impl Shard {
         batch: &mut Batch,
     ) -> Result<Option<Error>> {
         let first = batch.spans.len();
-        let passed = Scratch::with(|scratch| {
-            self.first_pass(chunk, fetched, indices.clone(), check_level, batch, scratch)
-        })?;
-        if passed {
-            return Ok(None);
+        Scratch::with(|scratch| {
+            let read =
+                match self.first_pass(chunk, fetched, indices.clone(), check_level, batch, scratch)
+                {
+                    Ok(true) => return Ok(None),
+                    Ok(false) => {
+                        batch.spans.truncate(first);
+                        self.second_pass(chunk, indices.clone(), check_level, batch, scratch)
+                    }
+                    Err(error) => Err(error),
+                };
+            match read {
+                Err(error) if self.is_local_change(&error) => {
+                    batch.spans.truncate(first);
+                    self.heal_cut(chunk, indices, batch, scratch)?.then_some(None).ok_or(error)
+                }
+                read => read,
+            }
+        })
+    }
+
+    /// Adds the spans of a chunk whose file was cut while open, if parity has them. A cut may be the
+    /// start of a copy over the file, so what cannot be healed is an error and never counts as lost.
+    #[cold]
+    fn heal_cut(
+        &self,
+        chunk: &Chunk,
+        indices: impl Iterator<Item = u32> + Clone,
+        batch: &mut Batch,
+        scratch: &mut Scratch,
+    ) -> Result<bool> {
+        if self.ends_as_another_shard().unwrap_or(false) {
+            return Ok(false);
         }
-        batch.spans.truncate(first);
-        Scratch::with(|scratch| self.second_pass(chunk, indices, check_level, batch, scratch))
+        batch.spans.extend(indices.clone().map(|_| Span::LOST));
+        self.heal(chunk, indices, "the shard was cut while in use", batch, scratch)
     }
 
     /// Reads with the fewest copies, and returns whether every check passed.
@@ -80,20 +111,24 @@ impl Shard {
         batch: &mut Batch,
         scratch: &mut Scratch,
     ) -> Result<bool> {
-        let decode = |bytes: &[u8], resident, batch: &mut Batch, scratch: &mut Scratch, indices| {
-            let body = Body { resident, ..self.body(chunk, bytes) };
-            let outcome = body
-                .decode(indices, batch, scratch)
-                .map_err(|e| self.file.place(e, chunk.position))?;
-            Ok(outcome.failure.is_none()
-                && chunk_fault(self, chunk, bytes, &outcome, check_level).is_none())
-        };
+        let decode =
+            |bytes: StoredBytes, resident, batch: &mut Batch, scratch: &mut Scratch, indices| {
+                let body = Body { resident, ..self.body(chunk, bytes) };
+                let outcome = body
+                    .decode(indices, batch, scratch)
+                    .map_err(|e| self.file.place(e, chunk.position))?;
+                Ok(outcome.failure.is_none()
+                    && chunk_fault(self, chunk, bytes, &outcome, check_level).is_none())
+            };
         if let Some(bytes) = fetched {
-            return decode(bytes, None, batch, scratch, indices);
+            return decode(bytes.into(), None, batch, scratch, indices);
         }
         let is_raw = chunk.is_direct() && chunk.header.codec == Codec::NONE;
-        if let (Some(map), Some(bytes)) = (&self.file.map, self.mapped_chunk(chunk)) {
-            let resident = (is_raw && batch.may_borrow)
+        // The check of a whole body needs bytes that cannot change.
+        if let (Some(map), Some(bytes)) = (&self.file.map, self.mapped_chunk(chunk))
+            && (check_level != CheckLevel::Body || bytes.as_slice().is_some())
+        {
+            let resident = (is_raw && batch.may_borrow && bytes.as_slice().is_some())
                 .then(|| (batch.region_of(map), chunk.body_position() as usize));
             return decode(bytes, resident, batch, scratch, indices);
         }
@@ -102,24 +137,24 @@ impl Shard {
         let start = stored.len();
         let passed = self.file.fetch_into(chunk.extent(), &mut stored).and_then(|()| {
             let resident = is_raw.then_some((Span::OWN, start + HEADER_LEN));
-            decode(&stored[start..], resident, batch, scratch, indices)
+            decode(stored[start..].into(), resident, batch, scratch, indices)
         });
         *(if is_raw { &mut batch.buffer } else { &mut scratch.stored }) = stored;
         passed
     }
 
     /// As much of the chunk as the file has, if the file is mapped.
-    fn mapped_chunk(&self, chunk: &Chunk) -> Option<&[u8]> {
-        let map = self.file.map.as_ref()?;
-        let clamp = |offset: u64| (offset as usize).min(map.len());
-        Some(&map[clamp(chunk.position)..clamp(chunk.extent().end)])
+    fn mapped_chunk(&self, chunk: &Chunk) -> Option<StoredBytes<'_>> {
+        let bytes = self.file.usable_map()?.bytes();
+        sigbus::keep_installed();
+        Some(bytes.part(chunk.position as usize..chunk.extent().end as usize))
     }
 
     /// Brings a raw, mapped chunk into memory without checking its records, and returns whether its
     /// header is intact. Whoever copies the records later then waits for no disk.
     pub(crate) fn page_in(&self, chunk: &Chunk) -> bool {
         let bytes = self.mapped_chunk(chunk).unwrap_or_default();
-        std::hint::black_box(bytes.iter().step_by(4096).fold(0, |all, byte| all | byte));
+        (0..bytes.len()).step_by(4096).for_each(|at| _ = bytes.byte(at));
         bytes.starts_with(&chunk.header.to_bytes())
     }
 
@@ -136,19 +171,20 @@ impl Shard {
         let place = |error| self.file.place(error, chunk.position);
         let first = batch.spans.len();
         self.file.source.forget(chunk.extent());
-        let bytes = self.file.fetch(chunk.extent())?;
+        let fetched = self.file.fetch(chunk.extent())?;
+        let bytes = StoredBytes::from(&fetched[..]);
         let outcome =
-            self.body(chunk, &bytes).decode(indices.clone(), batch, scratch).map_err(place)?;
-        let chunk_fault = chunk_fault(self, chunk, &bytes, &outcome, check_level);
+            self.body(chunk, bytes).decode(indices.clone(), batch, scratch).map_err(place)?;
+        let chunk_fault = chunk_fault(self, chunk, bytes, &outcome, check_level);
         if check_level == CheckLevel::Header && chunk_fault.is_some() {
             batch.spans[first..].fill(Span::LOST);
         } else if chunk.slip != 0 && outcome.failure.is_some() {
             // Whatever lies after inserted or deleted bytes has moved with the next chunk.
             let moved = chunk.position.saturating_add_signed(chunk.slip);
             let moved: Buffer = self.file.fetch(moved..moved + chunk.header.len())?;
-            for table in [&bytes, &moved] {
-                let body =
-                    Body { table: self.body(chunk, table).bytes, ..self.body(chunk, &moved) };
+            let moved = StoredBytes::from(&moved[..]);
+            for table in [bytes, moved] {
+                let body = Body { table: self.body(chunk, table).bytes, ..self.body(chunk, moved) };
                 let mut retried = Batch::default();
                 body.decode(indices.clone(), &mut retried, scratch).map_err(place)?;
                 for (at, &span) in (first..).zip(&retried.spans) {
@@ -159,8 +195,8 @@ impl Shard {
             }
         }
 
-        if outcome.failure.or(chunk_fault).is_some() && self.was_replaced()? {
-            return Err(Error::changed().in_file(&self.file.name));
+        if outcome.failure.or(chunk_fault).is_some() {
+            self.check_unchanged().map_err(|error| error.in_file(&self.file.name))?;
         }
         if let Some(cause) = outcome.failure.or(chunk_fault)
             && self.heal(chunk, indices.clone(), cause, batch, scratch)?
@@ -197,8 +233,10 @@ impl Shard {
         let place = |error| self.file.place(error, chunk.position);
         let (bytes, mut healed) =
             (file.fetch(chunk.header.offset..chunk.header.end())?, Batch::default());
-        let outcome =
-            self.body(chunk, &bytes).decode(indices, &mut healed, scratch).map_err(place)?;
+        let outcome = self
+            .body(chunk, bytes[..].into())
+            .decode(indices, &mut healed, scratch)
+            .map_err(place)?;
         if outcome.failure.is_some() || !bytes.starts_with(&chunk.header.to_bytes()) {
             return Ok(false);
         }
@@ -209,24 +247,34 @@ impl Shard {
         Ok(true)
     }
 
-    /// Whether the file was sound when it was opened, and now ends as another shard does.
-    fn was_replaced(&self) -> Result<bool> {
-        if !self.faults.is_empty() {
-            return Ok(false);
+    /// Fails if the file was cut or replaced since it was opened, which must not pass for damage.
+    fn check_unchanged(&self) -> Result<()> {
+        if self.ends_as_another_shard()? {
+            return Err(Error::changed());
         }
-        let end = self.file.size().saturating_sub(FOOTER_LEN as u64)..self.file.size();
-        self.file.source.forget(end.clone());
-        let footer = Footer::parse(&self.file.fetch(end)?);
-        Ok(footer.is_ok_and(|footer| footer.identity != self.info.identity.0))
+        if self.current_size()? == self.file.size() { Ok(()) } else { Err(resized()) }
+    }
+
+    fn current_size(&self) -> Result<u64> {
+        self.file.source.current_size().map_err(|error| Error::io("read", error))
+    }
+
+    /// Whether the file was sound when it was opened, and now ends as another shard does.
+    fn ends_as_another_shard(&self) -> Result<bool> {
+        let size = self.current_size()?;
+        let Some(start) = size.checked_sub(FOOTER_LEN as u64).filter(|_| self.faults.is_empty())
+        else {
+            return Ok(false);
+        };
+        let (source, mut end) = (&self.file.source, [0; FOOTER_LEN]);
+        source.forget(start..size);
+        source.read_at(start, &mut end).map_err(|error| Error::io("read", error))?;
+        Ok(Footer::parse(&end).is_ok_and(|footer| footer.identity != self.info.identity.0))
     }
 
     /// `bytes` start with the chunk's header.
-    fn body<'a>(&'a self, chunk: &'a Chunk, bytes: &'a [u8]) -> Body<'a> {
-        Body::new(
-            &chunk.header,
-            self.dictionary.as_deref(),
-            bytes.get(HEADER_LEN..).unwrap_or_default(),
-        )
+    fn body<'a>(&'a self, chunk: &'a Chunk, bytes: StoredBytes<'a>) -> Body<'a> {
+        Body::new(&chunk.header, self.dictionary.as_deref(), bytes.skip(HEADER_LEN))
     }
 
     fn gap(&self, chunk: &Chunk, index: u32, cause: &str) -> Gap {
@@ -245,7 +293,7 @@ impl Shard {
 fn chunk_fault(
     shard: &Shard,
     chunk: &Chunk,
-    bytes: &[u8],
+    bytes: StoredBytes,
     outcome: &Outcome,
     check_level: CheckLevel,
 ) -> Option<&'static str> {
@@ -258,7 +306,7 @@ fn chunk_fault(
             Some("the chunk's header is damaged")
         }
         CheckLevel::Body if chunk.is_direct() => {
-            let body = bytes.get(HEADER_LEN..).unwrap_or_default();
+            let body = bytes.skip(HEADER_LEN).as_slice().unwrap_or_default();
             let intact = outcome.agrees_with(header) && direct::body_is_intact(header, body);
             (!intact).then_some("a chunk is damaged, though its records are intact")
         }
