@@ -64,7 +64,7 @@ pub use loader::column::Column;
 pub use loader::columns::Columns;
 pub use loader::epoch::{Epoch, Sample};
 pub use loader::mix::Mix;
-pub use loader::number::Scalar;
+pub use loader::number::{Number, Scalar};
 pub use loader::options::EpochOptions;
 pub use loader::state::EpochState;
 pub use loader::tensor::Tensor;
@@ -73,7 +73,7 @@ pub use loader::tensor::Tensor;
 pub use object_store;
 pub use order::share::Tail;
 pub use parity::share::ParityShare;
-pub use shard::read::batch::{Batch, BatchIter};
+pub use shard::read::batch::{Batch, BatchIter, MAX_BATCH_RECORDS};
 pub use shard::read::stream::StreamReader;
 pub use shard::write::options::{IfExists, WriteOptions};
 pub use shard::write::shard_writer::ShardWriter;
@@ -82,8 +82,8 @@ pub use shard::write::shard_writer::ShardWriter;
 pub use storage::remote::download::Download;
 pub use storage::{ByteSource, SyncWrite};
 pub use support::cancel::Cancel;
-pub use view::View;
 pub use view::pack::PackOptions;
+pub use view::{MAX_VIEW_DEPTH, View};
 
 /// What the other crates of this project share with the library. It may change in any release.
 #[doc(hidden)]
@@ -98,6 +98,7 @@ pub mod internal {
     pub use crate::format::varint;
     pub use crate::loader::batches::Batcher;
     pub use crate::loader::chunk_map::ChunkMap;
+    pub use crate::shard::read::batch::check_batch_size;
     pub use crate::storage::glob::expand_glob;
     pub use crate::storage::location::{absolute, local_path};
     #[cfg(feature = "object-store")]

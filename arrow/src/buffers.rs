@@ -45,6 +45,21 @@ impl Buffers {
         self.width
     }
 
+    /// About how many bytes the values take.
+    pub fn size(&self) -> usize {
+        let own = self.data.len() + size_of_val(&self.offsets[1..]) + self.nulls.len() / 8;
+        own + self.children.iter().map(Self::size).sum::<usize>()
+    }
+
+    /// About how many bytes a null takes.
+    pub fn null_size(&self) -> usize {
+        match self.data_type {
+            DataType::Utf8 | DataType::Binary | DataType::List(_) => size_of::<i32>(),
+            DataType::Struct(_) => 1 + self.children.iter().map(Self::null_size).sum::<usize>(),
+            _ => self.width,
+        }
+    }
+
     /// Makes room for `times` as much as the column holds, so that it need not be moved as it grows.
     /// This is a guess, so a failure is left for the push that really needs the memory.
     pub fn reserve(&mut self, times: f64) {

@@ -30,10 +30,12 @@
 //! - [`BatchRecords`] turns the rows of any batch into records. With notes it restores what Arrow
 //!   cannot say, such as the element type of an array, or that a null was an absent field.
 
-#![forbid(unsafe_code)]
-#![warn(missing_docs)]
+#![deny(unsafe_code)]
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
 mod buffers;
+#[cfg(feature = "ffi")]
+mod c_stream;
 mod columns;
 mod error;
 mod exact;
@@ -41,6 +43,9 @@ mod form;
 mod json;
 mod milliseconds;
 mod note;
+#[cfg(feature = "ffi")]
+#[expect(unsafe_code, reason = "it wraps the callbacks of a C stream")]
+mod null_arrays;
 mod reader;
 mod tensor;
 mod to_arrow;
@@ -59,6 +64,8 @@ pub use writer::{encoding_of, write};
 /// What the other crates of this project need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "ffi")]
+    pub use crate::c_stream::{ImportedStream, check_for_nul};
     pub use crate::milliseconds::{batch_without_seconds, schema_without_seconds};
     pub use crate::writer::{check_names, write_batch};
 }

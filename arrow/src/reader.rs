@@ -1,8 +1,9 @@
 //! Streams a view as record batches, which the reading threads build.
 
-use std::collections::VecDeque;
 use std::fmt;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
@@ -15,19 +16,39 @@ use crate::{BatchBuilder, Note, Types, columns};
 /// A batch holds records of at most this many bytes, or else one record. No column can then
 /// outgrow its 32-bit offsets, however large a chunk is.
 const MAX_BATCH_SIZE: usize = 64 << 20;
+/// A batch ends once its columns take this much, or twice as much as its run's records if that is more.
+const OUTPUT_LIMIT: usize = 16 << 20;
 /// The columns get their memory once this share of a batch has shown how large they will be.
 const SAMPLE_SHARE: usize = 16;
 
-/// The records of a view in order, as batches of about a chunk each. Every record is verified, and
-/// the threads stay a bounded way ahead. Dropping the reader stops them.
+/// The records of a view in order, as batches of about a chunk each, and of less where the columns
+/// take far more memory than the records. Every record is verified, and the
+/// threads stay a bounded way ahead. Dropping the reader stops them.
 ///
 /// After an error, every later call returns that error. As an iterator it never panics and its
 /// messages hold no NUL, so it can be exported through Arrow's C stream interface.
 pub struct ViewReader {
-    schema: SchemaRef,
-    runs: ChunkMap<Result<Vec<RecordBatch>>>,
-    ready: VecDeque<RecordBatch>,
+    maker: Arc<BatchMaker>,
+    runs: ChunkMap<Result<(RecordBatch, Leftover)>>,
+    leftover: Leftover,
     failure: Option<Error>,
+}
+
+struct BatchMaker {
+    view: View,
+    notes: Vec<Note>,
+    schema: SchemaRef,
+}
+
+/// The records of a run that did not fit its first batch. They become batches only when those are
+/// asked for, since all of them together could take any amount of memory.
+#[derive(Default)]
+struct Leftover {
+    /// The index of each record, and where it is in `bytes`.
+    places: Vec<(u64, Range<usize>)>,
+    bytes: Vec<u8>,
+    /// How many of the records are in batches already.
+    taken: usize,
 }
 
 impl ViewReader {
@@ -38,24 +59,36 @@ impl ViewReader {
 
     /// Reads a column for each note, in that order. Other fields are stepped over.
     pub fn with_notes(view: &View, notes: Vec<Note>, types: Types) -> Result<Self> {
-        let schema = BatchBuilder::new(&notes, types).schema();
-        let (blamed, shared) = (view.clone(), schema.clone());
-        let runs = view.map_chunks(move |indices, records| {
-            build(&blamed, BatchBuilder::with_schema(&notes, shared.clone()), indices, records)
-        })?;
-        Ok(Self { schema, runs, ready: VecDeque::new(), failure: None })
+        let builder = BatchBuilder::new(&notes, types);
+        let maker = Arc::new(BatchMaker { view: view.clone(), notes, schema: builder.schema() });
+        let shared = Arc::clone(&maker);
+        let runs = view.map_chunks(move |indices, records| shared.first_batch(indices, records))?;
+        let runs = runs.row_size(builder.row_size());
+        Ok(Self { maker, runs, leftover: Leftover::default(), failure: None })
     }
 
     /// The next batch, which is never empty. Unlike the iterator, this keeps the library's error.
     pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        if self.ready.is_empty() && self.failure.is_none() {
-            match self.runs.next() {
-                Some(Ok(Ok(batches))) => self.ready = batches.into(),
-                Some(Ok(Err(error)) | Err(error)) => self.failure = Some(error),
-                None => {}
-            }
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
         }
-        self.failure.clone().map_or_else(|| Ok(self.ready.pop_front()), Err)
+        self.advance().inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn advance(&mut self) -> Result<Option<RecordBatch>> {
+        let Leftover { places, bytes, taken } = &mut self.leftover;
+        if let Some((_, next)) = places.get(*taken) {
+            let rest =
+                places[*taken..].iter().map(|(index, place)| (*index, &bytes[place.clone()]));
+            let batch = self.maker.batch(rest, bytes.len() - next.start)?;
+            *taken += batch.num_rows();
+            return Ok(Some(batch));
+        }
+        let Some((batch, leftover)) = self.runs.next().transpose()?.transpose()? else {
+            return Ok(None);
+        };
+        self.leftover = leftover;
+        Ok(Some(batch))
     }
 
     /// What [`skip_damaged`](recshard::OpenOptions::skip_damaged) has left out so far.
@@ -64,28 +97,49 @@ impl ViewReader {
     }
 }
 
-fn build(
-    view: &View,
-    mut builder: BatchBuilder,
-    indices: &[u64],
-    records: &Batch,
-) -> Result<Vec<RecordBatch>> {
-    let size = records.iter().map(<[u8]>::len).sum::<usize>().min(MAX_BATCH_SIZE);
-    let (mut batches, mut has_reserved) = (Vec::new(), false);
-    for (place, (&index, record)) in indices.iter().zip(records).enumerate() {
-        let refuse = |error: crate::Error| blame(view, error.about("field"), index);
-        if builder.bytes() > 0 && builder.bytes() + record.len() > MAX_BATCH_SIZE {
-            batches.push(builder.finish().map_err(refuse)?);
+impl BatchMaker {
+    fn first_batch(&self, indices: &[u64], records: &Batch) -> Result<(RecordBatch, Leftover)> {
+        let all = || indices.iter().copied().zip(records.iter());
+        let batch = self.batch(all(), records.iter().map(<[u8]>::len).sum())?;
+        let mut leftover = Leftover::default();
+        for (index, record) in all().skip(batch.num_rows()) {
+            let start = leftover.bytes.len();
+            let reserved = leftover.bytes.try_reserve(record.len());
+            reserved.map_err(|error| self.refuse(error.into(), index))?;
+            leftover.bytes.extend_from_slice(record);
+            leftover.places.push((index, start..leftover.bytes.len()));
         }
-        builder.push(record).map_err(refuse)?;
-        if place + 1 == indices.len() {
-            batches.push(builder.finish().map_err(refuse)?);
-        } else if !has_reserved && builder.bytes() >= size / SAMPLE_SHARE {
-            has_reserved = true;
-            builder.reserve(size.saturating_sub(builder.bytes()));
-        }
+        Ok((batch, leftover))
     }
-    Ok(batches)
+
+    /// A batch of the first of `records`, and of as many more as fit. All together take `size` bytes.
+    fn batch<'a>(
+        &self,
+        records: impl Iterator<Item = (u64, &'a [u8])>,
+        size: usize,
+    ) -> Result<RecordBatch> {
+        let mut builder = BatchBuilder::with_schema(&self.notes, self.schema.clone());
+        let size = size.min(MAX_BATCH_SIZE);
+        let (limit, mut has_reserved, mut last) = (OUTPUT_LIMIT.max(2 * size), false, None);
+        for (index, record) in records {
+            let is_full =
+                builder.bytes() + record.len() > MAX_BATCH_SIZE || builder.output_size() >= limit;
+            if is_full && last.is_some() {
+                break;
+            }
+            builder.push(record).map_err(|error| self.refuse(error, index))?;
+            last = Some(index);
+            if !has_reserved && builder.bytes() >= size / SAMPLE_SHARE {
+                has_reserved = true;
+                builder.reserve(size.saturating_sub(builder.bytes()), limit);
+            }
+        }
+        builder.finish().map_err(|error| self.refuse(error, last.unwrap_or(0)))
+    }
+
+    fn refuse(&self, error: crate::Error, index: u64) -> Error {
+        blame(&self.view, error.about("field"), index)
+    }
 }
 
 impl Iterator for ViewReader {
@@ -113,12 +167,12 @@ fn to_arrow_error(error: Error) -> ArrowError {
 
 impl RecordBatchReader for ViewReader {
     fn schema(&self) -> SchemaRef {
-        self.schema.clone()
+        self.maker.schema.clone()
     }
 }
 
 impl fmt::Debug for ViewReader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ViewReader").field("schema", &self.schema).finish_non_exhaustive()
+        f.debug_struct("ViewReader").field("schema", &self.maker.schema).finish_non_exhaustive()
     }
 }

@@ -14,6 +14,8 @@ use crate::{Error, Note, Result, Types, json};
 
 const FULL_ROWS: usize = 8192;
 const FULL_BYTES: usize = 8 << 20;
+/// The columns are measured whenever records and their nulls have added about this many bytes.
+const MEASURING_INTERVAL: usize = 16 << 10;
 
 /// Collects records into record batches. Each thread that converts has one of its own.
 #[derive(Debug)]
@@ -24,6 +26,10 @@ pub struct BatchBuilder {
     columns: Vec<(Member, Buffers)>,
     rows: usize,
     bytes: usize,
+    row_size: usize,
+    /// The size of the columns when they were last measured, and an estimate of what has come since.
+    measured: usize,
+    unmeasured: usize,
     failure: Option<Error>,
 }
 
@@ -44,10 +50,21 @@ impl BatchBuilder {
     /// `schema` is that of another builder with these notes.
     pub(crate) fn with_schema(notes: &[Note], schema: SchemaRef) -> Self {
         let buffers = schema.fields().iter().map(|field| Buffers::new(field.data_type()));
-        let columns = notes.iter().map(Member::of).zip(buffers).collect();
+        let columns = Vec::from_iter(notes.iter().map(Member::of).zip(buffers));
+        let row_size = columns.iter().map(|(_, column)| column.null_size()).sum();
         let has_fields = !matches!(notes, [Note::Records { .. }]);
         let shape = has_fields.then(|| Shape::new(notes.iter().map(Note::name)));
-        Self { schema, shape, columns, rows: 0, bytes: 0, failure: None }
+        Self {
+            schema,
+            shape,
+            columns,
+            rows: 0,
+            bytes: 0,
+            row_size,
+            measured: 0,
+            unmeasured: 0,
+            failure: None,
+        }
     }
 
     /// The schema of every batch.
@@ -55,9 +72,10 @@ impl BatchBuilder {
         Arc::clone(&self.schema)
     }
 
-    /// Whether it is time to [`finish`](Self::finish), which is at 8,192 records or 8 MiB.
+    /// Whether it is time to [`finish`](Self::finish), which is at 8,192 records, or 8 MiB of
+    /// records or of columns.
     pub fn is_full(&self) -> bool {
-        self.rows >= FULL_ROWS || self.bytes >= FULL_BYTES
+        self.rows >= FULL_ROWS || self.bytes.max(self.output_size()) >= FULL_BYTES
     }
 
     /// Adds a record as a row. A value that is not what its note says is an error, never a cast.
@@ -67,7 +85,23 @@ impl BatchBuilder {
         self.check()?;
         self.rows += 1;
         self.bytes += record.len();
-        self.push_row(record).inspect_err(|error| self.failure = Some(error.clone()))
+        self.push_row(record).inspect_err(|error| self.failure = Some(error.clone()))?;
+        self.unmeasured += record.len() + self.row_size;
+        if self.unmeasured >= MEASURING_INTERVAL {
+            self.measured = self.columns.iter().map(|(_, column)| column.size()).sum();
+            self.unmeasured = 0;
+        }
+        Ok(())
+    }
+
+    /// About how many bytes the columns take. Sparse records take far more there than they do stored.
+    pub(crate) fn output_size(&self) -> usize {
+        self.measured + self.unmeasured
+    }
+
+    /// How many bytes a row of nulls takes.
+    pub(crate) fn row_size(&self) -> usize {
+        self.row_size
     }
 
     /// The size of the records since the last batch.
@@ -75,9 +109,11 @@ impl BatchBuilder {
         self.bytes
     }
 
-    /// Makes room for `bytes` of further records, if they are like those so far.
-    pub(crate) fn reserve(&mut self, bytes: usize) {
-        let times = 1.1 * bytes as f64 / self.bytes.max(1) as f64;
+    /// Makes room for `bytes` of further records, if they are like those so far, but not for more
+    /// than `limit` bytes of columns.
+    pub(crate) fn reserve(&mut self, bytes: usize, limit: usize) {
+        let most = limit as f64 / self.output_size().max(1) as f64;
+        let times = most.min(1.1 * bytes as f64 / self.bytes.max(1) as f64);
         self.columns.iter_mut().for_each(|(_, column)| column.reserve(times));
     }
 
@@ -118,7 +154,7 @@ impl BatchBuilder {
 
     fn take_batch(&mut self) -> Result<RecordBatch, ArrowError> {
         let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
-        (self.rows, self.bytes) = (0, 0);
+        (self.rows, self.bytes, self.measured, self.unmeasured) = (0, 0, 0, 0);
         let columns = self.columns.iter_mut().map(|(_, column)| column.finish().map(make_array));
         let columns = columns.collect::<Result<_, _>>()?;
         RecordBatch::try_new_with_options(self.schema(), columns, &options)

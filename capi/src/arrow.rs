@@ -2,12 +2,14 @@
 
 use std::ffi::c_int;
 
-use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
+use arrow_array::RecordBatchReader;
+use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use recshard_arrow::ViewReader;
+use recshard_arrow::internal::{ImportedStream, batch_without_seconds, check_for_nul, write_batch};
 
 use crate::dataset::DatasetHandle;
 use crate::pointers::{exclusive, output, shared};
-use crate::status::{guard, invalid_argument};
+use crate::status::guard;
 use crate::writer::WriterHandle;
 
 /// Streams the dataset as Arrow batches, with a column for each field. The caller owns `*out`, and
@@ -24,7 +26,9 @@ pub unsafe extern "C" fn recshard_arrow_stream(
         let (out, handle) = unsafe {
             (output(out, FFI_ArrowArrayStream::empty(), "out")?, shared(dataset, "dataset")?)
         };
-        *out = FFI_ArrowArrayStream::new(Box::new(ViewReader::new(&handle.dataset.view())?));
+        let reader = ViewReader::new(&handle.dataset.view())?;
+        check_for_nul(reader.schema().fields())?;
+        *out = FFI_ArrowArrayStream::new(Box::new(reader));
         Ok(())
     })
 }
@@ -45,8 +49,10 @@ pub unsafe extern "C" fn recshard_writer_write_arrow(
                 exclusive(writer, "writer")?,
             )
         };
-        let batches = RecordBatchStreamReader::try_new(stream);
-        let batches = batches.map_err(|error| invalid_argument(error.to_string()))?;
-        Ok(recshard_arrow::write(&mut writer.0, batches)?)
+        let mut batches = ImportedStream::new(stream)?;
+        while let Some(batch) = batches.next_batch()? {
+            write_batch(&mut writer.0, batch_without_seconds(batch)?, &[])?;
+        }
+        Ok(())
     })
 }

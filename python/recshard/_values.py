@@ -98,10 +98,28 @@ def to_numpy_dtype(dtype: Any) -> np.dtype[Any]:
     return np.dtype(_torch_name(dtype) or dtype)
 
 
-def native_dtype(dtype: np.dtype[Any]) -> str | None:
-    """The library's name for a type that it can cast a batch to, or None if it cannot."""
-    is_plain = dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.str[0] != ">"
-    return dtype.str[1:] if is_plain else None
+def native_dtype(dtype: np.dtype[Any]) -> tuple[str | None, bool]:
+    """The library's name for the type that it casts a batch to on the way to `dtype`, if any, and
+    whether that is `dtype` itself. If it is not, `cast` does the rest."""
+    name = dtype.str[1:]
+    if dtype.kind in "biuf" and dtype.itemsize <= 8 and name != "f1":
+        return name, dtype.str[0] != ">"
+    return {"c8": "f4", "c16": "f8"}.get(name), False
+
+
+def cast(array: Any, dtype: np.dtype[Any]) -> Any:
+    """`array` as `dtype`. A cast to floats may round, and any other loss is an error."""
+    with np.errstate(all="ignore"):
+        result = array.astype(dtype)
+        if dtype.kind in "fc" or "float" in dtype.name:
+            is_lost = np.isfinite(array) & ~np.isfinite(result)
+        else:
+            back = result.astype(array.dtype)
+            is_lost = (back != array) & ((back == back) | (array == array))
+    if is_lost.any():
+        value = array[is_lost][0]
+        raise RecordError(f"a batch holds {value}, which {dtype} cannot; choose a wider type")
+    return result
 
 
 def to_indices(items: Any, length: int) -> Any:

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use arrow_array::ffi_stream::ArrayStreamReader;
-use arrow_array::{ArrayReader, RecordBatch};
-use arrow_schema::{DataType, Schema};
+use arrow_array::RecordBatch;
+use arrow_schema::Schema;
 use pyo3::prelude::*;
-use recshard_arrow::internal::{batch_without_seconds, check_names};
+use recshard_arrow::internal::{ImportedStream, batch_without_seconds};
 use recshard_arrow::{BatchBuilder, Note, Types, ViewReader};
 
 use crate::arrow_capsule::{self, ArrowBatch};
@@ -88,7 +87,7 @@ impl ArrowBatches {
 /// as_parquet: give the values that a Parquet file of the batches would.
 #[pyclass(module = "recshard", frozen)]
 pub struct ArrowInput {
-    stream: GilCell<ArrayStreamReader>,
+    stream: GilCell<ImportedStream>,
     /// `None` for a stream of single values.
     schema: Option<Schema>,
     as_parquet: bool,
@@ -101,11 +100,7 @@ impl ArrowInput {
     fn new(source: &Bound<PyAny>, as_parquet: bool) -> Result<Self> {
         crate::shutdown::protect_thread();
         let stream = arrow_capsule::import_stream(source)?;
-        let schema = match stream.field().data_type() {
-            DataType::Struct(columns) => Some(Schema::new(columns.clone())),
-            _ => None,
-        };
-        schema.iter().try_for_each(check_names)?;
+        let schema = stream.schema().cloned();
         Ok(Self { stream: GilCell::new(stream), schema, as_parquet })
     }
 
@@ -128,8 +123,9 @@ impl ArrowInput {
     fn __next__(&self, py: Python) -> Result<Option<ArrowBatch>> {
         crate::shutdown::protect_thread();
         let stream = &mut *self.stream.borrow(py)?;
+        // The producer may need the GIL.
         py.detach(|| {
-            Ok(match arrow_capsule::next_batch(stream)? {
+            Ok(match stream.next_batch()? {
                 Some(batch) if self.as_parquet => Some(ArrowBatch(batch_without_seconds(batch)?)),
                 batch => batch.map(ArrowBatch),
             })

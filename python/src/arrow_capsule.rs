@@ -2,17 +2,15 @@
 
 use std::ffi::CStr;
 
-use arrow_array::cast::AsArray;
 use arrow_array::ffi::{self, FFI_ArrowSchema};
-use arrow_array::ffi_stream::{ArrayStreamReader, FFI_ArrowArrayStream};
+use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{Array, RecordBatch, RecordBatchReader, StructArray};
-use arrow_data::ArrayData;
-use arrow_schema::{ArrowError, DataType, Fields, Schema};
+use arrow_schema::{ArrowError, Schema};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+use recshard_arrow::internal::{ImportedStream, check_for_nul};
 
 use crate::errors::{self, Failure, Result};
-use crate::null_arrays;
 
 const SCHEMA: &CStr = c"arrow_schema";
 const ARRAY: &CStr = c"arrow_array";
@@ -75,27 +73,8 @@ pub fn export_stream<'py>(
     Ok(PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(batches)), STREAM)?)
 }
 
-/// Names are C strings in the interface.
-fn check_for_nul(fields: &Fields) -> Result<()> {
-    for field in fields {
-        let mut inner = field.data_type();
-        while let DataType::List(item) = inner {
-            inner = item.data_type();
-        }
-        if field.name().contains('\0') {
-            let name = field.name();
-            return Err(errors::argument(format_args!(
-                "the name {name:?} has a NUL character, which no column can have; leave it out"
-            )));
-        } else if let DataType::Struct(members) = inner {
-            check_for_nul(members)?;
-        }
-    }
-    Ok(())
-}
-
 /// The stream of an object that has `__arrow_c_stream__`.
-pub fn import_stream(source: &Bound<PyAny>) -> Result<ArrayStreamReader> {
+pub fn import_stream(source: &Bound<PyAny>) -> Result<ImportedStream> {
     let capsule = source.call_method0("__arrow_c_stream__")?;
     let capsule = capsule.cast::<PyCapsule>().map_err(PyErr::from)?;
     let pointer = capsule.pointer_checked(Some(STREAM))?.cast::<FFI_ArrowArrayStream>();
@@ -103,25 +82,5 @@ pub fn import_stream(source: &Bound<PyAny>) -> Result<ArrayStreamReader> {
     // this block. `from_raw` moves the stream out and marks the original as released, so that its
     // capsule does not free it again.
     let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr()) };
-    let stream = null_arrays::without_buffers(stream);
-    source.py().detach(|| ArrayStreamReader::try_new(stream)).map_err(cannot_pass)
-}
-
-/// The next batch of a stream of structs. Call this without the GIL, which the producer may need.
-pub fn next_batch(stream: &mut ArrayStreamReader) -> Result<Option<RecordBatch>> {
-    let failed = |error| errors::new("Error", format_args!("the Arrow stream failed: {error}"));
-    let Some(rows) = stream.next().transpose().map_err(failed)? else { return Ok(None) };
-    check_values(&rows.to_data()).map_err(cannot_pass)?;
-    match rows.as_struct_opt() {
-        Some(rows) if rows.null_count() == 0 => Ok(Some(rows.into())),
-        _ => Err(errors::new("RecordError", "a whole row of the Arrow stream is null; drop it")),
-    }
-}
-
-/// Checks offsets, keys and UTF-8. Unlike `validate_full` this allows a null in a column that is
-/// declared to have none, as pyarrow does.
-fn check_values(data: &ArrayData) -> std::result::Result<(), ArrowError> {
-    data.validate()?;
-    data.validate_values()?;
-    data.child_data().iter().try_for_each(check_values)
+    Ok(source.py().detach(|| ImportedStream::new(stream))?)
 }

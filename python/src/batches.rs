@@ -2,9 +2,9 @@
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyString, PyTuple};
+use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
 use recshard::internal::Batcher;
-use recshard::{BatchOptions, Columns, TypedBatch};
+use recshard::{BatchOptions, Columns, Number, TypedBatch};
 
 use crate::decode;
 use crate::epoch::Epoch;
@@ -50,15 +50,22 @@ fn read_columns(value: &Bound<PyAny>) -> PyResult<Option<Columns>> {
     Ok(Some(Columns::matrix(names)))
 }
 
-/// `pad` is a number, or a dict with one for some fields. A matrix takes that of its first.
-fn pad_of(columns: &Columns, pad: &Bound<PyAny>) -> PyResult<Option<f64>> {
-    let Ok(by_name) = pad.cast::<PyDict>() else { return pad.extract().map(Some) };
-    for name in columns.names() {
-        if let Some(value) = by_name.get_item(name)? {
-            return value.extract().map(Some);
+/// `pad` is a number, or a dict with one for some fields.
+fn padded(mut columns: Columns, pad: &Bound<PyAny>) -> PyResult<Columns> {
+    let Ok(by_name) = pad.cast::<PyMapping>() else { return Ok(columns.pad(read_number(pad)?)) };
+    for name in columns.names().to_vec() {
+        if by_name.contains(&name)? {
+            columns = columns.pad_field(&name, read_number(&by_name.get_item(&name)?)?);
         }
     }
-    Ok(None)
+    Ok(columns)
+}
+
+/// An integer stays one, since a float would round a large one.
+fn read_number(value: &Bound<PyAny>) -> PyResult<Number> {
+    let integer = value.extract::<i64>().map(Number::from);
+    let integer = integer.or_else(|_| value.extract::<u64>().map(Number::from));
+    integer.or_else(|_| value.extract::<f64>().map(Number::from))
 }
 
 /// An iterator over the batches of an epoch. Its len() is that of the whole pass.
@@ -68,7 +75,7 @@ pub struct Batches {
     batcher: Batcher,
     /// The features, then the labels.
     choices: Vec<Choice>,
-    /// A type that only NumPy can cast to, such as a complex one.
+    /// A type that only NumPy can cast to, such as a complex or a big-endian one.
     numpy_dtype: Option<Py<PyAny>>,
     mark_fillers: bool,
     /// Whether records are returned undecoded, after their numbers.
@@ -94,16 +101,16 @@ impl Batches {
         if let Some(dtype) = dtype {
             let values = dtype.py().import("recshard._values")?;
             let dtype = values.call_method1("to_numpy_dtype", (dtype,))?;
-            name = values.call_method1("native_dtype", (&dtype,))?.extract::<Option<String>>()?;
-            numpy_dtype = name.is_none().then(|| dtype.unbind());
+            let is_final: bool;
+            (name, is_final) =
+                values.call_method1("native_dtype", (&dtype,))?.extract::<(Option<String>, _)>()?;
+            numpy_dtype = (!is_final).then(|| dtype.unbind());
         }
         let choices = Vec::from_iter(choices.into_iter().flatten());
         for (choice, is_features) in choices.iter().zip([true, false]) {
             for mut columns in choice.arrays.iter().cloned() {
-                if let Some(value) =
-                    pad.as_ref().map(|pad| pad_of(&columns, pad)).transpose()?.flatten()
-                {
-                    columns = columns.pad(value);
+                if let Some(pad) = &pad {
+                    columns = padded(columns, pad)?;
                 }
                 options = options.tensor(match &name {
                     Some(name) if is_features => columns.dtype(name),
@@ -167,7 +174,7 @@ impl Batches {
                 if let Some(dtype) = &self.numpy_dtype
                     && is_cast
                 {
-                    array = array.call_method1("astype", (dtype,))?;
+                    array = py.import("recshard._values")?.call_method1("cast", (array, dtype))?;
                 }
                 arrays.push(array);
             }

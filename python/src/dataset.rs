@@ -16,9 +16,10 @@ use recshard_arrow::{BatchBuilder, Types};
 use crate::epoch::Epoch;
 use crate::errors::{self, Result};
 use crate::interruptible::wait_for;
+use crate::origin::{Call, Origin};
 use crate::records::Records;
 use crate::shutdown::protect_thread;
-use crate::source::{Description, Origin, Source};
+use crate::source::{Description, Source};
 use crate::views::Mixture;
 use crate::{arrow_capsule, arrow_stream, indices, pickling, read_into, rebuilt, scans};
 
@@ -89,9 +90,8 @@ impl Dataset {
         name: &'static str,
         arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error = PyErr>,
     ) -> Result<Self> {
-        let mut all = vec![this.clone().into_any()];
-        all.extend(arguments.into_pyobject(this.py())?);
-        let origin = Origin::Derived(name, PyTuple::new(this.py(), all)?.unbind());
+        let call = Call::Method(name, arguments.into_pyobject(this.py())?.unbind());
+        let origin = Origin::derived(call, std::slice::from_ref(this));
         Ok(Self::of(Source::new(view, this.get().source.unpickle, origin)))
     }
 
@@ -138,18 +138,23 @@ impl Dataset {
     }
 
     /// The records with these indices, in that order, or those that a mask of bools selects.
-    /// Much faster than one at a time.
+    /// Much faster than one at a time. There may be up to 2^28.
     fn take<'py>(&self, indices: &Bound<'py, PyAny>) -> Result<Bound<'py, PyList>> {
         let (py, source) = (indices.py(), &self.source);
-        let indices = indices::places(indices, self.view.len(), || source.name())?;
+        let indices = indices::batch_places(indices, self.view.len(), || source.name())?;
         if source.plain_size >= read_into::FOR_A_BATCH
+            && indices.len() <= read_into::MAX_RECORDS
             && let Some(records) = read_into::read(py, &self.view, &indices)?
         {
             return Ok(PyList::new(py, records)?);
         }
-        let numbers = indices.iter().map(|&index| self.view.number(index));
-        let (numbers, view) = (numbers.collect::<recshard::Result<Vec<_>>>()?, self.view.clone());
-        let batch = wait_for(py, source.is_remote, move || view.get_batch(&indices))??;
+        let view = self.view.clone();
+        let read = move || (view.get_batch(&indices), indices);
+        let (batch, mut numbers) = wait_for(py, source.is_remote, read)?;
+        let batch = batch?;
+        for index in &mut numbers {
+            *index = self.view.number(*index)?;
+        }
         rebuilt::warn(py)?;
         source.to_list(py, &numbers, &batch)
     }
@@ -237,7 +242,7 @@ impl Dataset {
         let Self { source, view } = this.get();
         let indices = Arc::new(indices::many_places(indices, view.len(), || source.name())?);
         let view = this.py().detach(|| view.select(Arc::clone(&indices)))?;
-        let origin = Origin::Selected(this.clone().into_any().unbind(), indices);
+        let origin = Origin::derived(Call::Select(indices), std::slice::from_ref(this));
         Ok(Self::of(Source::new(view, source.unpickle, origin)))
     }
 
@@ -325,7 +330,10 @@ impl Dataset {
         if let Some(dataset) = self.view.dataset() {
             return Ok(dataset.digest().to_string());
         }
-        let (mut epoch, mut digest) = (self.in_order(py)?, Digest::default());
+        let stored = scans::scan(py, &self.view, View::in_stored_order)?;
+        let view = stored.map_or_else(|| self.view.clone(), |(view, _)| view);
+        let (mut epoch, mut digest) =
+            (Self { view, ..self.clone() }.in_order(py)?, Digest::default());
         while epoch.prepare(py)? {
             let inner = epoch.inner()?;
             while inner.is_ready()

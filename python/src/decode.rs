@@ -4,17 +4,30 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyByteArray, PyDict, PyList, PyString, PyTuple};
+use pyo3::{ffi, intern};
 use recshard::fields::{Map, Value};
 
-/// Unlike `PyBytes::new`, this raises `MemoryError` and does not panic.
+/// The object that a function of Python's C interface makes. Where memory is lacking this raises
+/// `MemoryError`, and PyO3's own constructors panic.
+macro_rules! new_object {
+    ($py:expr, $function:ident($($argument:expr),*)) => {
+        // SAFETY: the GIL is held. Each function that this is used with reads only what its arguments
+        // describe, and returns a new reference or null.
+        unsafe { Bound::from_owned_ptr_or_err($py, ffi::$function($($argument),*)) }
+    };
+}
+
 #[inline]
 pub fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
-    // SAFETY: the GIL is held, Python copies the slice, and it returns a new reference or null.
-    unsafe {
-        let object =
-            pyo3::ffi::PyBytes_FromStringAndSize(bytes.as_ptr().cast(), bytes.len() as isize);
-        Bound::from_owned_ptr_or_err(py, object)
-    }
+    new_object!(py, PyBytes_FromStringAndSize(bytes.as_ptr().cast(), bytes.len() as isize))
+}
+
+/// A `MemoryError`, which takes no memory to make.
+#[cold]
+fn no_memory(py: Python) -> PyErr {
+    // SAFETY: the GIL is held.
+    unsafe { ffi::PyErr_NoMemory() };
+    PyErr::fetch(py)
 }
 
 pub fn unpickle<'py>(py: Python<'py>, record: &[u8]) -> PyResult<Bound<'py, PyAny>> {
@@ -44,12 +57,14 @@ pub fn array_over<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     static NDARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let py = buffer.py();
-    let arguments = (PyTuple::new(py, shape)?, format!("<{dtype}"), buffer);
+    // Rust's own allocations abort when a long list of records has used up the memory.
+    let little_endian = intern!(py, "<").add(PyString::from_bytes(py, dtype.as_bytes())?)?;
+    let arguments = (PyTuple::new(py, shape)?, little_endian, buffer);
     NDARRAY.import(py, "numpy", "ndarray")?.call1(arguments)
 }
 
 pub fn map<'py>(py: Python<'py>, map: Map) -> PyResult<Bound<'py, PyAny>> {
-    let dict = PyDict::new(py);
+    let dict = new_object!(py, PyDict_New())?.cast_into::<PyDict>()?;
     map.iter().try_for_each(|(name, item)| {
         dict.set_item(PyString::from_bytes(py, name.as_bytes())?, value(py, item)?)
     })?;
@@ -59,16 +74,19 @@ pub fn map<'py>(py: Python<'py>, map: Map) -> PyResult<Bound<'py, PyAny>> {
 pub fn value<'py>(py: Python<'py>, stored: Value) -> PyResult<Bound<'py, PyAny>> {
     match stored {
         Value::Bool(truth) => truth.into_bound_py_any(py),
-        Value::Int(int @ 0..) => (int as u64).into_bound_py_any(py),
-        Value::Int(int) => (int as i64).into_bound_py_any(py),
-        Value::Float(float) => float.into_bound_py_any(py),
+        Value::Int(int @ 0..) => new_object!(py, PyLong_FromUnsignedLongLong(int as u64)),
+        Value::Int(int) => new_object!(py, PyLong_FromLongLong(int as i64)),
+        Value::Float(float) => new_object!(py, PyFloat_FromDouble(float)),
         Value::Text(text) => Ok(PyString::from_bytes(py, text.as_bytes())?.into_any()),
         Value::Bytes(data) => bytes(py, data),
         Value::Array(stored) => {
-            array(py, stored.dtype().name(), &Vec::from_iter(stored.shape()), stored.data())
+            let mut shape = Vec::new();
+            shape.try_reserve_exact(stored.shape().count()).map_err(|_| no_memory(py))?;
+            shape.extend(stored.shape());
+            array(py, stored.dtype().name(), &shape, stored.data())
         }
         Value::List(list) => {
-            let items = PyList::empty(py);
+            let items = new_object!(py, PyList_New(0))?.cast_into::<PyList>()?;
             list.iter().try_for_each(|item| items.append(value(py, item)?))?;
             Ok(items.into_any())
         }

@@ -4,7 +4,8 @@ use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::{PyMemoryError, PyOverflowError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyInt};
+use pyo3::types::{PyBool, PyInt, PyRange};
+use recshard::internal::check_batch_size;
 
 use crate::errors::{self, Failure, Result};
 use crate::shutdown::protect_thread;
@@ -28,8 +29,23 @@ pub fn place(index: &Bound<PyAny>, len: u64, name: impl FnOnce() -> String) -> R
     Ok(place)
 }
 
+/// Like [`places`], for one batch, whose size is limited.
+pub fn batch_places(items: &Bound<PyAny>, len: u64, name: impl Fn() -> String) -> Result<Vec<u64>> {
+    protect_thread();
+    if items.is_instance_of::<PyRange>() {
+        check_batch_size(items.len()? as u64)?;
+    }
+    places(items, len, name, check_batch_size)
+}
+
 /// The places that an iterable of indices names, or that a mask with a bool for each record selects.
-pub fn places(items: &Bound<PyAny>, len: u64, name: impl Fn() -> String) -> Result<Vec<u64>> {
+/// `check_count` may refuse their number as it grows, since the iterable could be endless.
+fn places(
+    items: &Bound<PyAny>,
+    len: u64,
+    name: impl Fn() -> String,
+    check_count: fn(u64) -> recshard::Result<()>,
+) -> Result<Vec<u64>> {
     protect_thread();
     let refuse =
         |problem: String| -> Failure { errors::argument(format!("{}: {problem}", name())) };
@@ -41,6 +57,13 @@ pub fn places(items: &Bound<PyAny>, len: u64, name: impl Fn() -> String) -> Resu
         let is_bool = is_bool(&item)?;
         if *is_mask.get_or_insert(is_bool) != is_bool {
             return Err(refuse("give indices or a mask of bools, not a mixture".into()));
+        }
+        if places.len() == places.capacity() {
+            check_count(places.len() as u64 + u64::from(!is_bool))?;
+            places.try_reserve(1).map_err(|_| no_memory())?;
+        }
+        if count % (1 << 16) == 0 {
+            items.py().check_signals()?;
         }
         if !is_bool {
             places.push(place(&item, len, &name)?);
@@ -61,11 +84,11 @@ pub fn many_places(items: &Bound<PyAny>, len: u64, name: impl Fn() -> String) ->
     let py = items.py();
     let array = py.import("recshard._values")?.call_method1("to_indices", (items, len))?;
     if array.is_none() {
-        return places(items, len, name);
+        return places(items, len, name, |_| Ok(()));
     }
     let buffer = PyBuffer::<i64>::get(&array)?;
-    let mut places: Vec<u64> = bytemuck::try_zeroed_vec(buffer.item_count())
-        .map_err(|()| PyMemoryError::new_err("the indices do not fit in memory"))?;
+    let mut places: Vec<u64> =
+        bytemuck::try_zeroed_vec(buffer.item_count()).map_err(|()| no_memory())?;
     buffer.copy_to_slice(py, bytemuck::cast_slice_mut(&mut places))?;
     for index in places.iter_mut().filter(|index| **index >= len) {
         let from_end = len.checked_add_signed(*index as i64).filter(|_| (*index as i64) < 0);
@@ -75,6 +98,10 @@ pub fn many_places(items: &Bound<PyAny>, len: u64, name: impl Fn() -> String) ->
         };
     }
     Ok(places)
+}
+
+fn no_memory() -> PyErr {
+    PyMemoryError::new_err("the indices do not fit in memory")
 }
 
 /// Python's bools and PyTorch's would pass for the indices 0 and 1.

@@ -19,7 +19,7 @@ mod gil_policy;
 mod indices;
 mod interruptible;
 mod job;
-mod null_arrays;
+mod origin;
 mod pickling;
 mod read_into;
 mod rebuilt;

@@ -11,6 +11,8 @@ use crate::errors::Result;
 /// The mean record sizes from which this beats checking first and copying afterwards.
 pub const FOR_ONE: u64 = 8 << 10;
 pub const FOR_A_BATCH: u64 = 1 << 10;
+/// A larger batch is read in the ordinary way, which reports a lack of memory for its lists too.
+pub const MAX_RECORDS: usize = 1 << 16;
 
 /// `None` if the ordinary way must be taken: the records are compressed, unmapped or damaged.
 pub fn read<'py>(

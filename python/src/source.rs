@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyDict, PyList};
 use recshard::{Batch, Encoding, OpenOptions, View};
 
 use crate::errors::{self, Result};
 use crate::gil_policy::GilPolicy;
 use crate::interruptible;
+use crate::origin::Origin;
 use crate::shutdown::protect_thread;
 use crate::{decode, read_into, rebuilt};
 
@@ -26,19 +27,10 @@ pub struct Description {
     pub cache_size: u64,
 }
 
-/// How a source was made.
-pub enum Origin {
-    Opened(Description),
-    /// By `recshard.NAME(*arguments)` or `Dataset.NAME(*arguments)`.
-    Derived(&'static str, Py<PyTuple>),
-    /// By `select` on this dataset. The indices are the view's own, so they take no more memory.
-    Selected(Py<PyAny>, Arc<Vec<u64>>),
-}
-
 pub struct Source {
     /// All of the dataset or view, whatever slice of it is being read.
     pub view: View,
-    pub origin: Origin,
+    pub origin: Arc<Origin>,
     pub unpickle: bool,
     pub is_remote: bool,
     /// The mean size of the records if they are local and returned as `bytes`, or else 0.
@@ -79,11 +71,11 @@ impl Source {
         let is_plain = !is_remote && encoding != Encoding::Fields && !unpickle;
         let plain_size = if is_plain && view.dataset().is_some() { view.record_size() } else { 0 };
         let gil_policy = GilPolicy::default();
-        Self { view, origin, unpickle, is_remote, plain_size, gil_policy, encoding }
+        Self { view, origin: origin.into(), unpickle, is_remote, plain_size, gil_policy, encoding }
     }
 
     pub fn name(&self) -> String {
-        match &self.origin {
+        match &*self.origin {
             Origin::Opened(description) => description.paths[0].to_string_lossy().into_owned(),
             _ => self.view.name().into(),
         }
@@ -143,10 +135,11 @@ impl Source {
         batch: &Batch,
     ) -> Result<Bound<'py, PyList>> {
         read_into::keep_heap(batch.iter().map(<[u8]>::len).sum());
-        let mut records = Vec::with_capacity(batch.len());
+        // Growing a list raises `MemoryError`, where making one of the whole size would panic.
+        let records = PyList::empty(py);
         for (&number, record) in numbers.iter().zip(batch) {
-            records.push(self.to_python(py, number, record)?);
+            records.append(self.to_python(py, number, record)?)?;
         }
-        Ok(PyList::new(py, records)?)
+        Ok(records)
     }
 }

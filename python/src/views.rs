@@ -1,13 +1,13 @@
 //! The views and the order that are made of several datasets.
 
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 use recshard::{Mix, View};
 
 use crate::dataset::Dataset;
 use crate::errors::{self, Result};
+use crate::origin::{Call, Origin};
 use crate::shutdown::protect_thread;
-use crate::source::{Origin, Source};
+use crate::source::Source;
 
 /// A view of the records of all these datasets, one after another. They must have one encoding.
 #[pyfunction]
@@ -27,14 +27,13 @@ fn combine(
     datasets: &Bound<PyAny>,
     make: fn(Vec<View>) -> recshard::Result<View>,
 ) -> Result<Dataset> {
-    let (py, parts) = (datasets.py(), read_datasets(datasets)?);
+    let parts = read_datasets(datasets)?;
     let view = make(views_of(&parts))?;
     let unpickle = parts[0].get().source.unpickle;
     if parts.iter().any(|part| part.get().source.unpickle != unpickle) {
         return Err(errors::argument("open all the datasets with unpickle=True, or none"));
     }
-    let arguments = PyTuple::new(py, [PyTuple::new(py, parts)?])?;
-    Ok(Dataset::of(Source::new(view, unpickle, Origin::Derived(name, arguments.unbind()))))
+    Ok(Dataset::of(Source::new(view, unpickle, Origin::derived(Call::Function(name), &parts))))
 }
 
 fn read_datasets<'py>(datasets: &Bound<'py, PyAny>) -> Result<Vec<Bound<'py, Dataset>>> {

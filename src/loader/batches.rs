@@ -7,8 +7,14 @@ use super::state::EpochState;
 use super::tensor::Tensor;
 use crate::error::{Error, Gap, Result};
 use crate::format::encoding::Encoding;
-use crate::shard::read::batch::Batch;
+use crate::shard::read::batch::{Batch, check_batch_size};
+use crate::support::buffer::{check_available, try_reserve};
 use crate::view::View;
+
+/// A batch of more records than this is put together by its reader alone, from short stretches.
+const LARGE_BATCH: u64 = 1 << 17;
+/// While such a batch grows, it leaves this much memory for reading ahead, which cannot report a lack.
+const READ_AHEAD_ROOM: usize = 32 << 20;
 
 /// How [`Epoch::batches`] groups records, and which arrays it makes of them.
 #[derive(Clone, Debug)]
@@ -20,7 +26,8 @@ pub struct BatchOptions {
 }
 
 impl BatchOptions {
-    /// Batches of `size` records, with no arrays.
+    /// Batches of `size` records, with no arrays. The size may be beyond
+    /// [`MAX_BATCH_RECORDS`](crate::MAX_BATCH_RECORDS) only if the epoch has no more than that.
     pub fn new(size: usize) -> Self {
         Self { size, drop_last: false, columns: Vec::new() }
     }
@@ -145,6 +152,7 @@ impl Batcher {
                 .in_file(view.name())
                 .with_remedy("write them as dicts, or leave out features"));
         }
+        check_batch_size(size.min(epoch.remaining()))?;
         let stacker = Stacker::new(&options.columns, view.fields())?;
         let (stacker, remaining) =
             ((!options.columns.is_empty()).then_some(stacker), epoch.remaining());
@@ -168,6 +176,12 @@ impl Batcher {
             *tensors = adopted;
             (*numbers, *is_filler) = epoch.pass_over(size);
         }
+        if numbers.is_empty() {
+            let count = epoch.remaining().min(size as u64) as usize;
+            try_reserve(numbers, count)?;
+            try_reserve(is_filler, count)?;
+            try_reserve(&mut records.spans, count)?;
+        }
         while numbers.len() < size && epoch.is_ready() {
             let pushed = epoch.next_copied(|sample| {
                 let span = records.push(sample.record)?;
@@ -178,7 +192,11 @@ impl Batcher {
             });
             pushed?.transpose()?;
         }
-        if numbers.len() < size {
+        let is_large = (size as u64).min(numbers.len() as u64 + epoch.remaining()) > LARGE_BATCH;
+        if numbers.len() < size && is_large {
+            check_available(READ_AHEAD_ROOM)?;
+            epoch.read_for_batches(None);
+        } else if numbers.len() < size {
             let origin = epoch.taken() - numbers.len() as u64;
             let ahead = |stacker| StackAhead { stacker, batch_size: size as u64, origin };
             epoch.read_for_batches(self.stacker.clone().map(ahead));

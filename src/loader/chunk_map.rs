@@ -12,9 +12,16 @@ use crate::shard::read::REMOTE_READ_SIZE;
 use crate::shard::read::batch::Batch;
 use crate::support::pool::{Pool, Task};
 use crate::view::View;
+use crate::view::source::Structure;
 
 /// Chunks that are smaller than this are read together.
 const MIN_RUN_SIZE: u64 = 256 << 10;
+/// The runs of a zip follow the chunks of one part, and each decodes a whole chunk of a solid other.
+const ZIP_RUN_SIZE: u64 = 4 << 20;
+/// Where each record costs a chunk or a request, as many as possible should share those.
+const SCATTERED_RUN_SIZE: u64 = 32 << 20;
+/// A chunk is cut into several runs if its results would take more than this besides the records.
+const MAX_RUN_PADDING: u64 = 8 << 20;
 /// What a record takes besides its bytes while it is read.
 const RECORD_OVERHEAD: u64 = 16;
 
@@ -24,6 +31,8 @@ type Work<T> = Arc<dyn Fn(&[u64], &Batch) -> T + Send + Sync>;
 pub struct ChunkMap<T: Send + 'static> {
     view: View,
     work: Work<T>,
+    /// How many bytes of a result each record takes, however small it is.
+    row_size: u64,
     /// The shards whose chunks are not yet known, and the chunks that are in no run yet.
     shards: VecDeque<Range<u64>>,
     chunks: VecDeque<Range<u64>>,
@@ -38,6 +47,7 @@ struct Run<T> {
     view: View,
     work: Work<T>,
     records: Range<u64>,
+    threads: usize,
     /// The result if any record is intact, and the gaps of the others with how many each has.
     outcome: Result<(Option<T>, Vec<(Gap, u64)>)>,
 }
@@ -54,6 +64,7 @@ impl View {
         Ok(ChunkMap {
             view: self.clone(),
             work: Arc::new(work),
+            row_size: 0,
             shards: self.shard_ranges().into(),
             chunks: VecDeque::new(),
             started: VecDeque::new(),
@@ -74,6 +85,12 @@ impl View {
 }
 
 impl<T: Send + 'static> ChunkMap<T> {
+    /// Says that each record takes `bytes` of its result, however small it is. Runs get shorter and
+    /// fewer if that is much.
+    pub fn row_size(self, bytes: usize) -> Self {
+        Self { row_size: bytes as u64, ..self }
+    }
+
     /// What has been skipped so far.
     pub fn gaps(&self) -> &[Gap] {
         &self.loss_budget.gaps
@@ -109,7 +126,12 @@ impl<T: Send + 'static> ChunkMap<T> {
     fn start(&mut self, records: Range<u64>, size: u64) {
         self.started.push_back(records.clone());
         let (view, work) = (self.view.clone(), Arc::clone(&self.work));
-        self.pool.push(Run { view, work, records, outcome: Ok((None, Vec::new())) }, size as usize);
+        // Few long runs are under way at once, so each needs threads of its own.
+        let is_long = size >= SCATTERED_RUN_SIZE && view.structure().is_scattered;
+        let threads = if is_long { view.summary().policy.threads } else { 1 };
+        let padding = MAX_RUN_PADDING.min((records.end - records.start) * self.row_size);
+        let run = Run { view, work, records, threads, outcome: Ok((None, Vec::new())) };
+        self.pool.push(run, (size + padding) as usize);
     }
 
     /// The records of the next run, and about how many bytes they take.
@@ -122,13 +144,26 @@ impl<T: Send + 'static> ChunkMap<T> {
             self.shards.drain(..count);
         }
         let Some(start) = self.chunks.front().map(|chunk| chunk.start) else { return Ok(None) };
-        let least = if policy.is_remote { REMOTE_READ_SIZE } else { MIN_RUN_SIZE };
+        let Structure { is_scattered, has_zip, .. } = self.view.structure();
+        let shares_chunks = (is_scattered || has_zip) && !self.view.is_cheap(start);
+        let least = match shares_chunks {
+            true if is_scattered => SCATTERED_RUN_SIZE,
+            _ if policy.is_remote => REMOTE_READ_SIZE,
+            true => ZIP_RUN_SIZE,
+            false => MIN_RUN_SIZE,
+        };
+        // Cutting a longer run would repeat its requests or its decoding.
+        let most = match self.row_size {
+            1.. if least == MIN_RUN_SIZE => start + MAX_RUN_PADDING.div_ceil(self.row_size),
+            _ => u64::MAX,
+        };
         let (mut end, mut size) = (start, 0);
         while size < least
+            && end < most
             && let Some(chunk) = self.chunks.pop_front()
         {
             // Only a lost shard is longer than any chunk.
-            end = chunk.end.min(chunk.start + MAX_CHUNK_RECORDS as u64);
+            end = chunk.end.min(chunk.start + MAX_CHUNK_RECORDS as u64).min(most);
             if end < chunk.end {
                 self.chunks.push_front(end..chunk.end);
             }
@@ -155,7 +190,7 @@ impl<T: Send + 'static> Task for Run<T> {
     fn run(&mut self, batch: &mut Batch) {
         let mut indices = Vec::from_iter(self.records.clone());
         batch.clear();
-        self.outcome = self.view.gather(&indices, 1, batch).map(|()| {
+        self.outcome = self.view.gather(&indices, self.threads, batch).map(|()| {
             let mut gaps: Vec<(Gap, u64)> = Vec::new();
             if !batch.gaps.is_empty() {
                 for gap in (0..batch.len()).filter_map(|place| batch.gap_at(place)) {

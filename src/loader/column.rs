@@ -5,9 +5,10 @@ use super::number::{NumberType, cast_all, with_type};
 use super::stacker::Stacker;
 use super::tensor::Tensor;
 use crate::error::Result;
+use crate::format::fields::schema::Numbers;
 use crate::format::fields::{self, Array, Field, Kind, Value};
 use crate::shard::read::batch::Batch;
-use crate::support::buffer::NoMemory;
+use crate::support::buffer::{NoMemory, try_reserve, try_with_capacity};
 use crate::support::cancel::Cancel;
 use crate::view::View;
 
@@ -40,20 +41,38 @@ impl View {
     /// Like [`column`](Self::column), but `cancel` stops the scan.
     pub fn column_with_cancel(&self, field: &str, cancel: &Cancel) -> Result<Column> {
         self.require_known_end()?;
-        let narrow = self.select_columns([field])?;
+        let narrow = self.select_columns_at_any_depth(vec![field.into()])?;
         let summary = self.fields().and_then(|all| all.iter().find(|found| found.name == field));
         if self.is_empty() {
             return empty_column(summary);
         }
+        let reduced = self.reduced_to(&[field.into()])?;
+        let (read, indices) = reduced.in_stored_order(cancel)?.unzip();
+        let indices = indices.as_deref().map(Vec::as_slice);
         if summary.is_none_or(may_stack)
-            && let Some(tensor) = self.reduced_to(&[field.into()])?.numbers_in(field, cancel)?
+            && let Some(tensor) =
+                read.as_ref().unwrap_or(&reduced).numbers_in(field, summary, cancel)?
         {
-            return Ok(Column::Numbers(tensor));
+            return Ok(Column::Numbers(match indices {
+                Some(indices) => scatter_rows(&tensor, indices)?,
+                None => tensor,
+            }));
         }
+        let narrow =
+            read.map_or(Ok(narrow), |read| read.select_columns_at_any_depth(vec![field.into()]))?;
         let mut values = Batch::default();
+        try_reserve(&mut values.spans, self.len() as usize)?;
         for part in narrow.map_intact_chunks(|_, records| records.try_clone())? {
             cancel.check()?;
             values.append(part??);
+        }
+        if let Some(indices) = indices {
+            let mut spans = try_with_capacity(indices.len())?;
+            spans.extend_from_slice(&values.spans);
+            indices
+                .iter()
+                .zip(spans)
+                .for_each(|(&index, span)| values.spans[index as usize] = span);
         }
         if summary.is_none() && values.iter().all(<[u8]>::is_empty) {
             return Err(self.refuse(format!("there is no field {field:?}")));
@@ -62,8 +81,15 @@ impl View {
     }
 
     /// `None` if the values are not all numbers of one shape.
-    fn numbers_in(&self, field: &str, cancel: &Cancel) -> Result<Option<Tensor>> {
-        let stacker = Stacker::new(&[Columns::field(field)], self.fields())?;
+    fn numbers_in(
+        &self,
+        field: &str,
+        summary: Option<&Field>,
+        cancel: &Cancel,
+    ) -> Result<Option<Tensor>> {
+        // All the values are seen here, so a summary that does not know their type is of no help.
+        let summary = summary.filter(|summary| summary.numbers() != Numbers::Unknown);
+        let stacker = Stacker::new(&[Columns::field(field)], summary.map(std::slice::from_ref))?;
         let stack = move |_: &[u64], records: &Batch| {
             // The first record shows the layout, which the others then only confirm.
             let mut stacker = stacker.clone();
@@ -89,9 +115,19 @@ fn may_stack(summary: &Field) -> bool {
     }
 }
 
+/// The rows of `tensor`, each moved to the place that `indices` gives for it.
+fn scatter_rows(tensor: &Tensor, indices: &[u64]) -> Result<Tensor> {
+    let mut moved = Tensor::zeroed(tensor.number_type, tensor.shape().to_vec())?;
+    let size = tensor.data().len() / indices.len();
+    for (&index, row) in indices.iter().zip(tensor.data().chunks_exact(size.max(1))) {
+        moved.data_mut()[index as usize * size..][..size].copy_from_slice(row);
+    }
+    Ok(moved)
+}
+
 /// The `parts` one after another, or `None` if their shapes differ or no type holds them all.
 fn join(parts: Vec<Tensor>) -> Result<Option<Tensor>> {
-    let type_of = |part: &Tensor| NumberType::from_name(part.dtype()).expect("it is a number type");
+    let type_of = |part: &Tensor| part.number_type;
     let (mut shape, mut common) = (parts[0].shape().to_vec(), type_of(&parts[0]));
     for part in &parts[1..] {
         if part.shape()[1..] != shape[1..] {

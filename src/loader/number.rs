@@ -84,11 +84,26 @@ impl NumberType {
     }
 }
 
+/// An integer or a float, such as the value to [pad](crate::Columns::pad) with.
 #[derive(Clone, Copy, Debug)]
 pub enum Number {
+    /// An integer of 64 bits, signed or not.
     Int(i128),
+    /// A float.
     Float(f64),
 }
+
+macro_rules! numbers_from {
+    ($($rust:ty => $variant:ident),*) => {$(
+        impl From<$rust> for Number {
+            fn from(value: $rust) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+numbers_from!(i32 => Int, i64 => Int, u64 => Int, f64 => Float);
 
 impl std::fmt::Display for Number {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -105,8 +120,8 @@ pub trait Cast: Sized {
 
     fn read(bytes: &[u8]) -> Number;
 
-    /// Writes the nearest value, and returns whether that is the same. If it `may_round`, any
-    /// float that has not overflowed counts as the same.
+    /// Writes the nearest value, and returns whether that is the same. A float that is rounded
+    /// to a smaller float counts as the same unless it overflows, and so does an integer if it `may_round`.
     fn write(number: Number, may_round: bool, out: &mut [u8]) -> bool;
 }
 

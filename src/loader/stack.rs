@@ -10,8 +10,10 @@ use super::columns::Columns;
 use super::number::{Cast, Number, NumberType, cast_all, with_type};
 use super::tensor::Tensor;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::fields::schema::Numbers;
 use crate::format::fields::shape::StoredValue;
 use crate::format::fields::{Field, Kind, Value};
+use crate::support::buffer::try_with_capacity;
 
 /// A record's place in its batch, and what is wrong with it.
 pub(crate) type Fault = (usize, Error);
@@ -20,6 +22,8 @@ pub(crate) type Fault = (usize, Error);
 pub(crate) struct Stack {
     columns: Arc<Columns>,
     wanted: Option<NumberType>,
+    /// For each column, whether its summary says that the types are mixed, but not which they are.
+    is_vague: Arc<[bool]>,
     pub layout: Arc<Layout>,
 }
 
@@ -58,21 +62,22 @@ impl Stack {
             NumberType::from_name(name).ok_or_else(|| Error::argument(problem()))
         };
         let wanted = columns.dtype.as_ref().map(parse).transpose()?;
-        let mut common = None;
-        for mut field in columns.names.iter().filter_map(|name| fields.get(&**name).copied()) {
-            while let (Kind::List, [item]) = (field.kind, &field.fields[..]) {
-                field = item;
+        let (mut common, mut is_vague) = (None, Vec::new());
+        for field in columns.names.iter().map(|name| fields.get(&**name).copied()) {
+            let numbers = field.map_or(Numbers::None, Field::numbers);
+            if let Numbers::Of(name) = numbers {
+                NumberType::from_name(name).into_iter().for_each(|own| widen(&mut common, own));
             }
-            match (field.kind, field.dtype.as_deref()) {
-                (Kind::Mixed, _) => widen(&mut common, NumberType::F8),
-                (Kind::Int, Some("u8")) => widen(&mut common, NumberType::U8),
-                _ => {}
-            }
+            let innermost = std::iter::successors(field, |field| field.fields.first()).last();
+            is_vague.push(
+                numbers == Numbers::Unknown
+                    && innermost.is_some_and(|field| field.kind == Kind::Mixed),
+            );
         }
         let columns = Arc::new(columns.clone());
         let layout =
             Layout { owner: Arc::clone(&columns), shapes: Vec::new(), common, forms: None };
-        Ok(Self { columns, wanted, layout: Arc::new(layout) })
+        Ok(Self { columns, wanted, is_vague: is_vague.into(), layout: Arc::new(layout) })
     }
 
     /// How many values it takes from each record.
@@ -83,11 +88,13 @@ impl Stack {
     /// Whether a batch that left a copy of this stack with `later` would leave this one so too.
     pub(crate) fn may_become(&self, later: &Arc<Layout>) -> bool {
         let Layout { shapes, common, .. } = &*self.layout;
-        let skipped = usize::from(self.columns.pad.is_some());
-        let agree = |(a, b): (&Vec<u64>, &Vec<u64>)| a.get(skipped..) == b.get(skipped..);
+        let agree = |((a, b), pad): ((&Vec<u64>, &Vec<u64>), &Option<Number>)| {
+            let skipped = usize::from(pad.is_some());
+            a.get(skipped..) == b.get(skipped..)
+        };
         Arc::ptr_eq(&self.layout, later)
             || (Arc::ptr_eq(&self.columns, &later.owner)
-                && shapes.iter().zip(&later.shapes).all(agree)
+                && shapes.iter().zip(&later.shapes).zip(&self.columns.pads).all(agree)
                 && common.is_none_or(|own| later.common.is_some_and(|t| own.widen(t) == t)))
     }
 
@@ -96,7 +103,7 @@ impl Stack {
         if let Some(tensor) = self.write_if_unchanged(values) {
             return Ok(tensor);
         }
-        let mut decoded = Vec::with_capacity(values.len());
+        let mut decoded = try_with_capacity(values.len()).map_err(|error| (0, error.into()))?;
         for (at, value) in values.iter().enumerate() {
             let value = value.ok_or_else(|| self.fault(at, "is missing".into()))?;
             decoded.push(value.decode().map_err(|error| (at / self.width(), error))?);
@@ -105,7 +112,7 @@ impl Stack {
         let tensor = self.write(&layout, &decoded)?;
         let last = values.iter().flatten().zip(&decoded).skip(values.len() - self.width());
         layout.forms = last.map(|(stored, &value)| Form::of(stored.bytes(), value)).collect();
-        layout.forms.take_if(|_| self.columns.pad.is_some());
+        layout.forms.take_if(|_| self.columns.pads.iter().any(Option::is_some));
         self.layout = Arc::new(layout);
         Ok(tensor)
     }
@@ -115,11 +122,11 @@ impl Stack {
         (at / self.width(), Error::new(ErrorKind::InvalidRecord, message))
     }
 
-    /// The array's type, and whether that was asked for, so that floats may round.
+    /// The array's type, and whether integers may be rounded to it, since they were to be cast.
     fn output(&self, layout: &Layout) -> (NumberType, bool) {
         let common = layout.common.unwrap_or(NumberType::F8);
         let wanted = self.wanted.filter(|_| self.columns.casts_integers || common.is_float());
-        (wanted.unwrap_or(common), wanted.is_some())
+        (wanted.unwrap_or(common), wanted.is_some() && self.columns.casts_integers)
     }
 
     fn shape(&self, layout: &Layout, values: usize) -> Vec<u64> {
@@ -157,21 +164,26 @@ impl Stack {
 
     /// The layout that holds `values` as well.
     fn measure(&self, values: &[Value]) -> Result<Layout, Fault> {
-        let (owner, pad) = (Arc::clone(&self.columns), self.columns.pad);
+        let (owner, pads) = (Arc::clone(&self.columns), &self.columns.pads);
         let (mut shapes, mut common) = (self.layout.shapes.clone(), self.layout.common);
-        if pad.is_some() {
-            shapes.iter_mut().flat_map(|shape| shape.first_mut()).for_each(|length| *length = 0);
-        }
+        let padded = shapes.iter_mut().zip(pads).filter(|(_, pad)| pad.is_some());
+        padded.flat_map(|(shape, _)| shape.first_mut()).for_each(|length| *length = 0);
         let mut shape = Vec::new();
         for ((at, &value), column) in values.iter().enumerate().zip((0..self.width()).cycle()) {
             shape.clear();
             measure(value, &mut shape, &mut common).map_err(|problem| self.fault(at, problem))?;
+            if self.is_vague[column] {
+                // The values of later batches are a guess. Arrays mostly differ in the width of their
+                // type, and plain numbers in whether they are floats.
+                let is_array = matches!(value, Value::Array(_));
+                widen(&mut common, if is_array { NumberType::I8 } else { NumberType::F8 });
+            }
             if column == shapes.len() {
                 shapes.push(shape.clone());
             }
             let usual = &mut shapes[column];
             if let (Some(_), [longest, usual @ ..], [length, rest @ ..]) =
-                (pad, &mut usual[..], &shape[..])
+                (pads[column], &mut usual[..], &shape[..])
                 && usual == rest
             {
                 *longest = *length.max(longest);
@@ -187,10 +199,11 @@ impl Stack {
     /// `layout` has measured the values.
     fn write(&self, layout: &Layout, values: &[Value]) -> Result<Tensor, Fault> {
         let mut tensor = self.allocate(layout, values.len()).map_err(|error| (0, error))?;
-        let ((output, may_round), pad) = (self.output(layout), self.columns.pad);
+        let (output, may_round) = self.output(layout);
+        let columns = layout.shapes.iter().zip(&self.columns.pads).cycle();
         let (dtype, mut out) = (tensor.dtype(), tensor.data_mut());
         with_type!(output, T => {
-            for ((at, &value), shape) in values.iter().enumerate().zip(layout.shapes.iter().cycle()) {
+            for ((at, &value), (shape, pad)) in values.iter().enumerate().zip(columns) {
                 let size = shape.iter().product::<u64>() as usize;
                 let mut room = out.split_off_mut(..size * size_of::<T>()).unwrap_or_default();
                 let Err(number) = append::<T>(value, may_round, &mut room) else {
@@ -200,9 +213,11 @@ impl Stack {
                     }
                     continue;
                 };
-                return Err(self.fault(at, match may_round {
-                    true => format!("holds {number}, which {dtype} cannot; choose a wider type"),
-                    false => format!("has an integer that the array's type, {dtype}, cannot hold"),
+                return Err(self.fault(at, match number {
+                    Number::Int(_) if !may_round => {
+                        format!("has an integer that the array's type, {dtype}, cannot hold: {number}")
+                    }
+                    _ => format!("holds {number}, which {dtype} cannot; choose a wider type"),
                 }));
             }
         });
@@ -336,9 +351,9 @@ fn append<T: Cast>(value: Value, may_round: bool, out: &mut &mut [u8]) -> Result
 }
 
 /// Fills `room` with `pad`, and returns whether `T` holds that.
-fn fill_up<T: Cast>(room: &mut [u8], pad: f64) -> bool {
+fn fill_up<T: Cast>(room: &mut [u8], pad: Number) -> bool {
     let element = &mut [0; 8][..size_of::<T>()];
-    let fits = T::write(Number::Float(pad), true, element);
+    let fits = T::write(pad, true, element);
     room.chunks_exact_mut(size_of::<T>()).for_each(|slot| slot.copy_from_slice(element));
     fits
 }

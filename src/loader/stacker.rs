@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::format::fields::Field;
 use crate::format::fields::shape::Shape;
 use crate::shard::read::batch::Batch;
+use crate::support::buffer::try_with_capacity;
 
 /// Makes all the arrays of a batch. Each record's fields are found once, however many there are.
 #[derive(Clone)]
@@ -34,8 +35,9 @@ impl Stacker {
         &mut self,
         records: impl ExactSizeIterator<Item = &'a [u8]>,
     ) -> Result<Vec<Tensor>, Fault> {
-        let room = |stack: &Stack| Vec::with_capacity(records.len() * stack.width());
-        let mut values = Vec::from_iter(self.stacks.iter().map(room));
+        let room = |stack: &Stack| try_with_capacity(records.len().saturating_mul(stack.width()));
+        let values: Result<Vec<_>, _> = self.stacks.iter().map(room).collect();
+        let mut values = values.map_err(|error| (0, error.into()))?;
         for (at, record) in records.enumerate() {
             let (row, mut place) = (self.shape.read(record).map_err(|error| (at, error))?, 0);
             for (stack, values) in self.stacks.iter().zip(&mut values) {

@@ -6,7 +6,7 @@ use crate::support::buffer::NoMemory;
 /// An n-dimensional array of numbers, whose first dimension is the records.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tensor {
-    number_type: NumberType,
+    pub(super) number_type: NumberType,
     shape: Vec<u64>,
     /// Words, so that the elements are aligned.
     words: Vec<u64>,

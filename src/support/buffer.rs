@@ -26,6 +26,24 @@ pub(crate) fn try_to_vec(bytes: &[u8]) -> Result<Vec<u8>, NoMemory> {
     Ok(copy)
 }
 
+/// Like `Vec::with_capacity`, but a lack of memory is an error.
+pub(crate) fn try_with_capacity<T>(count: usize) -> Result<Vec<T>, NoMemory> {
+    let mut items = Vec::new();
+    try_reserve(&mut items, count).map(|()| items)
+}
+
+/// Like `Vec::reserve`, but a lack of memory is an error.
+#[inline]
+pub(crate) fn try_reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), NoMemory> {
+    let needed = items.len().saturating_add(more).saturating_mul(size_of::<T>());
+    items.try_reserve(more).or(Err(NoMemory(needed)))
+}
+
+/// Fails unless `size` bytes could be allocated now. It goes before work that would abort without them.
+pub(crate) fn check_available(size: usize) -> Result<(), NoMemory> {
+    try_with_capacity::<u8>(size).map(|untouched| drop(std::hint::black_box(untouched)))
+}
+
 /// Unlike a `Vec`, a buffer lends out its spare room without clearing it, and a failure to grow
 /// is an error. Room that is never written is never touched, so a false size costs nothing.
 #[derive(Default)]

@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::path::Path;
 
-use super::View;
-use super::source::{Cost, Source, Summary};
+use super::rebalance::{height, rebalance};
+use super::slice::Slice;
+use super::source::{Cost, Source, Structure, Summary};
+use super::{FLATTENING_DEPTH, View};
 use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_NUMBER;
@@ -13,10 +15,12 @@ use crate::format::names::MANIFEST;
 use crate::shard::read::batch::Batch;
 use crate::support::range_index::RangeIndex;
 
-#[derive(Debug)]
-struct Concat {
-    parts: Vec<View>,
+pub(super) struct Concat {
+    pub parts: Vec<View>,
     ranges: RangeIndex,
+    /// How many levels of concats with two parts it has.
+    pub height: usize,
+    record_size: u64,
 }
 
 impl View {
@@ -24,6 +28,7 @@ impl View {
     pub fn concat(parts: impl IntoIterator<Item = Self>) -> Result<Self> {
         let parts = Vec::from_iter(parts);
         let first = parts.first().ok_or_else(|| Error::argument("there is nothing to concat"))?;
+        parts.iter().try_for_each(Self::check_depth)?;
         let mut summary = Summary::derived("concat", &parts, "");
         for part in &parts[1..] {
             if part.encoding() != first.encoding() {
@@ -34,16 +39,26 @@ impl View {
             }
             summary.fields = schema::merge(summary.fields, part.summary().fields.clone());
         }
-        let ranges = RangeIndex::new(parts.iter().map(Self::len));
-        if ranges.total() > MAX_NUMBER {
+        summary.len = parts.iter().map(Self::len).fold(0, u64::saturating_add);
+        if summary.len > MAX_NUMBER {
             return Err(Error::new(ErrorKind::TooLarge, "the parts have too many records"));
         }
-        let bytes =
-            parts.iter().map(|part| u128::from(part.len()) * u128::from(part.record_size()));
-        summary.len = ranges.total();
-        summary.record_size = (bytes.sum::<u128>() / u128::from(summary.len.max(1))) as u64;
-        Ok(Self::of(Concat { parts, ranges }, summary, None))
+        summary.record_size = mean_record_size(&parts);
+        // Above a zip, the mean size of some of the fields depends on how the concats nest. Orders
+        // depend on that size, so such concats must stay as they were made.
+        let is_deep = |part: &Self| {
+            part.source::<Concat>().is_some() && part.structure().depth >= FLATTENING_DEPTH
+        };
+        let rebalances = parts.iter().any(is_deep) && !Structure::over(&parts).has_zip;
+        let parts = if rebalances { rebalance(&parts) } else { parts };
+        Ok(Self::of(Concat::new(parts, summary.record_size), summary, None))
     }
+}
+
+fn mean_record_size(parts: &[View]) -> u64 {
+    let bytes = parts.iter().map(|part| u128::from(part.len()) * u128::from(part.record_size()));
+    let len: u64 = parts.iter().map(View::len).sum();
+    (bytes.sum::<u128>() / u128::from(len.max(1))) as u64
 }
 
 impl OpenOptions {
@@ -63,6 +78,32 @@ impl OpenOptions {
 }
 
 impl Concat {
+    fn new(parts: Vec<View>, record_size: u64) -> Self {
+        let height = match &parts[..] {
+            [left, right] => 1 + height(left).max(height(right)),
+            _ => 0,
+        };
+        Self { ranges: RangeIndex::new(parts.iter().map(View::len)), parts, height, record_size }
+    }
+
+    /// A concat that only other views see. Its `record_size` is by default the mean of the parts'.
+    pub(super) fn inner(parts: Vec<View>, record_size: Option<u64>) -> View {
+        let record_size = record_size.unwrap_or_else(|| mean_record_size(&parts));
+        let concat = Self::new(parts, record_size);
+        let len = concat.ranges.total();
+        let summary = Summary { len, record_size, ..Summary::inner(&concat.parts) };
+        View::of(concat, summary, None)
+    }
+
+    /// The slices of the parts that make up `numbers`, which must not be empty.
+    pub(super) fn parts_in(&self, numbers: Range<u64>) -> impl Iterator<Item = View> {
+        (self.ranges.find(numbers.start)..=self.ranges.find(numbers.end - 1)).map(move |place| {
+            let Range { start, end } = self.ranges.range(place);
+            let own = numbers.start.max(start) - start..numbers.end.min(end) - start;
+            self.parts[place].narrow(Slice::of(own, 1))
+        })
+    }
+
     /// The place of the part that has the record `number`, and its index there.
     fn find(&self, number: u64) -> (usize, u64) {
         let place = self.ranges.find(number);
@@ -80,6 +121,10 @@ fn shifted(ranges: Vec<Range<u64>>, by: u64) -> impl Iterator<Item = Range<u64>>
 }
 
 impl Source for Concat {
+    fn structure(&self) -> Structure {
+        Structure::over(&self.parts)
+    }
+
     fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
         let mut wanted = vec![Vec::new(); self.parts.len()];
         // For each record, its part and its place among that part's.
@@ -115,7 +160,9 @@ impl Source for Concat {
         let parts =
             self.parts.iter().map(|part| part.reduced_to(names)).collect::<Result<Vec<_>>>()?;
         let is_same = parts.iter().zip(&self.parts).all(|(new, old)| new.shares_base(old));
-        (!is_same).then(|| View::concat(parts)).transpose()
+        // Only leaving out a part of a zip changes the size.
+        let record_size = (!self.structure().has_zip).then_some(self.record_size);
+        Ok((!is_same).then(|| Self::inner(parts, record_size)))
     }
 
     fn cost(&self, number: u64) -> Cost {

@@ -102,7 +102,8 @@ impl View {
         for (dataset, mut wanted) in datasets {
             Lengths::new(dataset, field).fill(&mut wanted, &mut lengths, cancel)?;
         }
-        let unknown = Vec::from_iter((0..indices.len()).filter(|&at| lengths[at] == UNKNOWN));
+        let mut unknown = Vec::from_iter((0..indices.len()).filter(|&at| lengths[at] == UNKNOWN));
+        unknown.sort_by_cached_key(|&at| self.stored_place(indices[at]));
         for places in unknown.chunks((READ_SIZE / (self.record_size() + 64)).max(1) as usize) {
             cancel.check()?;
             let (wanted, mut batch) =

@@ -7,22 +7,28 @@ mod lengths;
 pub(crate) mod pack;
 mod pack_layout;
 mod pack_record;
+mod rebalance;
 mod select;
 mod select_columns;
 pub(crate) mod slice;
 pub(crate) mod source;
 mod split;
 mod stored;
+mod stored_order;
 mod zip;
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::mem::MaybeUninit;
 use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
+use once_cell::race::OnceBox;
+
 use self::slice::Slice;
-use self::source::{Cost, Source, Summary};
+use self::source::{Cost, Source, Structure, Summary};
 use crate::dataset::read::Dataset;
 use crate::dataset::read::loss_budget::LossBudget;
 use crate::dataset::read::mapped_copy::Located;
@@ -31,8 +37,15 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::encoding::Encoding;
 use crate::format::fields::Field;
 use crate::format::hash::Digest;
-use crate::shard::read::batch::Batch;
+use crate::shard::read::batch::{Batch, check_batch_size};
 use crate::support::buffer::try_to_vec;
+use crate::support::try_cache::TryCache;
+
+/// How deeply views may nest, since a read takes some of the stack for each level. Slices add no
+/// level, and neither do most concats of concats or selections of selections.
+pub const MAX_VIEW_DEPTH: usize = 500;
+/// From this depth on, a new view takes apart the views of its own kind that it is made of.
+const FLATTENING_DEPTH: usize = 8;
 
 /// A dataset, or records that are derived from datasets. Views nest, making one reads no record,
 /// and a clone shares the open shards. One of several datasets skips damage only if all of them do.
@@ -46,19 +59,30 @@ use crate::support::buffer::try_to_vec;
 /// assert_eq!((odd.len(), odd.get(2)?), (5, vec![5]));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct View {
     base: Arc<Base>,
     pub(crate) slice: Slice,
 }
 
 /// What a view is a slice of.
-#[derive(Debug)]
 struct Base {
     source: Box<dyn Source>,
     summary: Summary,
     /// The source again if it is a dataset, whose fast paths are then used.
     dataset: Option<Dataset>,
+    structure: Structure,
+    /// These two keep answers of the source. Without them, the work would double with each level of
+    /// views that use one parent twice.
+    shard_ranges: OnceBox<Vec<Range<u64>>>,
+    reduced: TryCache<Option<View>>,
+}
+
+impl fmt::Debug for View {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("View");
+        fields.field("name", &self.name()).field("len", &self.len()).finish_non_exhaustive()
+    }
 }
 
 impl View {
@@ -141,10 +165,13 @@ impl View {
 
     /// The records at these `indices`, as [`Dataset::get_batch`] reads them.
     pub fn get_batch(&self, indices: &[u64]) -> Result<Batch> {
+        check_batch_size(indices.len() as u64)?;
         indices.iter().try_for_each(|&index| self.number(index).map(drop))?;
         let (policy, mut batch) = (self.summary().policy, Batch::default());
         batch.may_borrow = policy.may_borrow;
-        self.gather(indices, policy.threads, &mut batch)?;
+        batch.gather_in_pieces(indices, |indices, piece| {
+            self.gather(indices, policy.threads, piece)
+        })?;
         batch.into_intact()
     }
 }
@@ -165,7 +192,11 @@ impl View {
     }
 
     pub(crate) fn shard_ranges(&self) -> Vec<Range<u64>> {
-        let mut ranges = self.slice.indices_of(self.base.source.shard_ranges());
+        let all = self.base.shard_ranges.get_or_init(|| self.base.source.shard_ranges().into());
+        let Range { start, end } = self.slice.range();
+        let from_start = &all[all.partition_point(|range| range.end <= start)..];
+        let entered = &from_start[..from_start.partition_point(|range| range.start < end)];
+        let mut ranges = self.slice.indices_of(entered.to_vec());
         if self.slice.step < 0 {
             ranges.reverse();
         }
@@ -194,7 +225,35 @@ impl View {
 impl View {
     fn of(source: impl Source + 'static, summary: Summary, dataset: Option<Dataset>) -> Self {
         let slice = Slice::of(0..summary.len, 1);
-        Self { base: Arc::new(Base { source: Box::new(source), summary, dataset }), slice }
+        let base = Base {
+            structure: source.structure(),
+            source: Box::new(source),
+            summary,
+            dataset,
+            shard_ranges: OnceBox::new(),
+            reduced: TryCache::new(1),
+        };
+        Self { base: Arc::new(base), slice }
+    }
+
+    /// The source, if it is of the kind `T`.
+    fn source<T: Source>(&self) -> Option<&T> {
+        (&*self.base.source as &dyn Any).downcast_ref()
+    }
+
+    pub(crate) fn structure(&self) -> Structure {
+        self.base.structure
+    }
+
+    /// Fails if no further view may be made of this one.
+    fn check_depth(&self) -> Result<()> {
+        if self.structure().depth < MAX_VIEW_DEPTH {
+            return Ok(());
+        }
+        Err(self.refuse(format!("views may nest at most {MAX_VIEW_DEPTH} deep")).with_remedy(
+            "give `concat` or `zip` all the parts at once, combine the indices of selections, \
+             or store the view as a dataset",
+        ))
     }
 
     /// That of the unsliced view.

@@ -1,13 +1,15 @@
 //! Documents of tokens, joined and cut into records of one length.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use super::View;
 use super::pack_layout::{Layout, Piece};
 use super::pack_record::RecordFormat;
-use super::source::{Cost, Source, Summary};
+use super::source::{Cost, Source, Structure, Summary};
 use crate::error::{Error, Result};
 use crate::shard::read::batch::Batch;
+use crate::support::buffer::try_reserve;
 use crate::support::cancel::Cancel;
 use crate::support::pool::map_in_parallel;
 
@@ -48,7 +50,6 @@ impl PackOptions {
     }
 }
 
-#[derive(Debug)]
 struct Pack {
     documents: View,
     layout: Layout,
@@ -59,11 +60,13 @@ struct Pack {
 impl View {
     /// Joins the one-dimensional arrays or lists of integers in `field`, and cuts them into records
     /// that each have an array of `length` tokens in that field. The remainder is left out.
+    /// A record may take up to 1 GiB.
     ///
     /// Without an [index](crate::OpenOptions::index_lengths), this scans once and keeps 12 bytes a
     /// record. Damage then fails the scan, since a document of unknown length would move all the later
     /// ones. Otherwise a lost document loses only the records that hold a part of it.
     pub fn pack(&self, field: &str, length: u64, options: &PackOptions) -> Result<Self> {
+        self.check_depth()?;
         let format = RecordFormat::new(self, field, length, options)?;
         let documents = self.reduced_to(&[field.into()])?;
         let layout = Layout::new(&documents, field, options.separator.is_some(), &options.cancel)?;
@@ -123,7 +126,9 @@ impl Pack {
     ) -> Result<()> {
         scratch.clear();
         scratch.is_exact = batch.is_exact;
-        self.documents.gather(&group.documents, threads, scratch)?;
+        scratch.gather_in_pieces(&group.documents, |documents, piece| {
+            self.documents.gather(documents, threads, piece)
+        })?;
         // The tokens of the document at `place`, which consecutive records may share.
         let (mut place, mut current, mut start) = (0, None, 0);
         for &end in &group.ends {
@@ -162,6 +167,10 @@ impl Pack {
 }
 
 impl Source for Pack {
+    fn structure(&self) -> Structure {
+        Structure { has_zip: false, ..Structure::over([&self.documents]) }
+    }
+
     fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
         // In ascending order, records that share a document are neighbours.
         let mut sorted = numbers.to_vec();
@@ -169,14 +178,17 @@ impl Source for Pack {
         sorted.dedup();
         let Some(&first) = sorted.first() else { return Ok(()) };
         self.fetch_index(sorted.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]));
-        let limit = if self.is_cheap(first) { GROUP_SIZE } else { LONG_GROUP_SIZE };
+        let is_cheap = LazyCell::new(|| self.is_cheap(first));
+        let is_full = |size| size >= LONG_GROUP_SIZE || (size >= GROUP_SIZE && *is_cheap);
         batch.buffer.spare(sorted.len().saturating_mul(self.format.record_size() as usize))?;
         let (mut group, mut scratch, mut pieces) = (Group::default(), Batch::default(), Vec::new());
         for &number in &sorted {
             self.layout.pieces(number * self.length..(number + 1) * self.length, &mut pieces)?;
-            if group.size >= limit && group.documents.last() != Some(&pieces[0].document) {
+            if is_full(group.size) && group.documents.last() != Some(&pieces[0].document) {
                 self.read(&mut group, threads, &mut scratch, batch)?;
             }
+            try_reserve(&mut group.pieces, pieces.len())?;
+            try_reserve(&mut group.documents, pieces.len())?;
             for piece in pieces.drain(..) {
                 if group.documents.last() != Some(&piece.document) {
                     group.documents.push(piece.document);

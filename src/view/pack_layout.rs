@@ -3,7 +3,6 @@
 //! The documents are cut into sections, one for each shard range of their view. A section that is
 //! a run of an indexed shard keeps only its total here. Any other keeps a sum for each document.
 
-use std::fmt;
 use std::ops::Range;
 
 use super::View;
@@ -12,6 +11,7 @@ use crate::dataset::read::lengths::cache::{Lengths, running_sums};
 use crate::dataset::read::lengths::side_file::SideFile;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_NUMBER;
+use crate::support::buffer::try_reserve;
 use crate::support::cancel::Cancel;
 use crate::support::pool::map_in_parallel;
 use crate::support::prefetch::prefetch_all;
@@ -199,7 +199,7 @@ impl Layout {
             let (at, count) =
                 (tokens.start - section.start, tokens.end.min(section.end) - tokens.start);
             tokens.start += match &self.sections[place] {
-                Section::Listed(sums) => self.cut(sums, documents.start, at, count, pieces),
+                Section::Listed(sums) => self.cut(sums, documents.start, at, count, pieces)?,
                 Section::Indexed(run) => {
                     let side_file = run.side_file()?;
                     let (bounds, separators) = (&side_file.blocks.bounds, self.separators);
@@ -216,7 +216,7 @@ impl Layout {
                         at - start.total - separators * start.record,
                         count,
                         pieces,
-                    )
+                    )?
                 }
             };
         }
@@ -225,7 +225,14 @@ impl Layout {
 
     /// Appends the pieces of up to `count` tokens from the token `at` on, and returns how many they
     /// have. `sums` are the running sums of the lengths of the documents from `first` on.
-    fn cut(&self, sums: &[u64], first: u64, at: u64, count: u64, pieces: &mut Vec<Piece>) -> u64 {
+    fn cut(
+        &self,
+        sums: &[u64],
+        first: u64,
+        at: u64,
+        count: u64,
+        pieces: &mut Vec<Piece>,
+    ) -> Result<u64> {
         let start = |index: usize| sums[index] + self.separators * index as u64;
         // A search of all the sums would wait for one cache miss after another.
         let last = sums.len() - 1;
@@ -244,6 +251,7 @@ impl Layout {
         while next < end {
             let stop = start(index + 1).min(end);
             if stop > next {
+                try_reserve(pieces, 1)?;
                 pieces.push(Piece {
                     document: first.wrapping_add(index as u64),
                     document_len: sums[index + 1] - sums[index],
@@ -252,12 +260,6 @@ impl Layout {
             }
             (next, index) = (stop, index + 1);
         }
-        end - at
-    }
-}
-
-impl fmt::Debug for Layout {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Layout").field("tokens", &self.tokens()).finish_non_exhaustive()
+        Ok(end - at)
     }
 }

@@ -9,8 +9,10 @@ use super::View;
 use super::pack::PackOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_RECORD_SIZE;
-use crate::format::fields::{self, Array, Dtype, Field, Kind, MapBuilder, Value};
+use crate::format::fields::build::vector_header;
+use crate::format::fields::{self, Dtype, Element, Field, Kind, Value};
 use crate::shard::read::batch::{Batch, Span};
+use crate::support::buffer::try_with_capacity;
 
 const SEGMENTS: &str = "segments";
 const SEGMENT_TYPE: &str = "i4";
@@ -19,7 +21,6 @@ const SEGMENT_SIZE: usize = 4;
 const OVERHEAD: u64 = 256;
 
 /// All the records of a pack differ only in the elements of their arrays.
-#[derive(Debug)]
 pub(super) struct RecordFormat {
     field: String,
     dtype: String,
@@ -67,18 +68,15 @@ impl RecordFormat {
         arrays.sort_by_key(|&(name, _)| name);
         let (mut headers, mut size, mut tokens_at, mut segments_at) = (Vec::new(), 0, 0, None);
         for (name, dtype) in arrays {
-            let (zeros, shape) = (vec![0; length as usize * dtype.size()], [length]);
-            let mut builder = MapBuilder::new();
-            builder.insert(name, Value::Array(Array::new(dtype, &shape, &zeros)?))?;
-            let entry = builder.finish()?.as_record();
-            let header = &entry[..entry.len() - zeros.len()];
+            let header = vector_header(name, dtype, length);
             if name == field {
                 tokens_at = size + header.len();
             } else {
                 segments_at = Some(size + header.len());
             }
-            headers.push((size, header.to_vec()));
-            size += entry.len();
+            let end = size + header.len() + length as usize * dtype.size();
+            headers.push((size, header));
+            size = end;
         }
         let (field, token_size) = (field.into(), parsed.size());
         Ok(Self {
@@ -127,15 +125,21 @@ impl RecordFormat {
             {
                 Some(array.data().into())
             }
-            Some(Value::List(list)) if matches!(&**dtype, "i8" | "u8") => {
-                let is_signed = dtype == "i8";
-                let encode = |item| match item {
-                    Value::Int(int) if is_signed => i64::try_from(int).ok().map(i64::to_le_bytes),
-                    Value::Int(int) => u64::try_from(int).ok().map(u64::to_le_bytes),
+            Some(Value::Array(array)) if array.shape().count() == 1 => {
+                let integer = |element| match element {
+                    Element::Int(int) => Some(int),
+                    Element::Bool(truth) => Some(truth.into()),
                     _ => None,
                 };
-                let tokens: Option<Vec<_>> = list.iter().map(encode).collect();
-                tokens.map(|tokens| Cow::Owned(tokens.into_flattened()))
+                self.widen(array.elements().map(integer), count)?
+            }
+            Some(Value::List(list)) => {
+                let integer = |item| match item {
+                    Value::Int(int) => Some(int),
+                    Value::Bool(truth) => Some(truth.into()),
+                    _ => None,
+                };
+                self.widen(list.iter().map(integer), count)?
             }
             _ => None,
         };
@@ -150,6 +154,25 @@ impl RecordFormat {
                 .with_remedy("delete the dataset's .lengths- files, and index it again"));
         }
         Ok(tokens)
+    }
+
+    /// About `count` integers as tokens of 64 bits. `None` unless the pack has those, and all fit.
+    fn widen(
+        &self,
+        integers: impl Iterator<Item = Option<i128>>,
+        count: u64,
+    ) -> Result<Option<Cow<'static, [u8]>>> {
+        let range = match &*self.dtype {
+            "i8" => i64::MIN.into()..=i64::MAX.into(),
+            "u8" => 0..=i128::from(u64::MAX),
+            _ => return Ok(None),
+        };
+        let mut tokens = try_with_capacity(count as usize)?;
+        for integer in integers {
+            let Some(token) = integer.filter(|int| range.contains(int)) else { return Ok(None) };
+            tokens.push((token as u64).to_le_bytes());
+        }
+        Ok(Some(tokens.into_flattened().into()))
     }
 
     /// Copies the `part` of a document's `tokens` to the token `at` of `record`, and returns how
@@ -192,7 +215,8 @@ impl RecordFormat {
     }
 }
 
-/// The element type of `field`, from the manifests or else from the first record. Lists give `i8`.
+/// The element type of `field`, from the manifests or else from the first record. Lists give `i8`,
+/// and so do integers of unlike types, unless some need `u8`.
 fn token_type(view: &View, field: &str) -> Result<String> {
     let first;
     let summary = match view.field(field)? {
@@ -212,6 +236,7 @@ fn token_type(view: &View, field: &str) -> Result<String> {
         (Kind::List, _, _, [item]) if item.kind == Kind::Int => {
             Ok(item.dtype.as_deref().unwrap_or("i8").into())
         }
+        (Kind::Mixed, Some(dtype), ..) if dtype == "i8" || dtype == "u8" => Ok(dtype.clone()),
         (Kind::Mixed, ..) => Err(view
             .refuse(format!("the field {field:?} has mixed types or dtypes"))
             .with_remedy("store all its values as arrays of one dtype")),

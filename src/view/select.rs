@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::View;
-use super::source::{Cost, Source, Summary};
+use super::source::{Cost, Source, Structure, Summary};
+use super::{FLATTENING_DEPTH, View};
 use crate::error::{Error, Result};
 use crate::format::hash::Digest;
 use crate::shard::read::batch::Batch;
+use crate::support::buffer::try_with_capacity;
 
 /// Records in no order share no chunks, so runs of about these many bytes stand in for chunks.
 const RUN_SIZE: u64 = 1 << 20;
@@ -25,17 +26,40 @@ impl View {
     ///
     /// In ascending order, as from a filter, windows and lanes still read each chunk once.
     pub fn select(&self, indices: impl Into<Arc<Vec<u64>>>) -> Result<Self> {
+        self.check_depth()?;
         let indices = indices.into();
         indices.iter().try_for_each(|&index| self.number(index).map(drop))?;
         let hash = Digest::of(bytemuck::cast_slice(&indices)).to_string();
         let summary = Summary::derived("select", std::slice::from_ref(self), &hash);
         let summary = Summary { len: indices.len() as u64, ..summary };
-        let source = Select { parent: self.clone(), is_sorted: indices.is_sorted(), indices };
+        let mut source = Select { parent: self.clone(), is_sorted: indices.is_sorted(), indices };
+        while let Some(flatter) = source.without_parent()? {
+            source = flatter;
+        }
         Ok(Self::of(source, summary, None))
+    }
+
+    /// A selection that only other views and scans see.
+    pub(super) fn inner_select(&self, indices: Arc<Vec<u64>>, is_sorted: bool) -> Self {
+        let summary = Summary::inner(std::slice::from_ref(self));
+        let summary = Summary { len: indices.len() as u64, ..summary };
+        Self::of(Select { parent: self.clone(), indices, is_sorted }, summary, None)
     }
 }
 
 impl Select {
+    /// The same selection of the parent's parent, if the parent is a deep selection and the chunks,
+    /// which orders follow, stay as they are.
+    fn without_parent(&self) -> Result<Option<Self>> {
+        let (slice, depth) = (self.parent.slice, self.parent.structure().depth);
+        let keeps_chunks = |inner: &&Self| !self.is_sorted || (inner.is_sorted && slice.step > 0);
+        let inner = self.parent.source::<Self>().filter(|_| depth >= FLATTENING_DEPTH);
+        let Some(inner) = inner.filter(keeps_chunks) else { return Ok(None) };
+        let mut indices = try_with_capacity(self.indices.len())?;
+        indices.extend(self.indices.iter().map(|&index| inner.at(slice.at(index))));
+        Ok(Some(Self { parent: inner.parent.clone(), indices: indices.into(), ..*self }))
+    }
+
     fn at(&self, number: u64) -> u64 {
         self.indices[number as usize]
     }
@@ -59,6 +83,11 @@ fn cut(range: &Range<u64>, length: u64) -> impl Iterator<Item = Range<u64>> {
 }
 
 impl Source for Select {
+    fn structure(&self) -> Structure {
+        let below = Structure::over([&self.parent]);
+        Structure { is_scattered: below.is_scattered || !self.is_sorted, ..below }
+    }
+
     fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
         let indices = Vec::from_iter(numbers.iter().map(|&number| self.at(number)));
         self.parent.gather(&indices, threads, batch)
@@ -73,7 +102,7 @@ impl Source for Select {
         if parent.shares_base(&self.parent) {
             return Ok(None);
         }
-        parent.select(Arc::clone(&self.indices)).map(Some)
+        Ok(Some(parent.inner_select(Arc::clone(&self.indices), self.is_sorted)))
     }
 
     fn cost(&self, number: u64) -> Cost {
@@ -113,11 +142,5 @@ impl Source for Select {
 
     fn blame(&self, error: Error, number: u64) -> Error {
         self.parent.blame_index(error, self.at(number))
-    }
-}
-
-impl std::fmt::Debug for Select {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Select").field("parent", &self.parent).finish_non_exhaustive()
     }
 }

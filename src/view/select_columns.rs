@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::View;
-use super::source::{Cost, Source, Summary};
+use super::source::{Cost, Source, Structure, Summary};
 use crate::error::{Error, Result};
 use crate::format::fields::shape::Shape;
+use crate::format::hash::Digest;
 use crate::shard::read::batch::Batch;
 
-#[derive(Debug)]
 struct SelectColumns {
     parent: View,
     /// Sorted, as the fields of a record are.
@@ -23,7 +23,11 @@ impl View {
         &self,
         names: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self> {
-        let mut names = Vec::from_iter(names.into_iter().map(Into::into));
+        self.check_depth()?;
+        self.select_columns_at_any_depth(names.into_iter().map(Into::into).collect())
+    }
+
+    pub(crate) fn select_columns_at_any_depth(&self, mut names: Vec<String>) -> Result<Self> {
         names.sort();
         names.dedup();
         if names.is_empty() {
@@ -40,7 +44,9 @@ impl View {
 
     /// A view of the same records that has at least the fields `names`, and may cost less to read.
     pub(crate) fn reduced_to(&self, names: &[String]) -> Result<Self> {
-        Ok(match self.base.source.reduced_to(names)? {
+        let key = names.iter().map(|name| Digest::of(name.as_bytes())).sum::<Digest>().0;
+        let reduced = self.base.reduced.get_or_make(key, || self.base.source.reduced_to(names))?;
+        Ok(match &*reduced {
             Some(reduced) => reduced.narrow(self.slice),
             None => self.clone(),
         })
@@ -48,6 +54,14 @@ impl View {
 }
 
 impl Source for SelectColumns {
+    fn structure(&self) -> Structure {
+        Structure::over([&self.parent])
+    }
+
+    fn stored_in(&self, number: u64) -> Option<(&View, u64)> {
+        Some((&self.parent, number))
+    }
+
     fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
         let (mut whole, mut shape) = (batch.scratch(), Shape::new(&self.names));
         self.parent.gather(numbers, threads, &mut whole)?;
@@ -86,4 +100,26 @@ impl Source for SelectColumns {
     fn blame(&self, error: Error, number: u64) -> Error {
         self.parent.blame_index(error, number)
     }
+}
+
+#[test]
+fn a_view_is_reduced_only_once() {
+    use crate::format::fields::{MapBuilder, Value};
+
+    let folder = tempfile::tempdir().unwrap();
+    let parts = ["a", "b"].map(|name| {
+        let options = crate::WriteOptions::new().encoding(crate::Encoding::Fields).sync(false);
+        let (mut writer, mut record) =
+            (options.create(folder.path().join(name)).unwrap(), MapBuilder::new());
+        record.insert(name, Value::Null).unwrap();
+        writer.write(record.finish().unwrap().as_record()).unwrap();
+        writer.finish().unwrap();
+        crate::Dataset::open(folder.path().join(name)).unwrap().view()
+    });
+    let filtered = View::zip(parts).unwrap().select(vec![0]).unwrap();
+    let [first, again, other] =
+        ["a", "a", "b"].map(|name| filtered.reduced_to(&[name.into()]).unwrap());
+    assert!(
+        first.shares_base(&again) && !first.shares_base(&other) && !first.shares_base(&filtered)
+    );
 }

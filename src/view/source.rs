@@ -1,6 +1,6 @@
 //! What each kind of view must provide. A `View` is a slice of one of these.
 
-use std::fmt::Debug;
+use std::any::Any;
 use std::ops::Range;
 
 use super::View;
@@ -12,14 +12,25 @@ use crate::format::fields::Field;
 use crate::format::hash::Digest;
 use crate::shard::read::batch::Batch;
 
+/// A name tells how its view was made in about this many bytes, and leaves out the rest.
+const MAX_NAME_NESTING: usize = 80;
+
 /// Numbered records. Every number that a method gets is below the length.
-pub(crate) trait Source: Debug + Send + Sync {
+pub(crate) trait Source: Any + Send + Sync {
+    /// How it is built of other views.
+    fn structure(&self) -> Structure;
+
     /// Fills an empty `batch` with a span for each of `numbers`, and linked gaps for lost records.
     fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()>;
 
     /// The view and the index that the record `number` is read from, if it passes unchanged.
     fn forward(&self, _number: u64) -> Option<(&View, u64)> {
         None
+    }
+
+    /// The view and the index that most of the record `number` is read from, changed or not.
+    fn stored_in(&self, number: u64) -> Option<(&View, u64)> {
+        self.forward(number)
     }
 
     /// Like `forward` for `numbers` within one shard range, if they stay consecutive.
@@ -59,6 +70,27 @@ pub(crate) struct Cost {
     pub is_solid: bool,
 }
 
+/// What a source and all the views below it are like.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Structure {
+    /// How many views lie between it and the furthest dataset, itself included.
+    pub depth: usize,
+    /// Whether a zip gives its records their fields. A pack makes records of its own, so it has none.
+    pub has_zip: bool,
+    /// Whether one of them is a selection in no order, so that neighbours share no chunks.
+    pub is_scattered: bool,
+}
+
+impl Structure {
+    pub(crate) fn over<'a>(parents: impl IntoIterator<Item = &'a View>) -> Self {
+        parents.into_iter().map(View::structure).fold(Self::default(), |all, parent| Self {
+            depth: all.depth.max(parent.depth + 1),
+            has_zip: all.has_zip || parent.has_zip,
+            is_scattered: all.is_scattered || parent.is_scattered,
+        })
+    }
+}
+
 /// What is known of a source without reading it.
 #[derive(Clone, Debug)]
 pub(crate) struct Summary {
@@ -84,19 +116,43 @@ impl Summary {
     pub(crate) fn derived(kind: &str, parts: &[View], arguments: &str) -> Self {
         let identities = String::from_iter(parts.iter().map(|part| part.identity().to_string()));
         let recipe = format!("{kind} {identities} {arguments}");
-        let mut summary = Self {
-            name: format!(
-                "{kind}({}{})",
-                parts[0].name(),
-                if parts.len() > 1 { ", …" } else { "" }
-            ),
-            len: parts[0].len(),
-            identity: Digest::of(recipe.as_bytes()),
-            ..parts[0].summary().clone()
+        let inner = Self::inner(parts);
+        let first = match parts[0].name() {
+            name if name.len() > inner.name.len() + MAX_NAME_NESTING => {
+                &format!("… {} …", inner.name)
+            }
+            name => name,
         };
-        for part in parts[1..].iter().map(View::summary) {
+        Self {
+            name: format!("{kind}({first}{})", if parts.len() > 1 { ", …" } else { "" }),
+            fields: parts[0].summary().fields.clone(),
+            identity: Digest::of(recipe.as_bytes()),
+            ..inner
+        }
+    }
+
+    /// Like [`derived`](Self::derived), for a source that only other views see. It has no identity
+    /// and no fields, and the name of its first dataset.
+    pub(crate) fn inner(parts: &[View]) -> Self {
+        let first = parts[0].summary();
+        let mut summary = Self {
+            name: first.first_dataset.catalog.name.clone(),
+            len: parts[0].len(),
+            encoding: first.encoding,
+            fields: None,
+            identity: Digest::default(),
+            record_size: first.record_size,
+            policy: first.policy,
+            open_ends: Vec::new(),
+            first_dataset: first.first_dataset.clone(),
+        };
+        for part in parts.iter().map(View::summary) {
             summary.policy = summary.policy.merge(part.policy);
-            summary.open_ends.extend_from_slice(&part.open_ends);
+            for gap in &part.open_ends {
+                if !summary.open_ends.contains(gap) {
+                    summary.open_ends.push(gap.clone());
+                }
+            }
         }
         summary
     }

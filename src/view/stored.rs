@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::View;
-use super::source::{Cost, Source, Summary};
+use super::source::{Cost, Source, Structure, Summary};
 use crate::dataset::read::Dataset;
 use crate::error::{Error, Result};
 use crate::shard::read::batch::Batch;
@@ -27,6 +27,10 @@ impl Dataset {
 }
 
 impl Source for Dataset {
+    fn structure(&self) -> Structure {
+        Structure::default()
+    }
+
     fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
         Self::gather(self, numbers, threads, batch)
     }

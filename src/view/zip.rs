@@ -4,16 +4,15 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::View;
-use super::source::{Cost, Source, Summary};
+use super::source::{Cost, Source, Structure, Summary};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::fields::raw_entries;
 use crate::shard::read::batch::Batch;
 
-#[derive(Debug)]
 struct Zip {
     parts: Vec<View>,
-    /// The part with the largest records, whose chunks the orders follow.
-    largest: View,
+    /// The place of the part with the largest records, whose chunks the orders follow.
+    largest: usize,
 }
 
 impl View {
@@ -23,6 +22,7 @@ impl View {
         let first = parts.first().ok_or_else(|| Error::argument("there is nothing to zip"))?;
         let mut owners = HashMap::new();
         for part in &parts {
+            part.check_depth()?;
             part.require_fields()?;
             if part.len() != first.len() {
                 let (own, other) = (part.len(), first.len());
@@ -44,13 +44,20 @@ impl View {
         summary.fields = fields.map(|fields| fields.concat());
         summary.fields.iter_mut().for_each(|fields| fields.sort_by(|a, b| a.name.cmp(&b.name)));
         summary.record_size = parts.iter().map(Self::record_size).sum();
-        let largest =
-            parts.iter().rev().max_by_key(|part| part.record_size()).unwrap_or(first).clone();
+        let largest = (0..parts.len()).rev().max_by_key(|&at| parts[at].record_size()).unwrap_or(0);
         Ok(Self::of(Zip { parts, largest }, summary, None))
     }
 }
 
 impl Source for Zip {
+    fn structure(&self) -> Structure {
+        Structure { has_zip: true, ..Structure::over(&self.parts) }
+    }
+
+    fn stored_in(&self, number: u64) -> Option<(&View, u64)> {
+        Some((&self.parts[self.largest], number))
+    }
+
     fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
         let mut columns = Vec::new();
         for part in &self.parts {
@@ -91,14 +98,17 @@ impl Source for Zip {
         match &needed[..] {
             [] => Ok(None),
             [(part, own)] => part.reduced_to(own).map(Some),
+            _ if needed.len() == self.parts.len() => Ok(None),
             // Parts that stay zipped are not reduced, since that could bring back a shared name.
             _ => View::zip(needed.into_iter().map(|(part, _)| part.clone())).map(Some),
         }
     }
 
     fn cost(&self, number: u64) -> Cost {
-        let size = self.parts.iter().map(|part| part.cost(number).size).sum();
-        Cost { size, ..self.largest.cost(number) }
+        let largest = self.parts[self.largest].cost(number);
+        let others = self.parts.iter().enumerate().filter(|&(at, _)| at != self.largest);
+        let size: u64 = others.map(|(_, part)| part.cost(number).size).sum();
+        Cost { size: largest.size + size, ..largest }
     }
 
     fn is_cheap(&self, number: u64) -> bool {
@@ -106,14 +116,14 @@ impl Source for Zip {
     }
 
     fn shard_ranges(&self) -> Vec<Range<u64>> {
-        self.largest.shard_ranges()
+        self.parts[self.largest].shard_ranges()
     }
 
     fn chunk_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Range<u64>>> {
-        self.largest.chunk_ranges(ranges)
+        self.parts[self.largest].chunk_ranges(ranges)
     }
 
     fn blame(&self, error: Error, number: u64) -> Error {
-        self.largest.blame_index(error, number)
+        self.parts[self.largest].blame_index(error, number)
     }
 }

@@ -99,7 +99,9 @@ pub fn files_in(folder: &Path) -> Vec<(String, Vec<u8>)> {
 /// Reads the dataset at `path` in every way there is.
 pub fn assert_holds(path: &Path, expected: &[Vec<u8>]) {
     let count = expected.len();
-    for options in [OpenOptions::new(), mapped(), OpenOptions::new().skip_damaged(true).threads(1)]
+    let plain = OpenOptions::new;
+    for options in
+        [plain(), mapped(), plain().mmap_and_copy(true), plain().skip_damaged(true).threads(1)]
     {
         let dataset = options.open(path).unwrap();
         assert_eq!(dataset.len(), count as u64);

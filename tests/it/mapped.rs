@@ -2,7 +2,9 @@
 
 use std::io::{Seek, SeekFrom, Write};
 
-use recshard::{Compression, Dataset, Encoding, EpochOptions, ErrorKind, WriteOptions};
+use recshard::{
+    Compression, Dataset, Encoding, EpochOptions, ErrorKind, OpenOptions, WriteOptions,
+};
 
 use crate::common::{Random, mapped, write};
 
@@ -23,7 +25,7 @@ fn a_change_after_the_check_never_reaches_a_copy() {
         let records = Vec::from_iter((0..4).map(|seed| Random::new(seed).bytes(size)));
         write(&WriteOptions::new().compression(Compression::None), folder.path(), &records);
         let lending = mapped().open(folder.path()).unwrap();
-        let copying = mapped().copy_from_maps(true).open(folder.path()).unwrap();
+        let copying = OpenOptions::new().mmap_and_copy(true).open(folder.path()).unwrap();
 
         let (mut owned, mut mixed, mut lent) = (lending.iter(), lending.iter(), copying.iter());
         let mut epoch = copying.epoch(&EpochOptions::new().shuffle(false)).unwrap();

@@ -105,7 +105,8 @@ fn sweep(
 }
 
 fn any_options(random: &mut Random) -> OpenOptions {
-    let options = if random.below(2) == 0 { mapped() } else { OpenOptions::new() };
+    let options = [mapped(), OpenOptions::new(), OpenOptions::new().mmap_and_copy(true)];
+    let options = options[random.below(3)].clone();
     options.skip_damaged(random.below(2) == 0).threads(1 + random.below(3)).on_rebuild(|_| {})
 }
 

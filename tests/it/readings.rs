@@ -50,7 +50,10 @@ impl Victim {
         let (set, options) = (self.folder.path().join("set"), OpenOptions::new().threads(1));
         let lost = self.skipped_by(&options.clone().skip_damaged(true).open(&set).unwrap());
 
-        for strict in [options.open(&set).unwrap(), mapped().threads(1).open(&set).unwrap()] {
+        // The two kinds of map take turns, since the sweeps are slow.
+        let lends = damaged.iter().map(|&byte| usize::from(byte)).sum::<usize>() % 3 == 1;
+        for strict in [options.clone(), mapped().threads(1).copy_from_maps(!lends)] {
+            let strict = strict.open(&set).unwrap();
             self.assert_exact_or_error(Ok(strict.iter()));
             let refused = self.refused_by(&strict);
             assert!(lost.iter().all(|number| refused.binary_search(number).is_ok()));

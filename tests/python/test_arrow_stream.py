@@ -173,3 +173,14 @@ def test_a_bucket_streams_and_a_signal_stops_the_wait(store):
     threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(pa.ArrowInvalid, match="KeyboardInterrupt"):
         reader.read_all()
+
+
+@pytest.mark.parametrize("nests", [False, True])
+def test_a_batch_is_bounded_by_the_size_of_its_columns(out, nests):
+    rows = ({f"w{n % 900}": n} for n in range(6000))
+    dataset = recshard.convert(({"x": [row]} if nests else row for row in rows), out)
+    batches = list(pa.RecordBatchReader.from_stream(dataset))
+    assert max(batch.nbytes for batch in batches) < 30 << 20 < sum(b.nbytes for b in batches)
+    table = pa.Table.from_batches(batches)
+    found = table["x"].combine_chunks().flatten().field("w7") if nests else table["w7"]
+    assert found.to_pylist() == [n if n % 900 == 7 else None for n in range(6000)]

@@ -1,12 +1,13 @@
 """The C library as it is installed, and the Julia package over it. `cargo test` builds it."""
 
+import ctypes
 import os
 import shutil
 import subprocess
 import sys
 
 import pytest
-from support import ROOT, blocks, conformance, lacking
+from support import ROOT, blocks, conformance, lacking, need
 
 import recshard
 
@@ -98,3 +99,33 @@ def test_the_julia_manual_writes_what_python_reads(julia, tmp_path):
     (tmp_path / "manual.jl").write_text("".join(blocks("docs/julia.md", "julia")))
     julia(tmp_path / "manual.jl")
     assert recshard.open(tmp_path / "images")[0]["image"].tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
+def test_c_checks_an_arrow_stream_as_python_does(prefix, tmp_path):
+    pa, polars = need("pyarrow"), need("polars")
+    library, pointer_of = (
+        ctypes.CDLL(prefix / "lib" / "librecshard_c.so"),
+        ctypes.pythonapi["PyCapsule_GetPointer"],
+    )
+    library.recshard_last_error.restype, pointer_of.restype = ctypes.c_char_p, ctypes.c_void_p
+
+    def write(table):
+        writer, capsule = ctypes.c_void_p(), table.__arrow_c_stream__()
+        options = (ctypes.c_char_p * 2)(b"encoding=fields", None)
+        path = bytes(tmp_path / "out")
+        assert library.recshard_writer_create_with(path, options, ctypes.byref(writer)) == 0
+        stream = ctypes.c_void_p(pointer_of(ctypes.py_object(capsule), b"arrow_array_stream"))
+        if library.recshard_writer_write_arrow(writer, stream) == 0:
+            assert library.recshard_writer_finish(writer) == 0
+            return list(recshard.open(path.decode()))
+        message = library.recshard_last_error().decode()
+        library.recshard_writer_abort(writer)
+        return message
+
+    not_text = pa.array([b"\xff"]).view(pa.string())
+    beyond = pa.DictionaryArray.from_arrays([5], ["a"], safe=False)
+    assert "UTF8" in write(pa.table({"x": not_text}))
+    assert "out of bounds" in write(pa.table({"x": beyond}))
+    assert "whole row" in write(pa.chunked_array([[{"x": 1}, None]]))
+    assert "single values" in write(pa.chunked_array([[1]]))
+    assert write(polars.DataFrame({"x": [1], "y": [None]})) == [{"x": 1, "y": None}]

@@ -10,6 +10,7 @@ import time
 import numpy as np
 import pytest
 from mock_store import MockStore
+from support import need
 
 import recshard
 
@@ -155,3 +156,20 @@ def test_a_killed_process_leaves_no_lock_on_the_cache(store, tmp_path):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     store.hook = store.apply
     assert len(list(opened(cache=tmp_path))) == 500 and not lock.exists()
+
+
+def test_a_permutation_of_solid_data_is_scanned_with_one_download(store):
+    stored = noise(count=2000, solid=True, chunk_size=1 << 17)
+    order = np.random.default_rng(0).permutation(2000)
+    bodies = [record["body"] for record in stored.take(order)]
+    scans = [
+        (lambda view: view.column("n").tolist(), order.tolist()),
+        (lambda view: view.column("body").tolist(), bodies),
+        (lambda view: view.lengths("body").tolist(), [4000] * 2000),
+        (lambda view: view.digest, stored.digest),
+        (lambda view: need("pyarrow").table(view)["n"].to_pylist(), order.tolist()),
+    ]
+    for scan, expected in scans:
+        store.bytes_sent = 0
+        assert scan(opened().select(order)) == expected
+        assert store.bytes_sent < 1.2 * sum(map(len, store.objects.values()))

@@ -109,3 +109,31 @@ def test_windows_are_bounded_in_bytes(out, size, chunk_size, order):
         dataset = recshard.open(sys.argv[1], threads=1){CAP}
         print(sum(1 for _ in dataset.epoch({order})))"""
     assert run(script, out, "250") == [str(count)]
+
+
+def test_a_huge_batch_or_pack_is_refused_or_fails_cleanly(out):
+    recshard.convert([{"t": np.ones(5, "u1"), "n": n} for n in range(10)], out)
+    script = f"""
+        import itertools, numpy
+        dataset = recshard.open(sys.argv[1], threads=1)
+        endless = recshard.mix([dataset], length=10**12){CAP}
+        reads = [
+            lambda: dataset.pack("t", 10**9),
+            lambda: next(dataset.batches(sys.maxsize, "n")),
+            lambda: dataset.pack("t", 10**10),
+            lambda: endless.epoch().batches(10**10),
+            lambda: dataset.take(range(10**10)),
+            lambda: next(endless.epoch().batches(10**8, "n")),
+            lambda: next(endless.epoch().batches(10**6, ["n"] * 100)),
+            lambda: dataset.take(itertools.repeat(0)),
+            lambda: dataset.take(numpy.zeros(2 * 10**6, int)),
+            lambda: dataset.take([0] * 200_000),
+        ]
+        for read in reads:
+            try:
+                print(len(read()))
+            except recshard.ArgumentError:
+                print("refused")
+            except (MemoryError, recshard.RecordError):
+                print("failed")"""
+    assert run(script, out, "40") == ["0", "10"] + ["refused"] * 3 + ["failed"] * 5

@@ -51,7 +51,7 @@ def test_a_pack_keeps_the_dtype_pickles_and_batches(out):
         (["text"], ("x", 4), '"x" is no one-dimensional array'),
         ([[0.5]], ("x", 4), '"x" is no one-dimensional array'),
         ([np.zeros((2, 2), "u1")], ("x", 4), '"x" is no one-dimensional array'),
-        ([np.zeros(2, "u1"), np.zeros(2, "u2")], ("x", 4), '"x" has mixed'),
+        ([np.zeros(2, "u1"), np.zeros(2, "f4")], ("x", 4), '"x" has mixed'),
     ],
 )
 def test_a_wrong_argument_is_named_when_the_pack_is_made(out, values, arguments, message):

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::Dataset;
 use crate::error::{Error, Result};
 use crate::format::codec::Codec;
-use crate::shard::read::batch::Batch;
+use crate::shard::read::batch::{Batch, check_batch_size};
 use crate::shard::read::{CheckLevel, Pick, REMOTE_READ_SIZE};
 use crate::support::pool::map_in_parallel;
 
@@ -68,11 +68,13 @@ impl Dataset {
     }
 
     /// The records with these `numbers`, in that order, repeats included. Each chunk is decoded
-    /// once, and a large batch uses several threads.
+    /// once, and a large batch uses several threads. There may be up to
+    /// [`MAX_BATCH_RECORDS`](crate::MAX_BATCH_RECORDS).
     pub fn get_batch(&self, numbers: &[u64]) -> Result<Batch> {
-        let mut batch = Batch::default();
+        check_batch_size(numbers.len() as u64)?;
+        let (mut batch, threads) = (Batch::default(), self.catalog.threads());
         batch.may_borrow = self.catalog.options.may_borrow();
-        self.gather(numbers, self.catalog.threads(), &mut batch)?;
+        batch.gather_in_pieces(numbers, |numbers, piece| self.gather(numbers, threads, piece))?;
         batch.into_intact()
     }
 

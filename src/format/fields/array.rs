@@ -156,15 +156,26 @@ impl<'a> Array<'a> {
 
     /// Appends the array, with its length in front.
     pub(super) fn put(&self, out: &mut Vec<u8>) {
-        let name = self.dtype.name.as_bytes();
-        let shape_len: usize = self.shape().map(varint::len).sum();
-        varint::put(out, (2 + name.len() + shape_len + self.data.len()) as u64);
-        varint::put(out, name.len() as u64);
-        out.extend_from_slice(name);
-        varint::put(out, self.shape().count() as u64);
-        self.shape().for_each(|length| varint::put(out, length));
+        put_header(out, self.dtype, self.shape(), self.data.len());
         out.extend_from_slice(self.data);
     }
+}
+
+/// Appends all of an array that comes before its `size` bytes of elements.
+#[inline]
+pub(super) fn put_header(
+    out: &mut Vec<u8>,
+    dtype: Dtype,
+    shape: impl Iterator<Item = u64> + Clone,
+    size: usize,
+) {
+    let name = dtype.name.as_bytes();
+    let shape_len: usize = shape.clone().map(varint::len).sum();
+    varint::put(out, (2 + name.len() + shape_len + size) as u64);
+    varint::put(out, name.len() as u64);
+    out.extend_from_slice(name);
+    varint::put(out, shape.clone().count() as u64);
+    shape.for_each(|length| varint::put(out, length));
 }
 
 impl PartialEq for Array<'_> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::parse::check;
-use super::{CANONICAL_NAN, List, MAX_DEPTH, Map, Value, invalid, tag};
+use super::{CANONICAL_NAN, Dtype, List, MAX_DEPTH, Map, Value, invalid, tag};
 use crate::error::{Error, Result};
 use crate::format::varint;
 use crate::support::buffer::NoMemory;
@@ -185,6 +185,20 @@ fn room_for(value: Value) -> usize {
         Value::Array(array) => MAX_OVERHEAD + array.dtype().name().len() + array.data().len(),
         Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) => MAX_OVERHEAD,
     }
+}
+
+/// The bytes of a field with a one-dimensional array of `length` elements, up to the first element.
+pub(crate) fn vector_header(name: &str, dtype: Dtype, length: u64) -> Vec<u8> {
+    let mut header = Vec::new();
+    put_sized(&mut header, name.as_bytes());
+    header.push(tag::ARRAY);
+    super::array::put_header(
+        &mut header,
+        dtype,
+        [length].into_iter(),
+        length as usize * dtype.size(),
+    );
+    header
 }
 
 fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {

@@ -60,7 +60,8 @@ pub struct Field {
     pub count: u64,
     /// How many of them are null.
     pub nulls: u64,
-    /// The element type of arrays. For integers, `u8` if any is 2^63 or more.
+    /// The element type of arrays. For integers, `u8` if any is 2^63 or more. For mixed values that
+    /// are all numbers, or arrays or lists of them, the type in which those meet, if it is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dtype: Option<String>,
     /// The shape of arrays, with `None` for a dimension whose length varies.
@@ -193,7 +194,68 @@ fn plain_kind(value: Value) -> Option<Kind> {
     }
 }
 
+/// What a summary knows of the numbers in some values, however they nest in arrays and lists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Numbers {
+    /// There are none, and nothing else either but nulls and empty lists.
+    None,
+    /// They meet in this type.
+    Of(&'static str),
+    /// Some values are not numeric, or the summary does not say.
+    Unknown,
+}
+
+impl Numbers {
+    fn named(dtype: &str) -> Self {
+        const TYPES: [&str; 12] =
+            ["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"];
+        TYPES.into_iter().find(|&known| known == dtype).map_or(Self::Unknown, Self::Of)
+    }
+
+    /// Of a value of this kind, leaving out what arrays and lists hold.
+    fn of_kind(kind: Kind) -> Self {
+        match kind {
+            Kind::Bool => Self::Of("b1"),
+            Kind::Int => Self::Of("i8"),
+            Kind::Float => Self::Of("f8"),
+            Kind::Null | Kind::Array | Kind::List => Self::None,
+            _ => Self::Unknown,
+        }
+    }
+
+    fn of_value(value: Value) -> Self {
+        match value {
+            Value::Int(int) if int > i64::MAX.into() => Self::Of("u8"),
+            Value::Array(array) => Self::named(array.dtype().name()),
+            Value::List(list) => list.iter().map(Self::of_value).fold(Self::None, Self::meet),
+            _ => Self::of_kind(kind_of(value)),
+        }
+    }
+
+    /// Unlike integers meet in `i8`, or in `u8` if either is that. All other numbers meet in `f8`.
+    fn meet(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::None, only) | (only, Self::None) => only,
+            (Self::Of(a), Self::Of(b)) => Self::Of(match [a, b] {
+                _ if a == b => a,
+                both if both.iter().any(|name| name.starts_with('f')) => "f8",
+                both if both.contains(&"u8") => "u8",
+                _ => "i8",
+            }),
+            _ => Self::Unknown,
+        }
+    }
+}
+
 impl Field {
+    pub(crate) fn numbers(&self) -> Numbers {
+        match (self.kind, &self.dtype) {
+            (_, Some(dtype)) => Numbers::named(dtype),
+            (Kind::List, _) => self.fields.first().map_or(Numbers::None, Self::numbers),
+            (kind, _) => Numbers::of_kind(kind),
+        }
+    }
+
     /// Counts a value, and returns whether it is of the one kind that all but nulls have had.
     #[inline]
     fn count_value(&mut self, kind: Kind) -> bool {
@@ -203,6 +265,12 @@ impl Field {
     }
 
     fn observe(&mut self, value: Value, fields_left: &mut usize) {
+        if matches!(value, Value::Array(_) | Value::List(_) | Value::Int(_))
+            && ![Kind::Null, kind_of(value)].contains(&self.kind)
+        {
+            self.count += 1;
+            return self.mix_in(Numbers::of_value(value));
+        }
         if !self.count_value(kind_of(value)) {
             return;
         }
@@ -229,9 +297,22 @@ impl Field {
         if self.kind == Kind::Null {
             self.kind = kind;
         } else if self.kind != kind {
-            self.set_mixed();
+            self.mix_in(Numbers::of_kind(kind));
         }
         self.kind != Kind::Mixed
+    }
+
+    /// Notes values of another type than those so far, which hold these `numbers`.
+    #[cold]
+    fn mix_in(&mut self, numbers: Numbers) {
+        let (before, is_mixed) = (self.numbers(), self.kind == Kind::Mixed);
+        let all = before.meet(numbers);
+        if !is_mixed || all != before {
+            self.set_mixed();
+            if let Numbers::Of(dtype) = all {
+                self.dtype = Some(dtype.into());
+            }
+        }
     }
 
     fn set_mixed(&mut self) {
@@ -243,7 +324,7 @@ impl Field {
         if self.dtype.get_or_insert_with(|| dtype.into()) != dtype
             || known.len() != shape.clone().count()
         {
-            return self.set_mixed();
+            return self.mix_in(Numbers::named(dtype));
         }
         for (known, length) in known.iter_mut().zip(shape) {
             *known = length.filter(|_| *known == length);
@@ -297,9 +378,12 @@ impl Field {
     fn merge(&mut self, other: Self, max_fields: usize) {
         self.count = self.count.saturating_add(other.count);
         self.nulls = self.nulls.saturating_add(other.nulls);
-        if other.kind == Kind::Null || !self.merge_kind(other.kind) {
+        if other.kind == Kind::Null {
             return;
+        } else if other.kind == Kind::Mixed || ![Kind::Null, other.kind].contains(&self.kind) {
+            return self.mix_in(other.numbers());
         }
+        self.kind = other.kind;
         match (other.dtype, other.shape) {
             (Some(dtype), Some(shape)) => self.observe_array(&dtype, shape.into_iter()),
             (dtype, _) => self.dtype = self.dtype.take().or(dtype),

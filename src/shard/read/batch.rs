@@ -7,7 +7,23 @@ use std::sync::Arc;
 use crate::error::{Error, Gap};
 use crate::format::MAX_RECORD_SIZE;
 use crate::storage::map::Map;
-use crate::support::buffer::{Buffer, NoMemory};
+use crate::support::buffer::{Buffer, NoMemory, check_available, try_reserve};
+
+/// The most records that one batch may have: 2^28.
+pub const MAX_BATCH_RECORDS: usize = 1 << 28;
+/// The lists that gathering makes take up to this many bytes for each record.
+const GATHERING_OVERHEAD: usize = 128;
+/// A larger batch is gathered in pieces of this many records.
+const PIECE_RECORDS: usize = 1 << 18;
+
+/// Fails if a batch of `count` records is beyond the limit.
+pub fn check_batch_size(count: u64) -> Result<(), Error> {
+    if count <= MAX_BATCH_RECORDS as u64 {
+        return Ok(());
+    }
+    let problem = format!("a batch of {count} records is beyond the limit of {MAX_BATCH_RECORDS}");
+    Err(Error::argument(problem).with_remedy("read them in smaller batches"))
+}
 
 /// The records that [`Dataset::get_batch`](crate::Dataset::get_batch) read, in the order asked
 /// for. Uncompressed records of a mapped file are not copied, so they are right only as long as
@@ -164,6 +180,26 @@ impl Batch {
         let mut batch = Self::default();
         (batch.buffer.limit, batch.is_exact) = (self.buffer.limit, self.is_exact);
         batch
+    }
+
+    /// Fills an empty batch with the records `numbers`. `gather` does so for a bounded number of
+    /// them, and a lack of memory for more is an error.
+    pub(crate) fn gather_in_pieces(
+        &mut self,
+        numbers: &[u64],
+        gather: impl Fn(&[u64], &mut Self) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        if numbers.len() <= PIECE_RECORDS {
+            return gather(numbers, self);
+        }
+        try_reserve(&mut self.spans, numbers.len())?;
+        for numbers in numbers.chunks(PIECE_RECORDS) {
+            let mut piece = Self { may_borrow: self.may_borrow, ..self.scratch() };
+            check_available(numbers.len() * GATHERING_OVERHEAD)?;
+            gather(numbers, &mut piece)?;
+            self.append(piece);
+        }
+        Ok(())
     }
 
     /// Adds `gap`, as part of the last one if it continues that.
