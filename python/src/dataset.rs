@@ -301,7 +301,7 @@ impl Dataset {
         Ok(parts.into_iter().map(|view| Self { view, ..self.clone() }).collect())
     }
 
-    /// The size of all the records of the whole dataset, decoded. For a view, an estimate.
+    /// The size of all the records, decoded. For a slice or another view, an estimate.
     #[getter]
     fn record_bytes(&self) -> u64 {
         self.view.record_bytes()
@@ -323,11 +323,11 @@ impl Dataset {
         Ok(options)
     }
 
-    /// The content digest, which no resharding or shuffling changes. A slice has that of its whole
-    /// dataset. Any other view reads its records for this.
+    /// The content digest, which no resharding or shuffling changes. A slice or another view reads
+    /// its records for this.
     #[getter]
     fn digest(&self, py: Python) -> Result<String> {
-        if let Some(dataset) = self.view.dataset() {
+        if let Some(dataset) = self.view.dataset().filter(|all| all.len() == self.view.len()) {
             return Ok(dataset.digest().to_string());
         }
         let stored = scans::scan(py, &self.view, View::in_stored_order)?;
@@ -346,7 +346,7 @@ impl Dataset {
     }
 
     /// A hash of exactly these shards in exactly this order, and of how a view was made of them.
-    /// A slice has that of its whole dataset.
+    /// A slice of a dataset has that of its shards; use `digest` to compare records.
     #[getter]
     fn identity(&self) -> String {
         self.view.dataset().map_or_else(|| self.view.identity(), |all| all.identity()).to_string()

@@ -121,10 +121,9 @@ impl View {
         self.base.dataset.as_ref()
     }
 
-    /// The size of the records, decoded. For a slice of a dataset that is the whole dataset's, and
-    /// for any other view an estimate.
+    /// The size of the records, decoded. Unless the view is a whole dataset, that is an estimate.
     pub fn record_bytes(&self) -> u64 {
-        match self.dataset() {
+        match self.dataset().filter(|dataset| dataset.len() == self.len()) {
             Some(dataset) => dataset.shards().iter().map(|shard| shard.record_bytes).sum(),
             None => self.record_size().saturating_mul(self.len()),
         }

@@ -92,6 +92,13 @@ def test_a_view_is_stored_as_its_records(stored, out):
     assert next(view.batches(3, "a")).tolist() == [5, 1, 5]
 
 
+def test_a_slice_has_the_digest_and_the_size_of_its_own_records(hundred, tmp_path):
+    part = hundred[10:50:2]
+    copy = recshard.convert(part, tmp_path / "copy")
+    assert (part.digest, part.record_bytes) == (copy.digest, copy.record_bytes)
+    assert hundred[::-1].digest == hundred.digest != part.digest
+
+
 def test_a_list_of_folders_opens_as_one(tmp_path):
     for name in "xy":
         recshard.convert([name.encode()] * 2, tmp_path / name)
