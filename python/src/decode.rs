@@ -1,10 +1,11 @@
 //! Turns stored values into Python's.
 
 use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyMemoryError;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyByteArray, PyDict, PyList, PyString, PyTuple};
-use pyo3::{ffi, intern};
 use recshard::fields::{Map, Value};
 
 /// The object that a function of Python's C interface makes. Where memory is lacking this raises
@@ -22,12 +23,32 @@ pub fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> 
     new_object!(py, PyBytes_FromStringAndSize(bytes.as_ptr().cast(), bytes.len() as isize))
 }
 
-/// A `MemoryError`, which takes no memory to make.
-#[cold]
-fn no_memory(py: Python) -> PyErr {
-    // SAFETY: the GIL is held.
-    unsafe { ffi::PyErr_NoMemory() };
-    PyErr::fetch(py)
+/// Ends a long run of new objects with `MemoryError` shortly before they use up the memory. Once they
+/// have, Rust's own small allocations would abort the process, even those that report the error.
+#[derive(Default)]
+pub struct Headroom {
+    /// The stored bytes that have become objects since the last look.
+    decoded: usize,
+}
+
+impl Headroom {
+    const INTERVAL: usize = 128 << 10;
+    /// Small values take up to about this many times their stored size as objects.
+    const GROWTH: usize = 64;
+
+    /// Call this before each record. The bulk of a large one is one allocation, which fails cleanly.
+    #[inline]
+    pub fn check(&mut self, record: &[u8]) -> PyResult<()> {
+        self.decoded += 1 + record.len().min(1024);
+        if self.decoded < Self::INTERVAL {
+            return Ok(());
+        }
+        self.decoded = 0;
+        let mut untouched = Vec::<u8>::new();
+        let reserved =
+            std::hint::black_box(&mut untouched).try_reserve(Self::INTERVAL * Self::GROWTH);
+        reserved.map_err(|_| PyMemoryError::new_err("the records do not fit in memory"))
+    }
 }
 
 pub fn unpickle<'py>(py: Python<'py>, record: &[u8]) -> PyResult<Bound<'py, PyAny>> {
@@ -57,9 +78,7 @@ pub fn array_over<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     static NDARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let py = buffer.py();
-    // Rust's own allocations abort when a long list of records has used up the memory.
-    let little_endian = intern!(py, "<").add(PyString::from_bytes(py, dtype.as_bytes())?)?;
-    let arguments = (PyTuple::new(py, shape)?, little_endian, buffer);
+    let arguments = (PyTuple::new(py, shape)?, format!("<{dtype}"), buffer);
     NDARRAY.import(py, "numpy", "ndarray")?.call1(arguments)
 }
 
@@ -80,10 +99,7 @@ pub fn value<'py>(py: Python<'py>, stored: Value) -> PyResult<Bound<'py, PyAny>>
         Value::Text(text) => Ok(PyString::from_bytes(py, text.as_bytes())?.into_any()),
         Value::Bytes(data) => bytes(py, data),
         Value::Array(stored) => {
-            let mut shape = Vec::new();
-            shape.try_reserve_exact(stored.shape().count()).map_err(|_| no_memory(py))?;
-            shape.extend(stored.shape());
-            array(py, stored.dtype().name(), &shape, stored.data())
+            array(py, stored.dtype().name(), &Vec::from_iter(stored.shape()), stored.data())
         }
         Value::List(list) => {
             let items = new_object!(py, PyList_New(0))?.cast_into::<PyList>()?;

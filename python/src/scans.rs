@@ -55,9 +55,10 @@ pub fn column<'py>(py: Python<'py>, view: &View, field: &str) -> Result<Bound<'p
         Column::Values(records) => records,
         _ => return Err(errors::argument("this kind of column has no NumPy type")),
     };
-    let values = PyList::empty(py);
+    let (values, mut headroom) = (PyList::empty(py), decode::Headroom::default());
     for (record, index) in records.iter().zip(0..) {
         py.check_signals()?;
+        headroom.check(record)?;
         let number = view.number(index)?;
         let value = fields::get(record, field).map_err(|error| view.blame(error, number))?;
         values.append(decode::value(py, value.unwrap_or(fields::Value::Null))?)?;

@@ -136,8 +136,9 @@ impl Source {
     ) -> Result<Bound<'py, PyList>> {
         read_into::keep_heap(batch.iter().map(<[u8]>::len).sum());
         // Growing a list raises `MemoryError`, where making one of the whole size would panic.
-        let records = PyList::empty(py);
+        let (records, mut headroom) = (PyList::empty(py), decode::Headroom::default());
         for (&number, record) in numbers.iter().zip(batch) {
+            headroom.check(record)?;
             records.append(self.to_python(py, number, record)?)?;
         }
         Ok(records)
