@@ -264,6 +264,11 @@ def test_the_other_schemes_read_from_a_plain_server(out, hundred, monkeypatch, s
             "AZURE_STORAGE_ACCOUNT_NAME": "dummy",
             "AZURE_STORAGE_ACCOUNT_KEY": base64.b64encode(b"dummy").decode(),
             "AZURE_ALLOW_HTTP": "true",
+            # Empty variables count as unset.
+            "GOOGLE_SERVICE_ACCOUNT": "",
+            "GOOGLE_TIMEOUT": "",
+            "AZURE_STORAGE_TOKEN": "",
+            "AZURE_TIMEOUT": "",
         }
         for name, value in settings.items():
             monkeypatch.setenv(name, value)

@@ -1,47 +1,49 @@
-//! The credentials, region and endpoint that the AWS tools would use, through aws-config.
+//! The profile, region and endpoint that the AWS tools would use, through aws-config.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use async_trait::async_trait;
-use aws_config::meta::region::RegionProviderChain;
-use aws_config::profile::ProfileFileRegionProvider;
+use aws_config::profile::ProfileSet;
+use aws_config::retry::RetryConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
-use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
-use aws_smithy_runtime_api::box_error::BoxError;
-use aws_smithy_runtime_api::client::http::{
-    HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn,
-};
-use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
-use aws_smithy_runtime_api::client::result::ConnectorError;
-use aws_smithy_types::body::SdkBody;
+use aws_sdk_sts::config::endpoint::{DefaultResolver, Params, ResolveEndpoint};
+use aws_types::os_shim_internal::{Env, Fs};
 use aws_types::service_config::ServiceConfigKey;
-use futures_util::lock::Mutex;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Setting, AwsCredential};
-use object_store::{ClientOptions, CredentialProvider};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Setting};
 
-use super::transport::{http_client, with_causes};
+use super::aws_credentials::{CredentialClient, RenewingProvider};
+use super::settings;
+use super::transport::with_causes;
 
-/// Credentials are renewed this long before they expire, since retries are not signed again.
-const RENEW_BEFORE: Duration = Duration::from_secs(5 * 60);
-/// How long credentials that could not be renewed are used before the next try.
-const RENEW_AGAIN: Duration = Duration::from_secs(10);
+/// The variables that choose a profile, in the order in which boto3 tries them.
+const PROFILE_VARIABLES: [&str; 2] = ["AWS_DEFAULT_PROFILE", "AWS_PROFILE"];
 
 /// Takes from the environment what it has, and the rest from the profile. This makes no request.
-pub(super) async fn builder() -> AmazonS3Builder {
-    let mut builder = AmazonS3Builder::from_env();
+pub(super) async fn builder(
+    bucket: &str,
+    retry_time: Duration,
+    stall_time: Duration,
+) -> object_store::Result<AmazonS3Builder> {
+    let mut builder = settings::of_store(&["AWS_"])
+        .fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
     let first_of = |keys: &[Setting]| keys.iter().find_map(|key| builder.get_config_value(key));
-    let endpoint = first_of(&[Setting::S3Endpoint, Setting::Endpoint]);
-    let region = RegionProviderChain::first_try(first_of(&[Setting::Region]).map(Region::new))
-        .or_else(ProfileFileRegionProvider::new())
-        .or_else("us-east-1");
-    let mut loader = aws_config::defaults(BehaviorVersion::latest()).region(region).http_client(
-        http_client_fn(|settings, _| {
-            SharedHttpConnector::new(CredentialClient {
-                connect_timeout: settings.connect_timeout(),
-            })
-        }),
-    );
+    // aws-config takes an empty variable for a value, so it is given a copy without those.
+    let env = Env::from(settings::variables().collect::<HashMap<_, _>>());
+    let profiles = load_profiles(&env).await?;
+    let of_profile = |setting| inherited(profiles.as_ref()?, setting);
+    let region = first_of(&[Setting::Region])
+        .unwrap_or_else(|| of_profile("region").unwrap_or("us-east-1").into());
+    let client = CredentialClient::new(stall_time);
+    let mut loader = aws_config::defaults(BehaviorVersion::latest())
+        .env(env)
+        .region(Region::new(region.clone()))
+        .http_client(client.clone())
+        // `RenewingProvider` does the retrying.
+        .retry_config(RetryConfig::disabled());
+    if let Some(profiles) = &profiles {
+        loader = loader.profile_name(profiles.selected_profile());
+    }
     // object_store handles these settings itself.
     if first_of(&[Setting::AccessKeyId, Setting::SecretAccessKey, Setting::MetadataEndpoint])
         .is_some()
@@ -49,21 +51,52 @@ pub(super) async fn builder() -> AmazonS3Builder {
         loader = loader.no_credentials();
     }
     let config = loader.load().await;
-    if let Some(region) = config.region() {
-        builder = builder.with_region(region.as_ref());
-    }
-    if let Some(endpoint) = endpoint.or_else(|| profile_endpoint(&config)) {
+    let given = first_of(&[Setting::S3Endpoint, Setting::Endpoint]);
+    if let Some(endpoint) = given.or_else(|| profile_endpoint(&config)) {
         // A user who names an http:// endpoint need not also set AWS_ALLOW_HTTP.
         if endpoint.starts_with("http://") {
             builder = builder.with_allow_http(true);
         }
         builder = builder.with_endpoint(endpoint);
+    } else if let Some(domain) = other_domain(&region).await {
+        let is_virtual = first_of(&[Setting::VirtualHostedStyleRequest]).is_some_and(|value| {
+            ["1", "true", "on", "yes", "y"].contains(&value.to_ascii_lowercase().as_str())
+        });
+        let bucket = if is_virtual { format!("{bucket}.") } else { String::new() };
+        builder = builder.with_endpoint(format!("https://{bucket}s3.{region}.{domain}"));
     }
-    match config.credentials_provider() {
-        Some(source) => builder
-            .with_credentials(Arc::new(RenewingProvider { source, cached: Mutex::new(None) })),
-        None => builder,
+    if let Some(source) = config.credentials_provider() {
+        let has_login_session = of_profile("login_session").is_some();
+        let provider = RenewingProvider::new(source, client, retry_time, has_login_session);
+        builder = builder.with_credentials(Arc::new(provider));
     }
+    Ok(builder.with_region(region))
+}
+
+/// Reads the files in `~/.aws`, and fails unless they have the profile that a variable names.
+///
+/// If no variable names one, files that cannot be parsed give `None`. They are then an error only
+/// if credentials are sought in them.
+async fn load_profiles(env: &Env) -> object_store::Result<Option<ProfileSet>> {
+    let chosen = PROFILE_VARIABLES.into_iter().find_map(|name| Some((name, env.get(name).ok()?)));
+    let selected = chosen.as_ref().map(|(_, profile)| profile.clone().into());
+    let loaded = aws_config::profile::load(&Fs::real(), env, &Default::default(), selected).await;
+    let Some((variable, profile)) = chosen else { return Ok(loaded.ok()) };
+    let problem = match loaded {
+        Ok(profiles) if profiles.get_profile(&profile).is_some() => return Ok(Some(profiles)),
+        Ok(_) => "the AWS config and credentials files have no such profile".into(),
+        Err(error) => with_causes(&error),
+    };
+    let message = format!("{variable} is {profile:?}, but {problem}; correct or unset it");
+    Err(object_store::Error::Generic { store: "S3", source: message.into() })
+}
+
+/// A setting of the selected profile, or else of the nearest profile that it takes its keys from.
+fn inherited<'a>(profiles: &'a ProfileSet, setting: &str) -> Option<&'a str> {
+    let selected = profiles.get_profile(profiles.selected_profile());
+    std::iter::successors(selected, |profile| profiles.get_profile(profile.get("source_profile")?))
+        .take(profiles.profiles().count())
+        .find_map(|profile| profile.get(setting).filter(|value| !value.is_empty()))
 }
 
 fn profile_endpoint(config: &SdkConfig) -> Option<String> {
@@ -72,85 +105,13 @@ fn profile_endpoint(config: &SdkConfig) -> Option<String> {
     of_s3.or_else(|| config.endpoint_url().map(String::from))
 }
 
-/// Keeps credentials until they are about to expire.
-#[derive(Debug)]
-struct RenewingProvider {
-    source: SharedCredentialsProvider,
-    cached: Mutex<Option<CachedCredential>>,
-}
-
-struct CachedCredential {
-    credential: Arc<AwsCredential>,
-    expiry: Option<SystemTime>,
-    renewal: Option<SystemTime>,
-}
-
-#[async_trait]
-impl CredentialProvider for RenewingProvider {
-    type Credential = AwsCredential;
-
-    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
-        let mut cached = self.cached.lock().await;
-        let is_ahead = |time: Option<SystemTime>| time.is_none_or(|time| SystemTime::now() < time);
-        if let Some(cached) = cached.as_ref().filter(|cached| is_ahead(cached.renewal)) {
-            return Ok(Arc::clone(&cached.credential));
-        }
-        match (self.source.provide_credentials().await, cached.as_mut()) {
-            (Ok(new), _) => {
-                let credential = Arc::new(AwsCredential {
-                    key_id: new.access_key_id().into(),
-                    secret_key: new.secret_access_key().into(),
-                    token: new.session_token().map(String::from),
-                });
-                let renewal = new.expiry().map(|expiry| {
-                    let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
-                    expiry - RENEW_BEFORE.min(left / 2)
-                });
-                *cached = Some(CachedCredential {
-                    credential: Arc::clone(&credential),
-                    expiry: new.expiry(),
-                    renewal,
-                });
-                Ok(credential)
-            }
-            (Err(_), Some(old)) if is_ahead(old.expiry) => {
-                old.renewal = old.expiry.min(Some(SystemTime::now() + RENEW_AGAIN));
-                Ok(Arc::clone(&old.credential))
-            }
-            (Err(error), _) => {
-                let message = format!(
-                    "no AWS credentials ({}); set AWS_PROFILE or AWS_ACCESS_KEY_ID, log in again, \
-                     or set AWS_SKIP_SIGNATURE=true for a public bucket",
-                    with_causes(&error)
-                );
-                Err(object_store::Error::Generic { store: "S3", source: message.into() })
-            }
-        }
-    }
-}
-
-/// Lets aws-config reach SSO, STS and metadata services through object_store's HTTP client.
-#[derive(Clone, Copy, Debug)]
-struct CredentialClient {
-    connect_timeout: Option<Duration>,
-}
-
-impl CredentialClient {
-    async fn send(self, request: HttpRequest) -> Result<HttpResponse, BoxError> {
-        let mut options = ClientOptions::new().with_allow_http(true);
-        if let Some(limit) = self.connect_timeout {
-            options = options.with_connect_timeout(limit);
-        }
-        let request = request.try_into_http1x()?;
-        let request = request.map(|body| body.bytes().unwrap_or_default().to_vec().into());
-        let (head, body) = http_client(&options)?.execute(request).await?.into_parts();
-        Ok(http::Response::from_parts(head, SdkBody::from(body.bytes().await?)).try_into()?)
-    }
-}
-
-impl HttpConnector for CredentialClient {
-    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let response = self.send(request);
-        HttpConnectorFuture::new(async { response.await.map_err(ConnectorError::io) })
-    }
+/// The domain of the region's partition, such as `amazonaws.com.cn`, unless it is the usual one.
+///
+/// object_store knows only `amazonaws.com`. The SDK keeps its table of partitions private, so the
+/// domain is taken from the region's STS endpoint.
+async fn other_domain(region: &str) -> Option<String> {
+    let params = Params::builder().region(region).build().ok()?;
+    let endpoint = DefaultResolver::new().resolve_endpoint(&params).await.ok()?;
+    let domain = endpoint.url().strip_prefix(&format!("https://sts.{region}."))?;
+    (domain != "amazonaws.com").then(|| domain.into())
 }

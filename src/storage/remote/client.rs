@@ -6,6 +6,7 @@ use std::io;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
+use http::StatusCode;
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::http::HttpBuilder;
@@ -14,7 +15,7 @@ use once_cell::race::OnceBox;
 use tokio::runtime::{self, Runtime};
 
 use super::pending::Pending;
-use super::transport::{Connector, with_causes};
+use super::transport::{Connector, last_status, with_causes};
 use super::{aws, settings};
 use crate::format::hash::hash64;
 use crate::support::cancel::Cancel;
@@ -63,6 +64,10 @@ impl Bucket {
         Self { url, settings: settings.fold(0, |all, setting| all ^ hash64(0, setting.as_bytes())) }
     }
 
+    fn name(&self) -> &str {
+        self.url.split_once("://").map_or("", |(_, name)| name)
+    }
+
     pub(super) fn is_web(&self) -> bool {
         self.url.starts_with("http")
     }
@@ -77,7 +82,7 @@ impl Bucket {
             return Ok(Arc::clone(store));
         }
         let retry = RetryConfig {
-            backoff: BackoffConfig { max_backoff: Duration::from_secs(8), ..Default::default() },
+            backoff: BackoffConfig { max_backoff: settings::MAX_BACKOFF, ..Default::default() },
             max_retries: usize::MAX,
             retry_timeout: settings::retry_time()?,
         };
@@ -94,7 +99,7 @@ impl Bucket {
     ) -> object_store::Result<Store> {
         macro_rules! build {
             ($builder:expr, $timeout:expr) => {{
-                let has_timeout = $timeout.and_then(std::env::var_os::<&str>).is_some();
+                let has_timeout = settings::variables().any(|(name, _)| Some(&*name) == $timeout);
                 let builder = $builder.with_url(&self.url).with_retry(retry);
                 Arc::new(
                     builder.with_http_connector(Connector { stall_time, has_timeout }).build()?,
@@ -103,11 +108,28 @@ impl Bucket {
         }
         Ok(match &self.url[..2] {
             "s3" => {
-                let builder = aws::builder().await;
+                let builder = aws::builder(self.name(), retry.retry_timeout, stall_time).await?;
                 build!(builder, Some("AWS_TIMEOUT"))
             }
-            "gs" => build!(GoogleCloudStorageBuilder::from_env(), Some("GOOGLE_TIMEOUT")),
-            "az" => build!(MicrosoftAzureBuilder::from_env(), Some("AZURE_TIMEOUT")),
+            "gs" => {
+                let mut builder = GoogleCloudStorageBuilder::new();
+                // This comes first, so that GOOGLE_SERVICE_ACCOUNT overrules it.
+                let plain = settings::variables().find(|(name, _)| name == "SERVICE_ACCOUNT");
+                if let Some((_, path)) = plain {
+                    builder = builder.with_service_account_path(path);
+                }
+                for (key, value) in settings::of_store(&["GOOGLE_"]) {
+                    builder = builder.with_config(key, value);
+                }
+                build!(builder, Some("GOOGLE_TIMEOUT"))
+            }
+            "az" => {
+                let mut builder = MicrosoftAzureBuilder::new();
+                for (key, value) in settings::of_store(&["AZURE_", "IDENTITY_ENDPOINT"]) {
+                    builder = builder.with_config(key, value);
+                }
+                build!(builder, Some("AZURE_TIMEOUT"))
+            }
             _ => {
                 let options = ClientOptions::new().with_allow_http(self.url.starts_with("http://"));
                 build!(HttpBuilder::new().with_client_options(options), None)
@@ -127,11 +149,6 @@ pub(super) fn runtime() -> io::Result<&'static Runtime> {
     this_process().runtime.get_or_init(build).as_ref().map_err(|e| io::Error::other(e.to_string()))
 }
 
-/// For most statuses and for listings, object_store tells the status only in its message.
-pub(super) fn has_status(error: &object_store::Error, status: u16) -> bool {
-    error.to_string().contains(&format!("status code: {status}"))
-}
-
 /// A condition that does not hold becomes `AlreadyExists`: another version is there.
 /// A failure that has used up the time for retries becomes `TimedOut`, so that nobody tries again.
 pub(super) fn to_io(error: object_store::Error, elapsed: Duration) -> io::Error {
@@ -146,7 +163,7 @@ pub(super) fn to_io(error: object_store::Error, elapsed: Duration) -> io::Error 
             io::ErrorKind::PermissionDenied
         }
         Theirs::NotImplemented { .. } => io::ErrorKind::Unsupported,
-        _ if has_status(&error, 403) => io::ErrorKind::PermissionDenied,
+        _ if last_status() == Some(StatusCode::FORBIDDEN) => io::ErrorKind::PermissionDenied,
         _ if settings::retry_time().is_ok_and(|limit| elapsed >= limit) => io::ErrorKind::TimedOut,
         _ => io::ErrorKind::Other,
     };

@@ -1,8 +1,9 @@
 //! Object stores and web servers, behind blocking calls. A [`Remote`] names one key or prefix, and
 //! its requests run on a private tokio runtime. All async code of the library is in this folder,
-//! and the object_store crate does all the retrying.
+//! and the object_store crate retries every request to a store.
 
 mod aws;
+mod aws_credentials;
 mod client;
 pub(crate) mod download;
 mod object;
@@ -18,13 +19,14 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use futures_util::{StreamExt, TryStreamExt};
+use http::StatusCode;
 use object_store::path::Path as Key;
 use object_store::{GetOptions, ListResult, PutMode, PutOptions, PutPayload, UpdateVersion};
 
-use self::client::{Bucket, Store, has_status};
+use self::client::{Bucket, Store};
 use self::object::Object;
 use self::pending::Pending;
-use self::transport::Attempts;
+use self::transport::{Attempts, last_status};
 use self::upload::Upload;
 use self::web::ExactUrl;
 use super::ByteSource;
@@ -252,7 +254,7 @@ impl Remote {
             options.mode = PutMode::Update(Version { e_tag: unquoted, version: None });
             match store.put_opts(&key, payload, options).await {
                 // This store insists on the quotes, so its first answer stands.
-                Err(error) if has_status(&error, 400) => first,
+                Err(_) if last_status() == Some(StatusCode::BAD_REQUEST) => first,
                 second => second,
             }
         };

@@ -6,12 +6,13 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use bytes::Bytes;
+use http::StatusCode;
 use object_store::{GetOptions, ObjectMeta};
 use once_cell::race::OnceBox;
 
 use super::Remote;
-use super::client::has_status;
 use super::pending::Pending;
+use super::transport::last_status;
 use crate::error::Error;
 use crate::storage::ByteSource;
 use crate::storage::location::tail_size;
@@ -91,7 +92,11 @@ impl Object {
                     let options = GetOptions { if_match: None, ..options };
                     let found = store.get_opts(&key, options).await;
                     // A range beyond the end means that a shorter object has taken its place.
-                    found.map_err(|error| if has_status(&error, 416) { refusal } else { error })?
+                    // A custom store tells no status, so its refusal stands.
+                    found.map_err(|error| match last_status() {
+                        None | Some(StatusCode::RANGE_NOT_SATISFIABLE) => refusal,
+                        Some(_) => error,
+                    })?
                 }
                 found => found?,
             };

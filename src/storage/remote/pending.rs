@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::task::AbortHandle;
 
 use super::client::{runtime, to_io};
+use super::transport::recording_status;
 use crate::support::cancel::Cancel;
 use crate::support::process::Owner;
 
@@ -71,7 +72,7 @@ impl<T: Send + 'static> Pending<T> {
             let result = request.await.map_err(|error| to_io(error, started.elapsed()));
             sender.send(result).ok()
         };
-        let task = runtime()?.spawn(run).abort_handle();
+        let task = runtime()?.spawn(recording_status(run)).abort_handle();
         Ok(Self { result, task, owner: Owner::current(), cancel: cancel.clone() })
     }
 

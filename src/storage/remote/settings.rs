@@ -1,7 +1,26 @@
-//! The time limits of requests, which the environment can change.
+//! The settings that come from the environment. A variable that is empty counts as unset.
 
+use std::str::FromStr;
 use std::time::Duration;
 use std::{env, io};
+
+/// The longest pause between two attempts.
+pub(super) const MAX_BACKOFF: Duration = Duration::from_secs(8);
+
+/// The names and values of the variables that are set.
+pub(super) fn variables() -> impl Iterator<Item = (String, String)> {
+    env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .filter(|(_, value)| !value.is_empty())
+}
+
+/// The settings for one of object_store's builders, from the variables that start with any of
+/// `prefixes`. The builders' own `from_env` takes an empty variable for a value.
+pub(super) fn of_store<K: FromStr>(prefixes: &[&str]) -> impl Iterator<Item = (K, String)> {
+    variables()
+        .filter(|(name, _)| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+        .filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, value)))
+}
 
 /// How long a failing request is retried, counted from its first attempt.
 pub(super) fn retry_time() -> io::Result<Duration> {

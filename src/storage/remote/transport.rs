@@ -1,6 +1,8 @@
 //! The HTTP layer under object_store, which sees each attempt at a request.
 
+use std::cell::Cell;
 use std::error::Error;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -19,6 +21,21 @@ use super::web::{self, ExactUrl};
 
 /// How many attempts in a row may fail to reach a metadata service. Outside a cloud there is none.
 const METADATA_ATTEMPTS: usize = 8;
+
+tokio::task_local! {
+    static LAST_STATUS: Cell<Option<StatusCode>>;
+}
+
+/// Runs `task` in such a way that it can call [`last_status`].
+pub(super) async fn recording_status<T>(task: impl Future<Output = T>) -> T {
+    LAST_STATUS.scope(Cell::new(None), task).await
+}
+
+/// The status of the last response that this task got. object_store's errors keep most statuses
+/// in a private type.
+pub(super) fn last_status() -> Option<StatusCode> {
+    LAST_STATUS.try_with(Cell::get).ok().flatten()
+}
 
 /// As an extension of a request, counts its attempts that the store did not clearly refuse.
 #[derive(Clone, Default)]
@@ -51,6 +68,19 @@ pub(super) fn with_causes(error: &(dyn Error + 'static)) -> String {
         }
     }
     text
+}
+
+/// Whether TLS refused the server's certificate.
+pub(super) fn is_bad_certificate(error: &(dyn Error + 'static)) -> bool {
+    // The `source` of an `io::Error` skips the error that it wraps.
+    let causes =
+        std::iter::successors(Some(error), |&cause| match cause.downcast_ref::<io::Error>() {
+            Some(wrapper) => wrapper.get_ref().map(|inner| inner as &(dyn Error + 'static)),
+            None => cause.source(),
+        });
+    causes
+        .filter_map(|cause| cause.downcast_ref())
+        .any(|cause| matches!(cause, rustls::Error::InvalidCertificate(_)))
 }
 
 #[derive(Debug)]
@@ -93,7 +123,7 @@ impl Transport {
     /// Ends the retries of a failure that time will not cure.
     fn classify(&self, error: HttpError, is_for_metadata: bool) -> HttpError {
         let text = with_causes(&error);
-        if text.contains("invalid peer certificate") {
+        if is_bad_certificate(&error) {
             permanent(format!("{text}; SSL_CERT_FILE names the authorities to trust"))
         } else if is_for_metadata
             && self.metadata_failures.fetch_add(1, Ordering::Relaxed) >= METADATA_ATTEMPTS
@@ -139,6 +169,7 @@ impl HttpService for Transport {
         }
         let response = result.map_err(|error| self.classify(error, is_for_metadata))?;
         self.metadata_failures.store(0, Ordering::Relaxed);
+        let _ = LAST_STATUS.try_with(|status| status.set(Some(response.status())));
         let signature = signature.as_ref().and_then(|text| text.to_str().ok()).unwrap_or_default();
         match other_region(&response, signature) {
             Some(region) => {
