@@ -108,8 +108,8 @@ impl Exporter for Objects {
         } else {
             let decoded = tf_example::decode(record, &mut features);
             decoded.map_err(|error| match error {
-                RowError::Invalid(_) => {
-                    Error::data(format!("record {number} is no tf.Example; use --to frames"))
+                RowError::Invalid(problem) => {
+                    Error::data(format!("record {number} is {problem}; use --to frames"))
                 }
                 RowError::NoMemory => error.at(format_args!("record {number}")),
             })?;

@@ -65,8 +65,8 @@ fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<(
             match tf_example::decode(record, &mut fields) {
                 Ok(_) => sink.record(fields.finish()?.as_record())?,
                 Err(RowError::NoMemory) => return Err(source.no_memory()),
-                Err(RowError::Invalid(_)) => sink.bad_row(source.invalid(format_args!(
-                    "record {number} is no tf.Example; leave out --parse-example"
+                Err(RowError::Invalid(problem)) => sink.bad_row(source.invalid(format_args!(
+                    "record {number} is {problem}; leave out --parse-example"
                 )))?,
             }
         }

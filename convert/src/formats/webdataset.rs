@@ -1,5 +1,6 @@
 //! WebDataset: a tar file whose adjacent members of one key are a sample.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
@@ -27,6 +28,10 @@ const BLOCK: u64 = 512;
 const APPLE_DOUBLE: &[u8] = b"\0\x05\x16\x07";
 /// How many keys are remembered, to notice members that lie apart.
 const MAX_KEYS: usize = 1 << 17;
+/// The longest name of a member, which is far more than any file system allows.
+const MAX_NAME: usize = 64 << 10;
+/// The most bytes that one member's headers may take, with its long name and its attributes.
+const MAX_HEADERS: u64 = 16 << 20;
 
 fn sniff(head: Head) -> Confidence {
     let Some(block) = head.bytes.get(..BLOCK as usize) else { return Confidence::None };
@@ -51,11 +56,19 @@ fn read(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<()> {
             Error::data(format!("{input}: offset {end}: {problem}; get a fresh copy"))
         })
     };
-    let mut archive = tar::Archive::new(&mut *source);
+    let headers = Cell::new(Some(Headers { start: 0, size: 0 }));
+    let mut archive = tar::Archive::new(LimitedHeaders { source, headers: &headers });
     // End markers are skipped, so that concatenated tar files are read whole.
     archive.set_ignore_zeros(true);
     for entry in archive.entries().map_err(|cause| damaged(end, cause))? {
         let mut entry = entry.map_err(|cause| damaged(end, cause))?;
+        headers.set(None);
+        if entry.path_bytes().len() > MAX_NAME {
+            return Err(Error::data(format!(
+                "{input}: offset {}: a member's name is over the limit of 64 KiB; rename it",
+                entry.raw_header_position()
+            )));
+        }
         let (path, kind, size) =
             (entry.path_bytes().into_owned(), entry.header().entry_type(), entry.size());
         let (name, start) = (String::from_utf8_lossy(&path), entry.raw_file_position());
@@ -102,6 +115,9 @@ fn read(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<()> {
             (EntryType::Regular, None) => left_out.add("unmatched name", &name),
             _ => left_out.add("special file", &name),
         }
+        let stored = if kind.is_gnu_sparse() { entry.header().entry_size().ok() } else { None };
+        let start = start.saturating_add(stored.unwrap_or(size));
+        headers.set(Some(Headers { start, size: 0 }));
     }
     if source.offset() > 0 && source.offset().saturating_sub(end) < BLOCK {
         return Err(damaged(end, io::Error::other("its end marker is missing")));
@@ -109,6 +125,42 @@ fn read(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<()> {
     sample.emit(&input, sink)?;
     left_out.report(sink);
     Ok(())
+}
+
+/// Where the headers of the next member can start, and how many bytes of them have been read.
+#[derive(Clone, Copy)]
+struct Headers {
+    start: u64,
+    size: u64,
+}
+
+/// Refuses overlong headers, which the tar crate would hold in memory whatever their size.
+struct LimitedHeaders<'a, 'b> {
+    source: &'a mut Source<'b>,
+    /// `None` while the data of a member is read.
+    headers: &'a Cell<Option<Headers>>,
+}
+
+impl Read for LimitedHeaders<'_, '_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let offset = self.source.offset();
+        let count = self.source.read(buffer)?;
+        let Some(Headers { start, size }) = self.headers.get().filter(|h| offset >= h.start) else {
+            return Ok(count);
+        };
+        // Any number of zeros may lie between two members.
+        if size == 0 && buffer[..count].iter().all(|&byte| byte == 0) {
+            return Ok(count);
+        } else if size > MAX_HEADERS {
+            return Err(io::Error::other(self.source.invalid_at(
+                format_args!("offset {}", offset - size),
+                "a member's name and attributes are over the limit of 16 MiB; rename it, or pack \
+                 it without its attributes",
+            )));
+        }
+        self.headers.set(Some(Headers { start, size: size + count as u64 }));
+        Ok(count)
+    }
 }
 
 fn is_pax_sparse(entry: &mut tar::Entry<impl Read>) -> bool {

@@ -1,6 +1,6 @@
 //! Decodes `tf.train.Example`, refusing any message that holds more than fields would keep.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 
 use recshard::fields::{Array, Dtype, ListBuilder, MapBuilder, Value};
 use recshard::internal::varint;
@@ -9,9 +9,11 @@ use crate::row_error::RowError;
 
 type Result<T = ()> = std::result::Result<T, RowError>;
 
+const MAX_FEATURES: usize = 1 << 20;
+
 /// Fills `out`, and returns the number of features. Bytes become a list, and numbers an array.
 pub fn decode(message: &[u8], out: &mut MapBuilder) -> Result<usize> {
-    let mut features = BTreeMap::new();
+    let mut features = Vec::new();
     for_each_field(message, |number, map| {
         for_each_field(map.delimited(number == 1)?, |number, entry| {
             let (mut name, mut feature) = ("", &[][..]);
@@ -22,18 +24,26 @@ pub fn decode(message: &[u8], out: &mut MapBuilder) -> Result<usize> {
                 }
                 Ok(())
             })?;
-            // As in any protobuf map, the last entry of a name wins.
-            features.insert(name, feature);
+            if features.len() == MAX_FEATURES {
+                let problem =
+                    format!("a tf.Example with more than the {MAX_FEATURES} features allowed");
+                return Err(RowError::Invalid(problem));
+            }
+            features.try_reserve(1)?;
+            features.push((name, Reverse(features.len()), feature));
             Ok(())
         })
     })?;
+    // As in any protobuf map, the last entry of a name wins.
+    features.sort_unstable();
+    features.dedup_by_key(|(name, ..)| *name);
     out.clear();
-    features.iter().try_for_each(|(name, feature)| insert(name, feature, out))?;
+    features.iter().try_for_each(|(name, _, feature)| insert(name, feature, out))?;
     Ok(features.len())
 }
 
 fn malformed() -> RowError {
-    RowError::Invalid("not a tf.Example".into())
+    RowError::Invalid("no tf.Example".into())
 }
 
 fn insert(name: &str, feature: &[u8], out: &mut MapBuilder) -> Result {

@@ -5,7 +5,6 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
@@ -15,9 +14,10 @@ use parquet::file::reader::{ChunkReader, Length};
 use recshard::internal::varint;
 
 use crate::panics;
+use crate::row_error::RowError;
 
-/// Only pages of at least this size get a trial allocation.
-const LARGE_PAGE: usize = 4 << 20;
+/// Only sizes of at least this get a trial allocation.
+const LARGE_SIZE: u64 = 4 << 20;
 /// In Thrift's compact protocol, this byte announces that the next field is a 32-bit integer.
 const NEXT_I32: u8 = 0x15;
 /// The size of a footer's signature, which is a nonce and an AES-GCM tag.
@@ -27,21 +27,32 @@ const SIGNATURE: u32 = 28;
 pub struct ParquetFile {
     /// Threads take turns, since they share the position in the file.
     file: Arc<Mutex<File>>,
-    /// Errors lose their type on their way through the parquet crate, so this one is kept here.
-    lacked_memory: Arc<AtomicBool>,
+    /// Errors lose their type on their way through the parquet crate, so a refusal is kept here.
+    refusal: Arc<Mutex<Option<RowError>>>,
 }
 
 impl ParquetFile {
     pub fn new(file: File) -> Self {
-        Self { file: Arc::new(Mutex::new(file)), lacked_memory: Arc::default() }
+        Self { file: Arc::new(Mutex::new(file)), refusal: Arc::default() }
     }
 
     fn lock(&self) -> MutexGuard<'_, File> {
         self.file.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn lacked_memory(&self) -> bool {
-        self.lacked_memory.load(Ordering::Relaxed)
+    /// The same file with a refusal of its own, for one reading of one row group.
+    pub fn fork(&self) -> Self {
+        Self { file: Arc::clone(&self.file), refusal: Arc::default() }
+    }
+
+    /// Keeps `reason`, and returns an error with which to stop the parquet crate.
+    pub fn refuse(&self, reason: RowError) -> io::Error {
+        *self.refusal.lock().unwrap_or_else(PoisonError::into_inner) = Some(reason);
+        io::ErrorKind::OutOfMemory.into()
+    }
+
+    pub fn take_refusal(&self) -> Option<RowError> {
+        self.refusal.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     /// The last `N` bytes, if they can be read.
@@ -65,11 +76,13 @@ impl ParquetFile {
         decode_unsigned().is_some()
     }
 
-    fn check_memory(&self, size: usize) -> io::Result<()> {
+    /// Fails unless `size` bytes can be allocated.
+    pub fn check_memory(&self, size: u64) -> io::Result<()> {
         let mut trial = Vec::<u8>::new();
-        if size >= LARGE_PAGE && trial.try_reserve_exact(size).is_err() {
-            self.lacked_memory.store(true, Ordering::Relaxed);
-            return Err(io::ErrorKind::OutOfMemory.into());
+        if size >= LARGE_SIZE
+            && trial.try_reserve_exact(size.try_into().unwrap_or(usize::MAX)).is_err()
+        {
+            return Err(self.refuse(RowError::NoMemory));
         }
         // The compiler may otherwise leave out an allocation that is never used.
         std::hint::black_box(&mut trial);
@@ -78,14 +91,14 @@ impl ParquetFile {
 }
 
 /// What a page takes in memory, as stored and decompressed together.
-fn page_size(mut header: &[u8]) -> Option<usize> {
+fn page_size(mut header: &[u8]) -> Option<u64> {
     let mut take_field = || {
         header = header.strip_prefix(&[NEXT_I32])?;
         let zigzag = varint::take_lenient(&mut header).filter(|&n| n < 1 << 35)?;
         Some(zigzag >> 1)
     };
     let (_kind, plain, stored) = (take_field()?, take_field()?, take_field()?);
-    usize::try_from(plain + stored).ok()
+    Some(plain + stored)
 }
 
 impl Length for ParquetFile {
@@ -118,7 +131,7 @@ impl ChunkReader for ParquetFile {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
-        self.check_memory(length)?;
+        self.check_memory(length as u64)?;
         self.lock().get_bytes(start, length)
     }
 }

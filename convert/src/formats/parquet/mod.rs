@@ -2,27 +2,29 @@
 //! the code here guards that against damaged files and a lack of memory.
 
 mod file;
+mod levels;
+mod pages;
 
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
 };
-use parquet::column::reader::ColumnReader;
-use parquet::file::metadata::RowGroupMetaData;
-use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::Int96Type;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use recshard::Encoding;
 
 use self::file::ParquetFile;
+use self::pages::CheckedGroup;
 use super::batches::{Failure, catch_panic, choose_columns};
 use super::row_queue::{MAX_PIECE_SIZE, RowQueue};
 use crate::error::{Error, Result};
 use crate::input::{Confidence, Format, Reader, Sink, Source};
 use crate::options::Options;
-use crate::row_error::RowError;
 
 pub const FORMAT: Format = Format {
     name: "parquet",
@@ -65,6 +67,9 @@ fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<(
     }
     let columns = choose_columns(metadata.schema(), options, sink);
     let columns = ProjectionMask::roots(metadata.parquet_schema(), columns);
+    let (schema, types) = (metadata.parquet_schema(), Some(metadata.schema().fields()));
+    let columns = catch_panic(|| Ok(parquet_to_arrow_field_levels(schema, columns, types)?))
+        .map_err(|cause| unreadable(&file, source.name(), "footer", cause))?;
     let name = source.name().to_owned();
     let decoder = Arc::new(Decoder { name, file, metadata: metadata.clone(), columns });
     RowQueue::run(source.name(), options, sink, |queue, sink| {
@@ -92,7 +97,7 @@ struct Decoder {
     name: String,
     file: ParquetFile,
     metadata: ArrowReaderMetadata,
-    columns: ProjectionMask,
+    columns: FieldLevels,
 }
 
 impl Decoder {
@@ -102,13 +107,15 @@ impl Decoder {
         mut visit: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
         let Self { name, file, metadata, columns } = self;
-        let group = metadata.metadata().row_group(place);
+        let (file, metadata) = (&file.fork(), metadata.metadata());
+        let group = metadata.row_group(place);
         let unreadable = |cause| unreadable(file, name, &format!("row group {place}"), cause);
         let open = || {
-            let builder =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone());
-            let builder = builder.with_projection(columns.clone()).with_row_groups(vec![place]);
-            Ok(builder.with_batch_size(batch_rows(group)).build()?)
+            let batch_rows = batch_rows(group);
+            let group = CheckedGroup { file, metadata, place, batch_rows };
+            Ok(ParquetRecordBatchReader::try_new_with_row_groups(
+                columns, &group, batch_rows, None,
+            )?)
         };
         let (mut batches, mut rows) = (catch_panic(open).map_err(unreadable)?, 0);
         while let Some(batch) =
@@ -125,8 +132,8 @@ impl Decoder {
 }
 
 fn unreadable(file: &ParquetFile, name: &str, place: &str, cause: Failure) -> Error {
-    if file.lacked_memory() {
-        return RowError::NoMemory.at(name);
+    if let Some(refusal) = file.take_refusal() {
+        return refusal.at(format_args!("{name}: {place}"));
     }
     let problem = match file.has_signed_footer() {
         true => ENCRYPTED.into(),
@@ -141,6 +148,12 @@ fn decoded_size(group: &RowGroupMetaData) -> u64 {
     for column in group.columns() {
         let each = column.column_descr().type_length().max(VALUE_SIZE) as u64;
         size = size.saturating_add(column.num_values().unsigned_abs().saturating_mul(each));
+        // A value of this encoding may repeat most of the one before it, at no cost.
+        if column.encodings().any(|encoding| encoding == parquet::basic::Encoding::DELTA_BYTE_ARRAY)
+        {
+            let text = column.unencoded_byte_array_data_bytes().unwrap_or(0);
+            size = size.saturating_add(text.unsigned_abs());
+        }
     }
     size
 }
@@ -156,7 +169,7 @@ fn load(file: &ParquetFile) -> Result<ArrowReaderMetadata, Failure> {
     let columns = metadata.parquet_schema().columns().iter().enumerate();
     let int96 = columns.filter(|(_, column)| column.physical_type() == parquet::basic::Type::INT96);
     let int96: Vec<usize> = int96.map(|(place, _)| place).collect();
-    let has_nanoseconds = int96.is_empty() || fit_nanoseconds(file, &int96)?;
+    let has_nanoseconds = int96.is_empty() || fit_nanoseconds(file, metadata.metadata(), &int96)?;
     let fields: Vec<_> = metadata
         .schema()
         .fields()
@@ -169,17 +182,23 @@ fn load(file: &ParquetFile) -> Result<ArrowReaderMetadata, Failure> {
 
 /// Whether all INT96 times fit 64 bits as nanoseconds. Those that do not, such as Spark's
 /// 9999-12-31, would silently wrap around.
-fn fit_nanoseconds(file: &ParquetFile, columns: &[usize]) -> Result<bool, Failure> {
-    let reader = SerializedFileReader::new(file.clone())?;
+fn fit_nanoseconds(
+    file: &ParquetFile,
+    metadata: &ParquetMetaData,
+    columns: &[usize],
+) -> Result<bool, Failure> {
     let (mut too_far, mut too_fine) = (false, false);
-    for group in 0..reader.num_row_groups() {
-        let group = reader.get_row_group(group)?;
+    for (place, group) in metadata.row_groups().iter().enumerate() {
+        let batch_rows = batch_rows(group);
         for &column in columns {
-            let column = group.get_column_reader(column)?;
-            let ColumnReader::Int96ColumnReader(mut column) = column else { continue };
+            let pages = CheckedGroup { file, metadata, place, batch_rows }.pages(column)?;
+            let description = group.column(column).column_descr_ptr();
+            let mut column = ColumnReaderImpl::<Int96Type>::new(description, pages);
             loop {
                 let (mut defined, mut repeated, mut times) = (Vec::new(), Vec::new(), Vec::new());
-                if column.read_records(4096, Some(&mut defined), Some(&mut repeated), &mut times)?.0
+                if column
+                    .read_records(batch_rows, Some(&mut defined), Some(&mut repeated), &mut times)?
+                    .0
                     == 0
                 {
                     break;

@@ -8,6 +8,9 @@ use crate::options::Options;
 const MISSING: [&str; 12] =
     ["?", "-", "--", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "null", "none", "\\N"];
 
+/// A longer cell is no number. Every digit of any 64-bit float takes less than 1,100 bytes.
+const MAX_LENGTH: usize = 4096;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Number {
     /// An integer. It is `exact` if a float can hold it too.
@@ -41,7 +44,9 @@ pub fn is_not_finite(cell: &str) -> bool {
 /// Takes the separators out of a number whose digits they group by thousands, or in the Indian way.
 /// Any other cell stays as it is.
 pub fn ungroup(cell: &str, separator: Option<char>) -> Cow<'_, str> {
-    let Some(separator) = separator else { return cell.into() };
+    let Some(separator) = separator.filter(|_| cell.len() <= MAX_LENGTH) else {
+        return cell.into();
+    };
     let is_separator = |c| match separator {
         ' ' => matches!(c, ' ' | '\u{a0}' | '\u{2009}' | '\u{202f}'),
         '\'' => matches!(c, '\'' | '’'),
@@ -64,7 +69,7 @@ pub fn ungroup(cell: &str, separator: Option<char>) -> Cow<'_, str> {
 pub fn classify(cell: &str) -> Option<Number> {
     let mut rest = cell.strip_prefix('-').unwrap_or(cell).as_bytes();
     let whole = take_digits(&mut rest);
-    if matches!(whole, [b'0', _, ..]) {
+    if matches!(whole, [b'0', _, ..]) || cell.len() > MAX_LENGTH {
         return None;
     }
     if rest.is_empty() {
@@ -91,6 +96,9 @@ pub fn int(cell: &str) -> Option<i128> {
 
 /// Parses a float with either decimal mark.
 pub fn float(cell: &str) -> Option<f64> {
+    if cell.len() > MAX_LENGTH {
+        return None;
+    }
     cell.parse().ok().or_else(|| cell.replacen(',', ".", 1).parse().ok())
 }
 
