@@ -88,8 +88,9 @@ pub use view::{MAX_VIEW_DEPTH, View};
 /// What the other crates of this project share with the library. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::dataset::publish::append::{Added, Published};
     pub use crate::dataset::publish::checkpoints::ReaderState;
-    pub use crate::dataset::write::resume::{Earlier, Resumed, resume};
+    pub use crate::dataset::write::resume::{Difference, Earlier, Resumed, Run, resume};
     pub use crate::format::checkpoint::Request;
     pub use crate::format::fields::build::RowBuilder;
     pub use crate::format::fields::schema::{Summary, merge as merge_fields};

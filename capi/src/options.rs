@@ -77,25 +77,14 @@ impl<'a> Options<'a> {
         options = self.apply(options, "shuffle_memory", WriteOptions::shuffle_memory)?;
         options = self.apply(options, "sync", WriteOptions::sync)?;
         options = self.apply(options, "threads", WriteOptions::threads)?;
-        options = match (self.take("shards")?, self.take("shard_size")?) {
-            (Some(_), Some(_)) => {
-                return Err(invalid_argument("give shards or shard_size, not both"));
-            }
-            (Some(count), None) => options.shards(count),
-            (None, size) => size.into_iter().fold(options, WriteOptions::shard_size),
-        };
+        options = options.shards_or_size(self.take("shards")?, self.take("shard_size")?)?;
         let seed = self.take("seed")?.unwrap_or(0);
         if self.take("shuffle")? == Some(true) {
             options = options.shuffle(seed);
         }
-        options = options.if_exists(match (self.take("overwrite")?, self.take("append")?) {
-            (Some(true), Some(true)) => {
-                return Err(invalid_argument("give overwrite or append, not both"));
-            }
-            (Some(true), _) => IfExists::Overwrite,
-            (_, Some(true)) => IfExists::Append,
-            _ => IfExists::Fail,
-        });
+        let (overwrite, append) = (self.take("overwrite")?, self.take("append")?);
+        options = options
+            .if_exists(IfExists::from_switches(overwrite == Some(true), append == Some(true))?);
         for note in self.take_all("metadata") {
             let malformed = || invalid_argument("expected metadata=KEY=VALUE");
             let (key, value) = note.split_once('=').ok_or_else(malformed)?;

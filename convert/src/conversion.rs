@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::path::Path;
 
-use recshard::internal::Request;
+use recshard::internal::{Published, Run};
 
 use crate::error::{Error, Result};
 use crate::event::{Event, Stage};
@@ -11,8 +11,8 @@ use crate::formats::dataset::is_shard;
 use crate::input::Sink;
 use crate::options::Options;
 use crate::read::{self, Input};
-use crate::request;
-use crate::write::{Counter, DatasetSink, Outcome, destinations, protect};
+use crate::request::{self, ConversionRequest};
+use crate::write::{Counter, DatasetSink, Outcome, destinations, protect, write_options};
 
 /// Converts `inputs`, in order, into a dataset in the folder `output`.
 ///
@@ -36,8 +36,6 @@ pub struct Conversion<'a> {
     inputs: Vec<Input>,
     output: &'a Path,
     options: &'a Options,
-    /// What an earlier run must match, if the conversion is to resume.
-    request: Option<Request>,
 }
 
 impl<'a> Conversion<'a> {
@@ -48,6 +46,7 @@ impl<'a> Conversion<'a> {
         options: &'a Options,
     ) -> Result<Self> {
         options.check()?;
+        write_options(options, 1.0).map(drop)?;
         read::given_format(options)?;
         let arguments: Vec<&Path> = inputs.iter().map(AsRef::as_ref).collect();
         if arguments.is_empty() {
@@ -58,20 +57,43 @@ impl<'a> Conversion<'a> {
             refuse_own_input(&inputs, &path)?;
         }
         let inputs = read::list_folders(inputs, options)?;
-        let request = options.resume.then(|| request::describe(&inputs, options)).transpose()?;
-        Ok(Self { inputs, output, options, request })
+        if options.resume {
+            request::check_resumable(&inputs, options)?;
+        }
+        Ok(Self { inputs, output, options })
     }
 
     /// Reads the inputs and publishes the datasets.
     pub fn run(self, on_event: impl FnMut(Event)) -> Result<Outcome> {
+        let cancel = &self.options.cancel;
+        let (outcome, published) = self.run_unconfirmed(on_event)?;
+        if let Some(published) = published {
+            published.confirm(cancel)?;
+        }
+        Ok(outcome)
+    }
+
+    /// Like [`run`](Self::run), for a caller with more steps that can fail.
+    #[doc(hidden)]
+    pub fn run_unconfirmed(
+        self,
+        on_event: impl FnMut(Event),
+    ) -> Result<(Outcome, Option<Published>)> {
         let on_event = RefCell::new(on_event);
         let (options, report) = (self.options, |event| on_event.borrow_mut()(event));
-        protect(write_datasets(self, &report)?, options, &report)
+        let (outcome, published) = write_datasets(self, &report)?;
+        Ok((protect(outcome, options, &report)?, published))
     }
 }
 
-fn write_datasets(conversion: Conversion, report: &dyn Fn(Event)) -> Result<Outcome> {
-    let Conversion { inputs, output, options, request } = conversion;
+fn write_datasets(
+    conversion: Conversion,
+    report: &dyn Fn(Event),
+) -> Result<(Outcome, Option<Published>)> {
+    let Conversion { inputs, output, options } = conversion;
+    let request = options.resume.then(|| ConversionRequest::new(&inputs, options, report));
+    let request = request.transpose()?;
+    let request = request.as_ref().map(|request| request as &dyn Run);
     let mut sink = DatasetSink::reserve(output, options, request, report)?;
     if sink.was_finished() {
         return sink.finish(inputs.len());

@@ -31,6 +31,8 @@ pub enum Event {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stage {
+    /// The local inputs are hashed, so that a later run that resumes can tell if they changed.
+    Hashing,
     /// The inputs are read to count their records, so that the shards come out even.
     Counting,
     /// The inputs are read and their records are written.

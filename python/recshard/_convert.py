@@ -41,9 +41,12 @@ def convert(
     rows, options = prepare(records() if callable(records) else records, options)
     with Writer(path, shards=shards, shuffle=shuffle, seed=seed, **options) as writer:
         write_all(writer, rows)
+        published = writer._publish()
     if share:
         protect(path, share, threads=options.get("threads", 0))
-    return open(path)
+    dataset = open(path)
+    published.confirm()
+    return dataset
 
 
 def prepare(records: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

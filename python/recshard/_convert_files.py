@@ -51,13 +51,15 @@ def convert_files(
         for name, value in options.items()
         if value is not None
     }
-    written, notes, skipped = _native.convert_files(paths, out, json.dumps(flags))
+    written, notes, skipped, published = _native.convert_files(paths, out, json.dumps(flags))
     for message in notes:
         warnings.warn(message, UserWarning, stacklevel=2)
     for message in skipped:
         warnings.warn(message, DamageWarning, stacklevel=2)
     splits = {name: _native.open(path) for name, path in written if name is not None}
-    return splits or _native.open(out)
+    opened = splits or _native.open(out)
+    published.confirm()
+    return opened
 
 
 def _as_flag_value(name: str, value: Any) -> bool | int | str | list[str]:

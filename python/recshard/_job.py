@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ._convert import Source, prepare, write_all
-from ._native import Dataset, Writer, abort_job, begin_job, commit_job
+from ._native import Dataset, Published, Writer, abort_job, begin_job, commit_job
 from ._signals import is_interruption
 from ._tables import Rows
 
@@ -50,13 +50,17 @@ class Job:
 
     def commit(self, parts: int, receipts: Iterable[str]) -> None:
         """Publishes the parts 0 to `parts - 1`, in order. Each needs a receipt, and counts once."""
-        commit_job(self._job, parts, list(receipts))
+        self._publish(parts, receipts).confirm()
 
     def abort(self) -> None:
         """Deletes whatever the tasks wrote that has not been published."""
         # While a Ctrl-C or the like is on its way out, a stalled store must not hold it up.
         handled = sys.exception()
         abort_job(self._job, hurry=handled is not None and is_interruption(handled))
+
+    def _publish(self, parts: int, receipts: Iterable[str]) -> Published:
+        """Like `commit`, for a caller that has more to do and then confirms the result."""
+        return commit_job(self._job, parts, list(receipts))
 
     def _writer(self, part: int, options: dict[str, Any]) -> Writer:
         return Writer(self._path, **options, _part=(self._job, part))

@@ -63,11 +63,13 @@ def write(
     try:
         parts = enumerate(collection.to_delayed())
         tasks = [dask.delayed(_write_part)(job, number, part, like) for number, part in parts]
-        job.commit(len(tasks), dask.compute(*tasks, **(compute or {})))
+        published = job._publish(len(tasks), dask.compute(*tasks, **(compute or {})))
     except BaseException:
         job.abort()
         raise
-    return open(path)
+    dataset = open(path)
+    published.confirm()
+    return dataset
 
 
 def _to_frame(part: Dataset, columns: Sequence[str], notes: str) -> Any:
@@ -90,9 +92,9 @@ def _write_part(job: Job, number: int, part: Any, like: Dataset | None) -> str:
 
     from . import _arrow
 
-    # An index with a name is data.
+    # An index is data, unless it is unnamed integers, which only number the rows.
     frame = part.reset_index() if any(part.index.names) else part
-    table = pyarrow.Table.from_pandas(frame, preserve_index=False)
+    table = pyarrow.Table.from_pandas(frame, preserve_index=frame.index.dtype.kind not in "iu")
     names = set(table.schema.names)
     notes = [] if like is None else [note for note in arrow_notes(like) if note["name"] in names]
     return job.write(number, _arrow.Batches([table], notes))

@@ -1,21 +1,24 @@
 //! Runs a conversion of files, and turns its errors and warnings into Python's.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Once;
 
 use pyo3::prelude::*;
-use recshard_convert::{Error, ErrorKind, Event, Options, convert, is_catching_panics};
+use recshard_convert::{Conversion, Error, ErrorKind, Event, Options, is_catching_panics};
 use serde_json::{Map, Value, json};
 
 use crate::errors::{self, Failure, Result};
 use crate::interruptible::Waiter;
+use crate::published::Published;
 
 /// How many skipped rows are described. The rest are only counted.
 const MAX_SKIPPED_ROWS: usize = 10;
 
-/// The split name and folder of each dataset, the warnings, and the messages about skipped rows.
-type Converted = (Vec<(Option<String>, PathBuf)>, Vec<String>, Vec<String>);
+/// The split name and folder of each dataset, the warnings, the messages about skipped rows, and
+/// what the caller confirms.
+type Converted = (Vec<(Option<String>, OsString)>, Vec<String>, Vec<String>, Published);
 
 /// `options` is a JSON object whose keys are the flags of the command.
 #[pyfunction]
@@ -30,7 +33,7 @@ pub fn convert_files(
     hide_caught_panics();
     let (mut warnings, mut skipped) = (Vec::new(), Vec::new());
     let (outcome, signal) = waiter.run(py, || {
-        convert(&inputs, out, &options, |event| match event {
+        Conversion::plan(&inputs, &out, &options)?.run_unconfirmed(|event| match event {
             Event::Warning(warning) => warnings.push(warning.to_string()),
             Event::MoreWarnings => warnings.push("further warnings are left out".into()),
             Event::SkippedRow(error) if skipped.len() < MAX_SKIPPED_ROWS => {
@@ -40,18 +43,19 @@ pub fn convert_files(
         })
     });
     signal?;
-    let outcome = outcome.map_err(|error| to_failure(&error))?;
+    let (outcome, published) = outcome.map_err(|error| to_failure(&error))?;
     if outcome.skipped_rows > skipped.len() as u64 {
         skipped.push(format!("skipped {} bad rows in all", outcome.skipped_rows));
     }
     let mut datasets = Vec::new();
     for dataset in outcome.datasets {
         warnings.extend(dataset.warning().map(|warning| warning.to_string()));
-        datasets.push((dataset.split, dataset.path));
+        // Python's `Path` would turn the `//` of a URL into one slash.
+        datasets.push((dataset.split, dataset.path.into_os_string()));
     }
     let escaped =
         |messages: Vec<String>| messages.iter().map(recshard_convert::internal::escape).collect();
-    Ok((datasets, escaped(warnings), escaped(skipped)))
+    Ok((datasets, escaped(warnings), escaped(skipped), Published::new(published)))
 }
 
 fn parse_options(json: &str) -> Result<Options> {

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use recshard::{Job, Receipt, WriteOptions};
+use recshard::{IfExists, Job, Receipt, WriteOptions};
 
 use crate::errors::{self, Failure, Result};
 use crate::interruptible::Waiter;
-use crate::writer::if_exists;
+use crate::published::Published;
 
 const HURRY: Duration = Duration::from_secs(2);
 
@@ -31,17 +31,17 @@ pub fn begin_job(
 ) -> Result<String> {
     let waiter = Waiter::new(&path);
     let options = WriteOptions::new().name(name).sync(sync).cancel(&waiter.cancel);
-    let options = options.if_exists(if_exists(overwrite, append)?);
+    let options = options.if_exists(IfExists::from_switches(overwrite, append)?);
     serde_json::to_string(&waiter.wait(py, || options.begin_job(path))?).map_err(malformed)
 }
 
 #[pyfunction]
-pub fn commit_job(py: Python, job: &str, parts: u32, receipts: Vec<String>) -> Result<()> {
+pub fn commit_job(py: Python, job: &str, parts: u32, receipts: Vec<String>) -> Result<Published> {
     let receipts = receipts.iter().map(|receipt| serde_json::from_str(receipt).map_err(malformed));
     let receipts = receipts.collect::<Result<Vec<Receipt>>>()?;
     let waiter = Waiter::interruptible();
     let job = parse(job)?.with_cancel(&waiter.cancel);
-    waiter.wait(py, || job.commit(parts, receipts).map(drop))
+    Ok(Published::new(Some(waiter.wait(py, || job.commit_unconfirmed(parts, receipts))?)))
 }
 
 /// With `hurry`, it gives a store a few seconds at most.

@@ -21,6 +21,7 @@ mod interruptible;
 mod job;
 mod origin;
 mod pickling;
+mod published;
 mod read_into;
 mod rebuilt;
 mod records;
@@ -46,8 +47,9 @@ mod _native {
     #[pymodule_export]
     use super::{
         batches::Batches, dataset::Dataset, dataset::open, epoch::Epoch, job::abort_job,
-        job::begin_job, job::commit_job, pickling::rederive, pickling::reopen, records::Records,
-        scans::index, views::Mixture, views::concat, views::zip, writer::Writer,
+        job::begin_job, job::commit_job, pickling::rederive, pickling::reopen,
+        published::Published, records::Records, scans::index, views::Mixture, views::concat,
+        views::zip, writer::Writer,
     };
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

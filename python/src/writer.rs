@@ -11,6 +11,7 @@ use crate::arrow_capsule::ArrowBatch;
 use crate::errors::{self, Result};
 use crate::gil_cell::GilCell;
 use crate::interruptible::Waiter;
+use crate::published::Published;
 use crate::writer_state::WriterState;
 
 /// Writes a dataset, which appears whole when the `with` block ends, or not at all.
@@ -35,15 +36,6 @@ enum Note {
     Text(String),
     #[pyo3(annotation = "bytes")]
     Bytes(Vec<u8>),
-}
-
-pub fn if_exists(overwrite: bool, append: bool) -> Result<IfExists> {
-    match (overwrite, append) {
-        (true, true) => Err(errors::argument("give overwrite or append, not both")),
-        (true, _) => Ok(IfExists::Overwrite),
-        (_, true) => Ok(IfExists::Append),
-        _ => Ok(IfExists::Fail),
-    }
 }
 
 #[pymethods]
@@ -83,14 +75,11 @@ impl Writer {
         let encoding = encoding.map(known).transpose()?.or(pickle.then_some(Encoding::Pickle));
         if pickle && encoding != Some(Encoding::Pickle) {
             return Err(errors::argument("give pickle or encoding, not both"));
-        } else if shards.is_some() && shard_size.is_some() {
-            return Err(errors::argument("give shards or shard_size, not both"));
         }
         let mut options =
             WriteOptions::new().compression(compression.parse()?).solid(solid).sync(sync);
-        options = options.threads(threads).if_exists(if_exists(overwrite, append)?);
-        options = shards.into_iter().fold(options, WriteOptions::shards);
-        options = shard_size.into_iter().fold(options, WriteOptions::shard_size);
+        options = options.threads(threads).if_exists(IfExists::from_switches(overwrite, append)?);
+        options = options.shards_or_size(shards, shard_size)?;
         options = chunk_size.into_iter().fold(options, WriteOptions::chunk_size);
         options = name.into_iter().fold(options, WriteOptions::name);
         options = shuffle.then_some(seed).into_iter().fold(options, WriteOptions::shuffle);
@@ -148,7 +137,12 @@ impl Writer {
 
     /// Publishes the dataset.
     fn finish(&self, py: Python) -> Result<()> {
-        self.0.borrow(py)?.finish(py)
+        self._publish(py)?.confirm(py)
+    }
+
+    /// Like finish, for a caller that has more to do and then confirms the result.
+    fn _publish(&self, py: Python) -> Result<Published> {
+        self.0.borrow(py)?.publish(py)
     }
 
     /// Ends a job's part, and returns its receipt.

@@ -5,13 +5,14 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict};
 use recshard::fields::MapBuilder;
-use recshard::{Encoding, Reservation, WriteOptions};
+use recshard::{Encoding, Reservation, Sealed, WriteOptions};
 use recshard_arrow::internal::write_batch;
 use recshard_arrow::{BatchRecords, Note};
 
 use crate::encode::{self, Refusal};
 use crate::errors::{self, Failure, Result};
 use crate::interruptible::Waiter;
+use crate::published::Published;
 use crate::shutdown::protect_thread;
 
 /// Signals are looked for after about this many bytes or rows of an Arrow batch.
@@ -123,18 +124,19 @@ impl WriterState {
         if self.written == 0 { Ok(()) } else { self.wait_for(py, recshard::Writer::sync) }
     }
 
-    pub fn finish(&mut self, py: Python) -> Result<()> {
-        if !matches!(self.stage, Stage::Finished) {
-            let writer = self.take_writer(py)?;
-            let watch = |_, _| Python::attach(|py| py.check_signals()).map_err(Failure::from);
-            let (finished, signal) = self.waiter.run(py, || writer.finish_with(watch));
-            if finished.is_ok() {
-                self.stage = Stage::Finished;
-            }
-            signal?;
-            finished?;
+    pub fn publish(&mut self, py: Python) -> Result<Published> {
+        if matches!(self.stage, Stage::Finished) {
+            return Ok(Published::new(None));
         }
-        Ok(())
+        let writer = self.take_writer(py)?;
+        let watch = |_, _| Python::attach(|py| py.check_signals()).map_err(Failure::from);
+        let publish = || Result::Ok(Sealed::publish_unconfirmed(vec![writer.seal_with(watch)?])?);
+        let (published, signal) = self.waiter.run(py, publish);
+        if published.is_ok() {
+            self.stage = Stage::Finished;
+        }
+        signal?;
+        Ok(Published::new(Some(published?)))
     }
 
     pub fn finish_part(&mut self, py: Python) -> Result<String> {

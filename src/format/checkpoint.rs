@@ -1,4 +1,7 @@
-//! The side files of a writer that can resume: its checkpoint, and the receipt of a finished run.
+//! The side files from which a writer learns how far an earlier one came: the checkpoint and the
+//! receipt of a run that can resume, and the note of an unfinished append.
+
+use std::ops::Range;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -41,7 +44,53 @@ pub(crate) struct RunReceipt {
     pub reader: serde_json::Value,
 }
 
-/// One of the two files. Its lines are its kind and version, its JSON, and a checksum.
+/// Says what an append was about to publish. It is deleted once the append has finished.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct AppendNote {
+    /// The fingerprint of the first dataset's manifest before the append.
+    pub base: Option<Digest>,
+    /// The datasets in the order of their paths. The note is in the folder of the first.
+    pub datasets: Vec<Extension>,
+}
+
+/// The records that an append adds to one dataset, and where in its manifest they start.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Extension {
+    pub first_shard: usize,
+    pub contents: Contents,
+}
+
+impl Extension {
+    /// The places of its shards among those `listed`, if it was published.
+    pub(crate) fn find_in(&self, listed: &[ShardInfo]) -> Option<Range<usize>> {
+        let mut records = 0;
+        let last = listed.get(self.first_shard..)?.iter().position(|shard| {
+            records += shard.records;
+            records >= self.contents.records
+        })?;
+        let range = self.first_shard..self.first_shard + last + 1;
+        (Contents::of(&listed[range.clone()]) == self.contents).then_some(range)
+    }
+}
+
+/// Identifies some records, whatever their order, compression and division into shards.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Contents {
+    pub records: u64,
+    pub digest: Digest,
+}
+
+impl Contents {
+    pub(crate) fn of<'a>(shards: impl IntoIterator<Item = &'a ShardInfo>) -> Self {
+        let add = |sum: Self, shard: &ShardInfo| Self {
+            records: sum.records.saturating_add(shard.records),
+            digest: sum.digest + shard.digest,
+        };
+        shards.into_iter().fold(Self { records: 0, digest: Digest::default() }, add)
+    }
+}
+
+/// One of the three files. Its lines are its kind and version, its JSON, and a checksum.
 pub(crate) trait SideFile: Serialize + DeserializeOwned {
     const KIND: &str;
 
@@ -69,6 +118,10 @@ impl SideFile for Checkpoint {
 
 impl SideFile for RunReceipt {
     const KIND: &str = "receipt";
+}
+
+impl SideFile for AppendNote {
+    const KIND: &str = "append";
 }
 
 impl Checkpoint {
@@ -109,6 +162,21 @@ mod tests {
         let receipt = RunReceipt::parse(RECEIPT).unwrap();
         assert_eq!(receipt.to_bytes(), RECEIPT);
         assert_eq!(receipt.shards[1].name, "data-00001-of-00002.recs");
+    }
+
+    #[test]
+    fn the_golden_note_of_an_append_finds_the_shards_that_it_describes() {
+        let bytes = include_bytes!("../../testdata/append-v1/note");
+        let note = AppendNote::parse(bytes).unwrap();
+        assert_eq!(note.to_bytes(), bytes);
+        let shard = |record: &str| ShardInfo {
+            records: 1,
+            digest: Digest::of(record.as_bytes()),
+            ..ShardInfo::default()
+        };
+        let find = |records: [&str; 4]| note.datasets[0].find_in(&records.map(shard));
+        assert_eq!(find(["old", "a", "b", "later"]), Some(1..3));
+        assert_eq!(find(["old", "other", "a", "b"]), None);
     }
 
     #[test]

@@ -9,6 +9,7 @@ pub(crate) const STAGING: &str = ".recshard-staging";
 pub(crate) const KEPT: &str = ".recshard-kept";
 pub(crate) const CHECKPOINT: &str = ".recshard-checkpoint";
 pub(crate) const RECEIPT_PREFIX: &str = ".recshard-receipt-";
+pub(crate) const APPEND_PREFIX: &str = ".recshard-append-";
 pub(crate) const SHARD_SUFFIX: &str = ".recs";
 
 /// Whether `name` is the name of a visible file directly inside a folder, on every platform.

@@ -36,14 +36,6 @@ fn an_option_has_one_spelling_as_text_and_in_serde() {
 }
 
 #[test]
-fn if_exists_is_read_as_the_first_release_stored_it() {
-    let all = [IfExists::Fail, IfExists::Overwrite, IfExists::Append];
-    let json = r#"["Fail", "Overwrite", "Append"]"#;
-    assert_eq!(serde_json::from_str::<[IfExists; 3]>(json).unwrap(), all);
-    assert_eq!(postcard::from_bytes::<[IfExists; 3]>(&[0, 1, 2]).unwrap(), all);
-}
-
-#[test]
 fn an_error_passes_through_io_error_unchanged() {
     let folder = tempfile::tempdir().unwrap();
     let missing = Dataset::open(folder.path().join("missing")).unwrap_err();

@@ -47,6 +47,13 @@ def test_plain_tables_and_opaque_records_need_no_model(out, hundred, tmp_path):
     )
 
 
+@pytest.mark.parametrize(("index", "kept"), [(["x", "y"], True), ([3, 7], False)])
+def test_an_unnamed_index_is_kept_unless_it_numbers_the_rows(out, index, kept):
+    frame = need("dask.dataframe").from_pandas(need("pandas").DataFrame({"a": [1, 2]}, index), 2)
+    first = {"a": 1, "__index_level_0__": "x"} if kept else {"a": 1}
+    assert engine.write(frame, out)[0] == first
+
+
 def test_a_dataset_in_a_closure_works_on_the_workers(client, hundred):
     assert client.submit(lambda: list(hundred[90:])).result() == numbered(100)[90:]
 

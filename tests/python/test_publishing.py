@@ -1,10 +1,13 @@
 """Publishing when an answer is lost, a process forks, or a signal comes."""
 
+import contextlib
+import itertools
 import os
 import pickle
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 from mock_store import refusal
@@ -73,7 +76,69 @@ def test_a_commit_with_no_answer_is_neither_undone_nor_doubled(store, then):
         job.commit(1, [job.write(0, NEW)])
     assert list(recshard.open(URL)) == OLD + NEW
     job.abort()
-    assert len(store.objects) == 3
+    # Only the note of an append that has not been repeated stays.
+    assert len(store.objects) == 3 + (then == "abort")
+
+
+def interleave(store, outer, inner, start, length):
+    """Runs `outer`. Before its request `start`, `inner` begins and makes `length` requests, and it
+    makes the rest once `outer` has ended. Returns whether each had that many."""
+    outer_steps, inner_steps = itertools.count(), itertools.count()
+    paused, released = threading.Event(), threading.Event()
+
+    def run_inner():
+        with contextlib.suppress(recshard.Error):
+            inner()
+        paused.set()
+
+    def hook(request):
+        if thread.is_alive() and not paused.is_set():
+            if next(inner_steps) == length:
+                paused.set()
+                released.wait()
+        elif not released.is_set() and next(outer_steps) == start:
+            thread.start()
+            paused.wait()
+        return store.apply(request)
+
+    thread, store.hook = threading.Thread(target=run_inner), hook
+    with contextlib.suppress(recshard.Error):
+        outer()
+    released.set()
+    if thread.ident:
+        thread.join()
+    store.hook = store.apply
+    return bool(thread.ident), next(inner_steps) > length
+
+
+@pytest.mark.parametrize(("mode", "commit_is_outer"), [("append", False), ("overwrite", True)])
+def test_an_abort_and_a_commit_at_once_leave_the_old_dataset_or_the_new(
+    store, mode, commit_is_outer
+):
+    recshard.convert(OLD, URL)
+    job = recshard.Job(URL, **{mode: True})
+    receipt, committed, outcomes = job.write(0, NEW), [], set()
+    before, new = dict(store.objects), OLD + NEW if mode == "append" else NEW
+    steps = [
+        pickle.loads(pickle.dumps(job)).abort,
+        lambda: committed.append(job.commit(1, [receipt])),
+    ]
+    for start in itertools.count():
+        for length in itertools.count(1):
+            store.objects = dict(before)
+            committed.clear()
+            has_started, was_paused = interleave(
+                store, steps[commit_is_outer], steps[not commit_is_outer], start, length
+            )
+            assert list(recshard.open(URL)) == (new if committed else OLD), (start, length)
+            job.abort()
+            assert len(store.objects) == 2 + (mode == "append" and len(committed))
+            outcomes.add(bool(committed))
+            if not was_paused:
+                break
+        if not has_started:
+            break
+    assert outcomes == {False, True}
 
 
 @pytest.mark.parametrize("refused", range(4))

@@ -1,12 +1,15 @@
 """`convert --resume` ends with the bytes of an unbroken run, wherever it was stopped."""
 
 import json
+import os
 import random
+import shutil
 import subprocess
 import sys
 import time
 
 import pytest
+from xxhash import xxh3_128_hexdigest
 
 COMMAND = [sys.executable, "-m", "recshard"]
 SIZED = ["--shard-size", "100KiB"]
@@ -106,10 +109,50 @@ def test_changes_are_refused_and_a_plain_run_clears_what_was_kept(tmp_path, out)
     inputs, flags = make_inputs(tmp_path, "jsonl"), ["--compression", "none"]
     stop_late(inputs, out, *flags)
     assert "option solid" in run(inputs, out, "--resume", *SIZED, *flags, "--solid", status=2)
-    inputs[0].touch()
+    before = inputs[0].stat()
+    inputs[0].write_bytes(inputs[0].read_bytes().replace(b"word1", b"word2"))
+    os.utime(inputs[0], ns=(before.st_atime_ns, before.st_mtime_ns))
     assert "in-0.jsonl has changed" in run(inputs, out, "--resume", *SIZED, *flags, status=2)
     run(inputs[:1], out)
     assert {path.name for path in out.iterdir()} == {"manifest.json", "data-00000-of-00001.recs"}
+
+
+def kept_shards(out):
+    return {path.name for path in (out / ".recshard-kept").iterdir()}
+
+
+def test_moved_inputs_resume_and_renamed_ones_start_again(tmp_path, out):
+    inputs, flags = make_inputs(tmp_path, "jsonl"), ["--compression", "none"]
+    stop_late(inputs, out, *flags)
+    kept = kept_shards(out)
+    (tmp_path / "moved").mkdir()
+    inputs = [shutil.copy(path, tmp_path / "moved") for path in inputs]
+    run(inputs, out, "--resume", *SIZED, *flags, status=1)
+    assert kept <= kept_shards(out)
+    inputs[0] = shutil.copy(inputs[0], tmp_path / "other.jsonl")
+    assert "starts again" in run(inputs, out, "--resume", *SIZED, *flags, status=1)
+    assert not kept & kept_shards(out)
+
+
+@pytest.mark.parametrize("is_touched", [False, True])
+def test_a_checkpoint_of_the_first_release_is_understood(tmp_path, out, is_touched):
+    inputs = make_inputs(tmp_path, "jsonl")
+    stop_late(inputs, out, "--compression", "none")
+    kept, file = kept_shards(out), out / ".recshard-checkpoint"
+    checkpoint = json.loads(file.read_text().splitlines()[1])
+    checkpoint["request"] = [
+        ["the version of recshard", "0.1.0"],
+        ["the option shard_size", "Some(102400,),"],
+        ["the option compression", "Some(None,),"],
+        *([f"the input {p}", f"{p.stat().st_size} {p.stat().st_mtime_ns}"] for p in inputs),
+    ]
+    covered = f"recshard checkpoint 1\n{json.dumps(checkpoint)}\n"
+    file.write_bytes(f"{covered}{xxh3_128_hexdigest(covered.encode())}\n".encode())
+    assert "option solid" in run(inputs, out, "--resume", *SIZED, "--solid", status=2)
+    if is_touched:
+        os.utime(inputs[0], (5, 5))
+    run(inputs, out, "--resume", *SIZED, "--compression", "none", status=1)
+    assert (kept <= kept_shards(out)) != is_touched
 
 
 def test_a_damaged_kept_shard_is_not_believed(tmp_path, out):

@@ -2,6 +2,7 @@
 //! name in the command. Python then has it too.
 
 mod de;
+mod ser;
 pub mod values;
 
 use std::num::NonZeroUsize;
@@ -15,7 +16,7 @@ use crate::error::{Error, Result};
 ///
 /// Set the fields, or deserialize a map. Its keys are the flags of `recshard convert`, with `_`
 /// for `-`, and its values are booleans, integers, or the text that the flag takes. A flag that
-/// may be repeated takes a list too. An unknown key is an error.
+/// may be repeated takes a list too. An unknown key is an error. It serializes as such a map.
 ///
 /// ```
 /// let json = r#"{"from": "csv", "shard_size": "1GiB", "null": ["NA", "?"]}"#;
@@ -23,7 +24,7 @@ use crate::error::{Error, Result};
 /// assert_eq!(options.shard_size, Some(1 << 30));
 /// # Ok::<(), serde_json::Error>(())
 /// ```
-#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Options {
@@ -32,7 +33,7 @@ pub struct Options {
     #[serde(rename = "from")]
     pub format: Option<String>,
     /// The character set of text with no byte order mark, if not UTF-8. The key is `encoding`.
-    #[serde(rename = "encoding", deserialize_with = "de::parsed")]
+    #[serde(rename = "encoding", deserialize_with = "de::parsed", serialize_with = "ser::text")]
     pub charset: Option<Charset>,
     /// Leaves out and reports bad rows instead of failing.
     pub skip_bad: bool,
@@ -47,7 +48,7 @@ pub struct Options {
     pub arrays: bool,
 
     /// What separates a table's cells. By default it is detected.
-    #[serde(deserialize_with = "de::parsed")]
+    #[serde(deserialize_with = "de::parsed", serialize_with = "ser::text")]
     pub delimiter: Option<Delimiter>,
     /// Whether double quotes enclose cells. By default they do, and for TSV it is detected.
     pub quoting: Option<bool>,
@@ -66,6 +67,7 @@ pub struct Options {
     pub skip_lines: Option<u64>,
     /// The types of named columns, or with `None` of all the others. The key is `type`.
     #[serde(rename = "type", deserialize_with = "de::column_types")]
+    #[serde(serialize_with = "ser::column_types")]
     pub types: Vec<(Option<String>, ColumnType)>,
     /// The cells that mean no value, such as `NA`. The key is `null`.
     #[serde(rename = "null", deserialize_with = "de::each_parsed")]
@@ -77,7 +79,11 @@ pub struct Options {
 
     /// The name of each field and of the array or file that fills it. By default every array is
     /// a field. The key is `field`.
-    #[serde(rename = "field", deserialize_with = "de::array_fields")]
+    #[serde(
+        rename = "field",
+        deserialize_with = "de::array_fields",
+        serialize_with = "ser::pairs"
+    )]
     pub array_fields: Vec<(String, String)>,
     /// Turns each `tf.Example` of a TFRecord file into fields.
     pub parse_example: bool,
@@ -86,7 +92,7 @@ pub struct Options {
     /// Gives each file of a folder the `class` and `label` of the top-level folder that it is in.
     pub labels: bool,
     /// Takes only those files of a folder whose path matches one of these patterns.
-    #[serde(deserialize_with = "de::each_parsed")]
+    #[serde(deserialize_with = "de::each_parsed", serialize_with = "ser::texts")]
     pub include: Vec<glob::Pattern>,
 
     /// Replaces the dataset that is at the output, once the new one is whole.
@@ -97,7 +103,7 @@ pub struct Options {
     /// run with the same inputs and options.
     pub resume: bool,
     /// Protects each dataset with this share of parity, once it is published.
-    #[serde(deserialize_with = "de::parsed")]
+    #[serde(deserialize_with = "de::parsed", serialize_with = "ser::text")]
     pub parity: Option<ParityShare>,
     /// How many threads parse and compress. By default there is one for each core.
     pub threads: Option<NonZeroUsize>,
@@ -112,7 +118,7 @@ pub struct Options {
     #[serde(deserialize_with = "de::size")]
     pub shuffle_memory: Option<u64>,
     /// Deals the records at random into datasets inside the output folder.
-    #[serde(deserialize_with = "de::parsed")]
+    #[serde(deserialize_with = "de::parsed", serialize_with = "ser::text")]
     pub split: Option<Shares>,
     /// The seed of `shuffle` and `split`.
     pub seed: u64,
@@ -130,7 +136,7 @@ pub struct Options {
     #[serde(rename = "as", deserialize_with = "de::encoding")]
     pub record_encoding: Option<Encoding>,
     /// The keys and values to store in every shard.
-    #[serde(deserialize_with = "de::notes")]
+    #[serde(deserialize_with = "de::notes", serialize_with = "ser::pairs")]
     pub metadata: Vec<(String, String)>,
 
     /// Stops the conversion when it is set. Nothing is then published. It has no key.
@@ -143,13 +149,10 @@ impl Options {
         recshard::internal::threads(self.threads.map_or(0, NonZeroUsize::get))
     }
 
-    /// Refuses options that contradict each other or cannot be used.
+    /// Refuses options that contradict each other or cannot be used. The library checks those that
+    /// are its own.
     pub(crate) fn check(&self) -> Result<()> {
-        let problem = if self.overwrite && self.append {
-            "--overwrite cannot be used with --append"
-        } else if self.shards.is_some() && self.shard_size.is_some() {
-            "--shards cannot be used with --shard-size"
-        } else if self.header && self.no_header {
+        let problem = if self.header && self.no_header {
             "--header cannot be used with --no-header"
         } else if self.row_names && self.no_header {
             "--row-names cannot be used with --no-header"

@@ -1,6 +1,7 @@
 //! The types of option values. Each parses from the text that its flag takes.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::str::FromStr;
 
 /// A character set, such as `windows-1252`.
@@ -20,6 +21,12 @@ impl FromStr for Charset {
             .find_map(known)
             .map(Self)
             .ok_or("expected a name such as windows-1252 or utf-16le")
+    }
+}
+
+impl fmt::Display for Charset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.name())
     }
 }
 
@@ -80,6 +87,15 @@ impl FromStr for Delimiter {
     }
 }
 
+impl fmt::Display for Delimiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Whitespace => f.write_str("whitespace"),
+            _ => f.write_str(&String::from_utf8_lossy(self.as_bytes())),
+        }
+    }
+}
+
 /// How quotes and other special characters are written inside a table's cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -107,8 +123,19 @@ pub enum ColumnType {
     Bool,
 }
 
+impl fmt::Display for ColumnType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Text => "text",
+            Self::Int => "int",
+            Self::Float => "float",
+            Self::Bool => "bool",
+        })
+    }
+}
+
 /// The character between a number's whole part and its fraction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DecimalMark {
     /// One and a half is `1.5`.
@@ -145,6 +172,13 @@ impl FromStr for Shares {
     }
 }
 
+impl fmt::Display for Shares {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = self.0.iter().map(|(name, share)| format!("{name}={share}"));
+        f.write_str(&Vec::from_iter(parts).join(","))
+    }
+}
+
 /// Parses `4096`, `64K`, `1.5GiB` or `100MB`.
 ///
 /// As for `dd`, only KB, MB, GB and TB are powers of 1000.
@@ -167,7 +201,7 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
 /// Parses `COLUMN=TYPE`, or `TYPE` alone for all columns.
 pub fn parse_column_type(text: &str) -> Result<(Option<String>, ColumnType), &'static str> {
     let (column, name) = text.rsplit_once('=').map_or((None, text), |(c, n)| (Some(c.into()), n));
-    match name.to_ascii_lowercase().as_str() {
+    match name {
         "text" => Ok((column, ColumnType::Text)),
         "int" => Ok((column, ColumnType::Int)),
         "float" => Ok((column, ColumnType::Float)),

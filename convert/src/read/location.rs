@@ -73,7 +73,7 @@ impl Input {
         Some(modified?.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_nanos().to_string())
     }
 
-    pub(super) fn part(&self) -> Option<&Part> {
+    pub fn part(&self) -> Option<&Part> {
         if let Self::Part(part) = self { Some(part) } else { None }
     }
 

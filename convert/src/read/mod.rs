@@ -5,6 +5,7 @@
 mod ahead;
 mod charset;
 mod compression;
+mod content_hash;
 mod detect;
 mod expand;
 mod folder;
@@ -22,6 +23,7 @@ use std::io::Cursor;
 use std::rc::Rc;
 
 use self::ahead::ReadAhead;
+pub use self::content_hash::hash_contents;
 pub use self::detect::given_format;
 use self::detect::identify;
 pub use self::expand::expand;

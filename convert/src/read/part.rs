@@ -69,7 +69,7 @@ impl Table {
 }
 
 /// The value that a column has in all the rows of a part.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum Constant {
     Null,
     Bool(bool),

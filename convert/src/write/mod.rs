@@ -13,4 +13,4 @@ pub use self::protect::protect;
 pub use counter::Counter;
 pub use outcome::{Outcome, Written};
 pub use sink::DatasetSink;
-pub use target::destinations;
+pub use target::{destinations, write_options};

@@ -18,8 +18,8 @@ pub struct Outcome {
     pub formats: Vec<String>,
     /// How many bad rows were left out.
     pub skipped_rows: u64,
-    /// Whether an earlier run with [`resume`](crate::Options::resume) had published all this, so
-    /// that nothing was changed.
+    /// Whether an earlier run had published all this, so that nothing was changed. That run was
+    /// one with [`resume`](crate::Options::resume), or an append that did not finish.
     pub was_finished: bool,
     /// If all the inputs are datasets, the digest that they and the output were found to share.
     pub unchanged_digest: Option<Digest>,
@@ -35,6 +35,8 @@ pub struct Written {
     pub path: PathBuf,
     /// The shards that it gained.
     pub shards: Vec<ShardInfo>,
+    /// Whether an earlier run had published those shards.
+    pub was_finished: bool,
     /// What its parity covers, if [`parity`](crate::Options::parity) was asked for.
     pub protection: Option<Protection>,
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use recshard::internal::{Earlier, Request, Resumed};
+use recshard::internal::{Earlier, Published, Resumed, Run};
 use recshard::{Digest, Encoding, Sealed, Writer};
 
 use super::outcome::{Outcome, Written};
@@ -49,7 +49,7 @@ impl<'a> DatasetSink<'a> {
     pub fn reserve(
         output: &'a Path,
         options: &'a Options,
-        request: Option<Request>,
+        request: Option<&dyn Run>,
         report: &'a dyn Fn(Event),
     ) -> Result<Self> {
         let (mut targets, mut shares, mut outcome) = (Vec::new(), Vec::new(), Outcome::default());
@@ -58,7 +58,14 @@ impl<'a> DatasetSink<'a> {
                 targets.push(Target::reserve(options, &path, share)?);
             }
             shares.push(share);
-            outcome.datasets.push(Written { split, path, shards: Vec::new(), protection: None });
+            let shards = Vec::new();
+            outcome.datasets.push(Written {
+                split,
+                path,
+                shards,
+                was_finished: false,
+                protection: None,
+            });
         }
         let mut sink = Self {
             output,
@@ -83,7 +90,7 @@ impl<'a> DatasetSink<'a> {
         Ok(sink)
     }
 
-    fn resume(&mut self, request: Request) -> Result<()> {
+    fn resume(&mut self, request: &dyn Run) -> Result<()> {
         let (marks, output) = (Marks::default(), self.output.display());
         let saved = |earlier: &Earlier| {
             serde_json::from_value::<Saved>(earlier.reader.clone()).map_err(|_| {
@@ -111,6 +118,7 @@ impl<'a> DatasetSink<'a> {
                 self.tally = saved(&earlier)?.0.tally;
                 self.outcome.encoding = earlier.encoding;
                 self.outcome.datasets[0].shards = earlier.shards;
+                self.outcome.datasets[0].was_finished = true;
                 self.outcome.was_finished = true;
             }
         }
@@ -132,8 +140,9 @@ impl<'a> DatasetSink<'a> {
         self.targets[0].options = self.targets[0].options.clone().expected_records(records);
     }
 
-    /// Seals the datasets and publishes them together.
-    pub fn finish(mut self, input_count: usize) -> Result<Outcome> {
+    /// Seals the datasets and publishes them together, unless an earlier run did so. The caller
+    /// confirms what is published.
+    pub fn finish(mut self, input_count: usize) -> Result<(Outcome, Option<Published>)> {
         if self.position.as_mut().is_some_and(|position| !position.end(&mut self.tally)) {
             return Err(Error::data(format!(
                 "{}: the inputs end before the records that are kept; start again without --resume",
@@ -144,7 +153,7 @@ impl<'a> DatasetSink<'a> {
         self.outcome.formats = std::mem::take(&mut self.tally.formats);
         self.outcome.skipped_rows = self.tally.skipped_rows;
         if self.was_finished() {
-            return Ok(self.outcome);
+            return Ok((self.outcome, None));
         }
         if self.started.is_none() {
             self.start(self.targets[0].reservation.encoding().unwrap_or(self.encoding))?;
@@ -169,8 +178,12 @@ impl<'a> DatasetSink<'a> {
         if self.tally.datasets == input_count && self.options.fields.is_empty() {
             self.outcome.unchanged_digest = Some(self.check_digest()?);
         }
-        Sealed::publish_all(all)?;
-        Ok(self.outcome)
+        let published = Sealed::publish_unconfirmed(all)?;
+        for (dataset, added) in self.outcome.datasets.iter_mut().zip(&published.datasets) {
+            (dataset.shards, dataset.was_finished) = (added.shards.clone(), added.is_repeat);
+        }
+        self.outcome.was_finished = published.datasets.iter().all(|added| added.is_repeat);
+        Ok((self.outcome, Some(published)))
     }
 
     fn start(&mut self, encoding: Encoding) -> Result<()> {

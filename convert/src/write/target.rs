@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use recshard::internal::{Request, Resumed};
+use recshard::internal::{Resumed, Run};
 use recshard::{
     Cancel, Encoding, ErrorKind, IfExists, OpenOptions, Reservation, ShardInfo, WriteOptions,
     Writer,
@@ -30,7 +30,7 @@ pub struct Target {
 
 impl Target {
     pub fn reserve(options: &Options, path: &Path, share: f64) -> Result<Self> {
-        let options = write_options(options, share);
+        let options = write_options(options, share)?;
         let reservation = options.reserve(path).map_err(name_the_flags)?;
         Ok(Self { options, reservation })
     }
@@ -48,10 +48,10 @@ impl Target {
 pub fn resume(
     options: &Options,
     path: &Path,
-    request: Request,
+    request: &dyn Run,
     marks: &Marks,
 ) -> Result<(WriteOptions, Resumed)> {
-    let (write, marks) = (write_options(options, 1.0), Box::new(marks.clone()));
+    let (write, marks) = (write_options(options, 1.0)?, Box::new(marks.clone()));
     let mut check = |file: &Path, shard: &ShardInfo| is_intact(file, shard, &options.cancel);
     let resumed = recshard::internal::resume(&write, path, request, marks, &mut check);
     Ok((write, resumed.map_err(name_the_flags)?))
@@ -83,23 +83,17 @@ fn name_the_flags(error: recshard::Error) -> Error {
 }
 
 /// The library's options for a dataset that gets this `share` of the records.
-fn write_options(options: &Options, share: f64) -> WriteOptions {
+pub fn write_options(options: &Options, share: f64) -> Result<WriteOptions> {
+    let if_exists = IfExists::from_switches(options.overwrite, options.append)
+        .map_err(|error| Error::usage(format!("{error} (--overwrite, --append)")))?;
     let mut write = WriteOptions::new()
         .cancel(&options.cancel)
         .compression(options.compression.unwrap_or_default())
         .solid(options.solid)
         .threads(options.threads.map_or(0, NonZeroUsize::get))
-        .if_exists(match (options.overwrite, options.append) {
-            (true, _) => IfExists::Overwrite,
-            (_, true) => IfExists::Append,
-            _ => IfExists::Fail,
-        });
-    if let Some(count) = options.shards {
-        write = write.shards(count.get());
-    }
-    if let Some(bytes) = options.shard_size {
-        write = write.shard_size(bytes);
-    }
+        .if_exists(if_exists)
+        .shards_or_size(options.shards.map(NonZeroUsize::get), options.shard_size)
+        .map_err(|error| Error::usage(format!("{error} (--shards, --shard-size)")))?;
     if let Some(bytes) = options.chunk_size {
         write = write.chunk_size(bytes.try_into().unwrap_or(usize::MAX));
     }
@@ -112,5 +106,5 @@ fn write_options(options: &Options, share: f64) -> WriteOptions {
         let least = total.min(1 << 20) as usize;
         write = write.shuffle(options.seed).shuffle_memory(memory.max(least));
     }
-    write
+    Ok(write)
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::at_every_operation;
 use super::memory_disk::{Fault, MemoryDisk};
@@ -9,6 +10,7 @@ use super::scenario::{SCENARIOS, folder, records, records_in};
 use crate::dataset::job::local_commit;
 use crate::dataset::publish::local::LocalDestination;
 use crate::format::manifest::{Manifest, ShardInfo};
+use crate::format::names::APPEND_PREFIX;
 use crate::storage::disk::Disk;
 use crate::storage::location::Location;
 use crate::{IfExists, Result, Sealed, ShardWriter, WriteOptions, Writer};
@@ -56,11 +58,43 @@ fn a_commit_that_failed_anywhere_can_be_repeated_and_counts_once() {
     }
 }
 
+#[test]
+fn an_abort_at_any_step_of_a_commit_leaves_the_old_dataset_or_the_new() {
+    let location = Location::parse(&folder()).unwrap();
+    let parts = location.join(".parts");
+    for scenario in SCENARIOS {
+        let start = scenario.disk();
+        let shards = vec![part(&start, &parts, 7), part(&start, &parts, 8)];
+        let (old, written) = (records(&start), Manifest { shards, ..Manifest::default() });
+        let kept = old.clone().filter(|_| scenario.if_exists == IfExists::Append);
+        let new = Some([kept.unwrap_or_default(), vec![7, 8]].concat());
+        let options = WriteOptions::new().if_exists(scenario.if_exists);
+        for at in 0.. {
+            let (disk, steps) = (start.healthy(), Arc::new(AtomicUsize::new(0)));
+            let (other, path, counter) = (disk.clone(), parts.absolute(), Arc::clone(&steps));
+            let held: Arc<dyn Disk> = Arc::new(disk.before_each_operation(move || {
+                if counter.fetch_add(1, Ordering::Relaxed) == at {
+                    local_commit::remove_parts(&other, &path).unwrap();
+                }
+            }));
+            let outcome = local_commit::commit(&held, &location, &parts, written.clone(), &options);
+            assert_eq!(&records(&disk), if outcome.is_ok() { &new } else { &old }, "at {at}");
+            if steps.load(Ordering::Relaxed) <= at {
+                break;
+            }
+        }
+    }
+}
+
 const SPLITS: [&str; 3] = ["train", "val", "test"];
 
 /// Replaces each split with the one record `[record]`.
 fn write_splits(disk: &MemoryDisk, record: u8) -> Result<()> {
-    let options = WriteOptions::new().if_exists(IfExists::Overwrite).threads(1);
+    publish_splits(disk, record, IfExists::Overwrite)
+}
+
+fn publish_splits(disk: &MemoryDisk, record: u8, if_exists: IfExists) -> Result<()> {
+    let options = WriteOptions::new().if_exists(if_exists).threads(1);
     let mut all = Vec::new();
     for name in SPLITS {
         let location = Location::parse(&folder().join(name))?;
@@ -97,6 +131,31 @@ fn a_new_split_never_stands_beside_an_old_one() {
                 assert_eq!(readable(&disk), [3; 3]);
                 for name in SPLITS {
                     assert_eq!(disk.list(&folder().join(name)).unwrap().len(), 2);
+                }
+            }
+        });
+    }
+}
+
+#[test]
+fn an_append_to_splits_that_failed_anywhere_can_be_repeated_and_counts_once() {
+    let start = MemoryDisk::new();
+    write_splits(&start, 1).unwrap();
+    let start = start.after_power_cut(|| true);
+    let append = |disk: &MemoryDisk| publish_splits(disk, 2, IfExists::Append);
+    for fault in FAULTS {
+        at_every_operation(&start, fault, |disk, at| {
+            // A kill during the clean-up is no error here, but it leaves the note.
+            let has_failed = append(disk).is_err();
+            for disk in [disk.healthy(), disk.after_power_cut(|| false)] {
+                let names = disk.list(&folder().join("test")).unwrap();
+                if has_failed || names.iter().any(|name| name.starts_with(APPEND_PREFIX)) {
+                    append(&disk).unwrap();
+                }
+                let disk = disk.after_power_cut(|| false);
+                for name in SPLITS {
+                    let found = records_in(&disk, &folder().join(name));
+                    assert_eq!(found, Some(vec![1, 2]), "{name}, {fault:?} at {at}");
                 }
             }
         });

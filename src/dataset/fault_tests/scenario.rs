@@ -8,10 +8,10 @@ use std::sync::Arc;
 use super::memory_disk::MemoryDisk;
 use crate::dataset::publish::local::LocalDestination;
 use crate::format::manifest::Manifest;
-use crate::format::names::MANIFEST;
+use crate::format::names::{APPEND_PREFIX, MANIFEST};
 use crate::storage::disk::{Disk, if_present};
 use crate::storage::location::Location;
-use crate::{Compression, IfExists, Result, StreamReader, WriteOptions, Writer};
+use crate::{Compression, Digest, IfExists, Result, StreamReader, WriteOptions, Writer};
 
 const OLD: Range<u8> = 0..4;
 const NEW: Range<u8> = 10..14;
@@ -52,6 +52,11 @@ fn read(disk: &MemoryDisk, name: &str) -> Option<Vec<u8>> {
 
 fn manifest(disk: &MemoryDisk) -> Option<Manifest> {
     read(disk, MANIFEST).map(|bytes| Manifest::parse(&bytes).unwrap())
+}
+
+fn has_note(disk: &MemoryDisk, records: Range<u8>) -> bool {
+    let digest: Digest = records.clone().map(|record| Digest::of(&[record])).sum();
+    read(disk, &format!("{APPEND_PREFIX}{}-{digest}", records.len())).is_some()
 }
 
 /// The one-byte records of the dataset, if there is one. Panics if it is damaged.
@@ -120,6 +125,11 @@ impl Scenario {
         let old = records(&disk.healthy());
         let kept = old.iter().flatten().copied().filter(|_| self.if_exists == IfExists::Append);
         let new = Some(kept.chain(written.clone()).collect());
+        // An append whose note is still there is repeated, and not made again.
+        let is_repeat = self.if_exists == IfExists::Append
+            && old.as_ref().is_some_and(|old| old.ends_with(&Vec::from_iter(written.clone())))
+            && has_note(&disk.healthy(), written.clone());
+        let new = if is_repeat { old.clone() } else { new };
         match self.write(disk, written) {
             Ok(()) => AllowedOutcomes { datasets: vec![new], finished: true },
             Err(error) => {
@@ -150,6 +160,8 @@ impl Scenario {
     fn check_no_strays(self, disk: &MemoryDisk) {
         let mut names = if_present(disk.list(&folder())).unwrap().unwrap_or_default();
         names.retain(|name| name != MANIFEST && !self.users_files.contains(&name.as_str()));
+        // Notes of other appends are cleared on the real file system only.
+        names.retain(|name| !name.starts_with(APPEND_PREFIX));
         for shard in manifest(disk).into_iter().flat_map(|manifest| manifest.shards) {
             names.retain(|name| *name != shard.name);
         }

@@ -2,13 +2,14 @@
 //!
 //! The parts are linked into the staging folder, so the job keeps them. Just before the last step
 //! the job notes the names that they will have, by which a later commit tells if that step ran.
+//! An abort deletes only the job's own names for the parts, so it cannot harm a commit that runs.
 
 use std::collections::HashSet;
-use std::fs;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::dataset::publish::append::publish_one;
 use crate::dataset::publish::destination::{Destination, adds_anything, unretired};
 use crate::dataset::publish::local::LocalDestination;
 use crate::error::Result;
@@ -55,12 +56,12 @@ pub(crate) fn commit(
     let outcome = note()
         .map_err(failed)
         .and_then(|()| options.cancel.check())
-        .and_then(|()| folder.publish());
+        .and_then(|()| publish_one(&mut folder, &shards));
     if outcome.is_err() && matches!(published(&**disk, &path, &intent), Ok(None)) {
         // Another writer could publish equal shards under those names, and pass for this job.
         let _ = disk.remove_file(&intent);
     }
-    outcome.map(|()| shards)
+    outcome
 }
 
 /// The shards that an earlier commit meant to publish, if the manifest lists them.
@@ -82,12 +83,11 @@ fn published(disk: &dyn Disk, folder: &Path, intent: &Path) -> io::Result<Option
 
 /// Deletes a job's folder. The shards go first, since without the note they could be published
 /// again.
-pub(crate) fn remove_parts(parts: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(parts)? {
-        let entry = entry?;
-        if entry.file_name().to_string_lossy().ends_with(SHARD_SUFFIX) {
-            if_present(fs::remove_file(entry.path()))?;
-        }
+pub(crate) fn remove_parts(disk: &dyn Disk, parts: &Path) -> io::Result<()> {
+    let mut names = disk.list(parts)?;
+    names.sort_by_key(|name| !name.ends_with(SHARD_SUFFIX));
+    for name in names {
+        if_present(disk.remove_file(&parts.join(name)))?;
     }
-    fs::remove_dir_all(parts)
+    disk.remove_folder(parts)
 }

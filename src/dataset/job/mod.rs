@@ -13,11 +13,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::dataset::publish::append::{NoteFolder, Published};
 use crate::dataset::publish::unpublished::Unpublished;
 use crate::dataset::read::catalog::missing;
 use crate::dataset::write::reservation::Reservation;
 use crate::dataset::write::writer::{Part, Writer};
 use crate::error::{Error, Result};
+use crate::format::checkpoint::Contents;
 use crate::format::encoding::Encoding;
 use crate::format::fields::Field;
 use crate::format::manifest::{Manifest, ShardInfo};
@@ -170,12 +172,23 @@ impl Job {
     ///
     /// Each part needs a receipt, and its shards must be as that says. Of several for one part
     /// the first counts. After any failure the job stays, to be committed again or aborted. If
-    /// the failed commit did publish, the next one finds that out and adds nothing.
+    /// the failed commit did publish, the next one finds that out and adds nothing. So does
+    /// another job that appends the same records.
     pub fn commit(
         &self,
         parts: u32,
         receipts: impl IntoIterator<Item = Receipt>,
     ) -> Result<Vec<ShardInfo>> {
+        Ok(self.commit_unconfirmed(parts, receipts)?.confirm(&self.cancel)?.remove(0).shards)
+    }
+
+    /// Like [`commit`](Self::commit), for a caller with more steps that can fail.
+    #[doc(hidden)]
+    pub fn commit_unconfirmed(
+        &self,
+        parts: u32,
+        receipts: impl IntoIterator<Item = Receipt>,
+    ) -> Result<Published> {
         let (folder, waiting) = (self.folder()?, self.parts_folder()?);
         let mut receipts = Vec::from_iter(receipts);
         if parts == 0 && receipts.is_empty() {
@@ -183,7 +196,16 @@ impl Job {
         }
         let written =
             self.merge_receipts(parts.max(1), receipts).map_err(|error| error.in_file(&folder))?;
-        verify(&waiting, &written.shards)?;
+        verify(&waiting, &written.shards).map_err(|error| match waiting.path() {
+            Some(path) if !path.exists() => {
+                Error::argument("the job is over: it was committed or aborted").in_file(&folder)
+            }
+            _ => error,
+        })?;
+        let disk: Arc<dyn Disk> = Arc::new(RealDisk);
+        let notes = NoteFolder { location: folder.clone(), disk: disk.clone(), sync: self.sync };
+        let note =
+            (self.if_exists == IfExists::Append).then(|| notes.note(Contents::of(&written.shards)));
         let options = WriteOptions::new()
             .name(&self.name)
             .if_exists(self.if_exists)
@@ -192,7 +214,6 @@ impl Job {
         self.cancel.check()?;
         let published = match &folder {
             Location::Local(_) => {
-                let disk: Arc<dyn Disk> = Arc::new(RealDisk);
                 local_commit::commit(&disk, &folder, &waiting, written, &options)?
             }
             #[cfg(feature = "object-store")]
@@ -200,16 +221,18 @@ impl Job {
         };
         // What stays behind is in no manifest, so it does no harm.
         let _ = self.abort();
-        Ok(published)
+        Ok(Published::new([published].into_iter()).with_note(note))
     }
 
     /// Deletes whatever the tasks wrote that has not been published. In an object store, it also
     /// spares the shards of a commit that got no answer, for as long as that could take effect.
+    ///
+    /// A commit that runs meanwhile, in any process, either fails or publishes the whole dataset.
     pub fn abort(&self) -> Result<()> {
         let folder = self.parts_folder()?;
         match &folder {
             Location::Local(local) => {
-                if_present(local_commit::remove_parts(&local.path))
+                if_present(local_commit::remove_parts(&RealDisk, &local.path))
                     .map_err(|error| folder.error("delete", error))?;
                 // This fails, as it should, unless the folder is empty.
                 let _ = self.made_folder.then(|| fs::remove_dir(&self.path));

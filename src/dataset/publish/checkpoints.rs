@@ -162,6 +162,16 @@ impl Checkpoints {
         let name = receipt_name(&self.state.request);
         kept::write(&self.folder, &name, &receipt.to_bytes(), self.sync)
     }
+
+    /// Notes that the published `shards` hold the run's records, and gives up its own shards.
+    pub(super) fn adopt(&mut self, shards: &[ShardInfo]) -> Result<()> {
+        self.write_receipt(shards)?;
+        match self.folder.remove(&[CHECKPOINT.into()]) {
+            Err(error) if !kept::is_missing(&error) => return Err(error),
+            _ => self.promised = 0,
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Checkpoints {

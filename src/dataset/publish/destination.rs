@@ -2,19 +2,26 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
+use std::sync::Arc;
 
+use super::append::{AppendBase, NoteFolder};
 use super::checkpoints::Checkpoints;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::checkpoint::Contents;
 use crate::format::encoding::Encoding;
 use crate::format::hash::Digest;
 use crate::format::manifest::{Manifest, RETIRED, ShardInfo};
 use crate::format::names::ShardName;
-use crate::shard::write::options::IfExists;
+use crate::shard::write::options::{IfExists, WriteOptions};
+use crate::storage::disk::Disk;
 use crate::storage::location::Location;
 use crate::storage::sink::ShardSink;
 
 pub(super) const MAYBE_PUBLISHED: &str =
-    "the dataset may be published all the same, so look before you write again";
+    "the dataset may be published all the same; repeating the write doubles no record";
+pub(super) const PARTLY_APPENDED: &str =
+    "only some of the datasets may be extended; repeat the append to extend the others";
 
 /// Takes shards and then makes them visible all at once. Dropped before that, it removes them.
 pub(crate) trait Destination: Send {
@@ -38,6 +45,30 @@ pub(crate) trait Destination: Send {
     /// Makes what was prepared visible, in one step.
     fn publish(&mut self) -> Result<()>;
 
+    /// Whether it is certain, after `publish` has failed, that readers will never see a change.
+    fn has_published_nothing(&self) -> bool {
+        false
+    }
+
+    /// The dataset that `publish` extends, if this is an append.
+    fn append_base(&self) -> Option<&AppendBase> {
+        None
+    }
+
+    /// Makes the file `name` appear whole in the dataset's folder.
+    fn write_side_file(&mut self, name: &str, bytes: &[u8]) -> Result<()>;
+
+    /// The places in the manifest of the shards of an earlier run that could resume, if it wrote
+    /// these `contents` and this writer can resume too.
+    fn find_finished_run(&self, _contents: Contents) -> Result<Option<Range<usize>>> {
+        Ok(None)
+    }
+
+    /// Takes the place of `publish` if the dataset has the records already, in `shards`.
+    fn adopt(&mut self, _shards: &[ShardInfo]) -> Result<()> {
+        Ok(())
+    }
+
     /// What records the writer's progress, if a later writer may go on from it.
     fn checkpoints(&mut self) -> Option<&mut Checkpoints> {
         None
@@ -51,6 +82,8 @@ pub(super) struct ExistingDataset {
     pub kept: Manifest,
     /// The shards that an overwrite deletes.
     pub replaced: Vec<ShardInfo>,
+    /// The fingerprint of its manifest.
+    pub fingerprint: Option<Digest>,
     /// The manifest as it is stored, if a readable dataset is to be replaced.
     stored: Option<Vec<u8>>,
 }
@@ -62,11 +95,14 @@ impl ExistingDataset {
             let error = Error::new(ErrorKind::AlreadyExists, message).in_file(file);
             return Err(error.with_remedy("choose another folder"));
         }
+        let fingerprint = fingerprint(Some(&bytes));
         if mode != IfExists::Overwrite {
-            return Self::from_dataset(Manifest::parse(&bytes).map_err(|e| e.in_file(file)), mode);
+            let old = Manifest::parse(&bytes).map_err(|error| error.in_file(file));
+            return Ok(Self { fingerprint, ..Self::from_dataset(old, mode)? });
         }
         let existing = Self::from_dataset(Manifest::parse(unretired(&bytes)), mode)?;
-        Ok(Self { stored: (!bytes.starts_with(RETIRED)).then_some(bytes), ..existing })
+        let stored = (!bytes.starts_with(RETIRED)).then_some(bytes);
+        Ok(Self { fingerprint, stored, ..existing })
     }
 
     /// `old` is the dataset's manifest, or why that cannot be used.
@@ -86,6 +122,20 @@ impl ExistingDataset {
 
     pub(crate) fn encoding(&self) -> Option<Encoding> {
         self.kept.shards.first().map(|_| self.kept.encoding)
+    }
+
+    /// What a writer with these `options` extends, if it appends.
+    pub(crate) fn append_base(
+        &self,
+        disk: Arc<dyn Disk>,
+        location: &Location,
+        options: &WriteOptions,
+    ) -> Option<AppendBase> {
+        (options.if_exists == IfExists::Append).then(|| AppendBase {
+            folder: NoteFolder { location: location.clone(), disk, sync: options.sync },
+            fingerprint: self.fingerprint,
+            shards: self.kept.shards.clone(),
+        })
     }
 
     /// The manifest of the dataset that is to be replaced, retired or as it was.

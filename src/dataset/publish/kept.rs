@@ -6,13 +6,16 @@
 use std::collections::HashSet;
 use std::fs;
 use std::io::{self, Write};
+use std::ops::Range;
 
 use super::destination::{fingerprint, unretired};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::checkpoint::{Checkpoint, RunReceipt, SideFile};
+use crate::format::checkpoint::{AppendNote, Checkpoint, Contents, RunReceipt, SideFile};
 use crate::format::hash::Digest;
 use crate::format::manifest::{MAX_MANIFEST_SIZE, Manifest, ShardInfo};
-use crate::format::names::{CHECKPOINT, KEPT, MANIFEST, RECEIPT_PREFIX, SHARD_SUFFIX};
+use crate::format::names::{
+    APPEND_PREFIX, CHECKPOINT, KEPT, MANIFEST, RECEIPT_PREFIX, SHARD_SUFFIX,
+};
 use crate::storage::disk::{Disk, RealDisk, if_present};
 use crate::storage::location::Location;
 use crate::support::process::unique_name;
@@ -29,7 +32,7 @@ pub(crate) fn is_missing(error: &Error) -> bool {
     error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound)
 }
 
-fn read_if_present(file: &Location, limit: u64) -> Result<Option<Vec<u8>>> {
+pub(crate) fn read_if_present(file: &Location, limit: u64) -> Result<Option<Vec<u8>>> {
     match file.read(limit) {
         Err(error) if is_missing(&error) => Ok(None),
         read => read.map(Some),
@@ -72,6 +75,34 @@ pub(crate) fn lists(manifest: &Manifest, shards: &[ShardInfo]) -> bool {
     shards.iter().all(|shard| listed.contains(&(&shard.name, shard.identity.0)))
 }
 
+/// The places among the `listed` shards of those of a finished run that wrote these `contents`.
+pub(super) fn find_receipt(
+    folder: &Location,
+    listed: &[ShardInfo],
+    contents: Contents,
+) -> Result<Option<Range<usize>>> {
+    for name in folder.list()?.iter().filter(|name| name.starts_with(RECEIPT_PREFIX)) {
+        let Some(RunReceipt { shards, .. }) = read_receipt(&folder.join(name))? else { continue };
+        if Contents::of(&shards) == contents
+            && let Some(start) = listed.iter().position(|shard| Some(shard) == shards.first())
+            && listed[start..].starts_with(&shards)
+        {
+            return Ok(Some(start..start + shards.len()));
+        }
+    }
+    Ok(None)
+}
+
+/// A damaged receipt is an error, since to go on without it could add its records twice.
+pub(crate) fn read_receipt(file: &Location) -> Result<Option<RunReceipt>> {
+    read(file).map_err(|error| match error.kind() {
+        ErrorKind::Corrupt => {
+            error.with_remedy("delete it, if the dataset lacks this run's records")
+        }
+        _ => error,
+    })
+}
+
 /// Deletes what was kept for runs that the dataset has moved on from. Readers ignore what stays
 /// after a failure, and the next writer tries again.
 pub(crate) fn clear_outdated(folder: &Location) {
@@ -80,21 +111,25 @@ pub(crate) fn clear_outdated(folder: &Location) {
 
 /// Like [`clear_outdated`], for a folder that holds `names`.
 pub(super) fn clear_outdated_among(folder: &Location, names: &[String]) -> Result<()> {
-    let is_side_file = |name: &&String| *name == CHECKPOINT || name.starts_with(RECEIPT_PREFIX);
     let (mut checkpoint, mut receipts, mut outdated) = (None, Vec::new(), Vec::new());
-    for name in names.iter().filter(is_side_file) {
+    let mut notes = Vec::new();
+    for name in names {
         let file = folder.join(name);
         let outcome = if name == CHECKPOINT {
             read::<Checkpoint>(&file).map(|found| checkpoint = found)
-        } else {
+        } else if name.starts_with(RECEIPT_PREFIX) {
             read::<RunReceipt>(&file).map(|found| receipts.extend(found.map(|found| (name, found))))
+        } else if name.starts_with(APPEND_PREFIX) {
+            read::<AppendNote>(&file).map(|found| notes.extend(found.map(|found| (name, found))))
+        } else {
+            continue;
         };
         match outcome {
             Err(error) if error.kind() == ErrorKind::Corrupt => outdated.push(name.clone()),
             outcome => outcome?,
         }
     }
-    if checkpoint.is_some() || !receipts.is_empty() {
+    if checkpoint.is_some() || !receipts.is_empty() || !notes.is_empty() {
         // The manifest is read last, so that it is no older than any that the side files name.
         let bytes = read_manifest(folder)?;
         let now: Option<Digest> = fingerprint(bytes.as_deref());
@@ -102,6 +137,13 @@ pub(super) fn clear_outdated_among(folder: &Location, names: &[String]) -> Resul
         let manifest = manifest.unwrap_or_default();
         for (name, receipt) in receipts {
             if receipt.base != now && !lists(&manifest, &receipt.shards) {
+                outdated.push(name.clone());
+            }
+        }
+        for (name, note) in notes {
+            // The first dataset is published first, so without it there is none.
+            let first = note.datasets.first().and_then(|first| first.find_in(&manifest.shards));
+            if note.base != now && first.is_none() {
                 outdated.push(name.clone());
             }
         }

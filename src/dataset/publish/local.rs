@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::append::AppendBase;
 use super::destination::{Destination, ExistingDataset, MAYBE_PUBLISHED, next_batch};
 use super::leftovers::{Journal, Leftovers};
 use super::side_files;
@@ -29,6 +30,7 @@ pub(crate) struct LocalDestination {
     stem: String,
     sync: bool,
     old: ExistingDataset,
+    append_base: Option<AppendBase>,
 }
 
 /// The dataset's folder, locked if the mount allows it.
@@ -71,7 +73,9 @@ impl LocalDestination {
         // Only now can no earlier writer change what is here.
         let (old, leftovers) = folder.inspect(options.if_exists)?;
         staging.clear(leftovers).map_err(tidy)?;
-        Ok(Self { staging, folder, stem: options.name.clone(), sync: options.sync, old })
+        let append_base = old.append_base(Arc::clone(&folder.disk), &folder.location, options);
+        let (stem, sync) = (options.name.clone(), options.sync);
+        Ok(Self { staging, folder, stem, sync, old, append_base })
     }
 }
 
@@ -207,7 +211,15 @@ impl Destination for LocalDestination {
 
     fn set_retired(&mut self, is_retired: bool) -> Result<()> {
         let Some(bytes) = self.old.manifest_bytes(is_retired) else { return Ok(()) };
-        self.staging.replace_manifest(&bytes).map_err(|error| self.folder.error("publish", error))
+        self.staging.replace(MANIFEST, &bytes).map_err(|error| self.folder.error("publish", error))
+    }
+
+    fn append_base(&self) -> Option<&AppendBase> {
+        self.append_base.as_ref()
+    }
+
+    fn write_side_file(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.staging.replace(name, bytes).map_err(|error| self.folder.error("publish", error))
     }
 
     fn publish(&mut self) -> Result<()> {

@@ -2,6 +2,7 @@
 //! keeps new shards out of sight, and then makes the whole dataset visible in one step or not at
 //! all.
 
+pub(crate) mod append;
 pub(crate) mod checkpoints;
 pub(crate) mod destination;
 pub(crate) mod kept;

@@ -4,19 +4,21 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
 
+use super::append::AppendBase;
 use super::destination::{
     Destination, ExistingDataset, MAYBE_PUBLISHED, fingerprint, left_unfinished, unretired,
 };
-use super::side_files;
 use super::unpublished::Unpublished;
+use super::{kept, side_files};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::encoding::Encoding;
 use crate::format::hash::Digest;
 use crate::format::manifest::{MAX_MANIFEST_SIZE, Manifest};
 use crate::format::names::MANIFEST;
 use crate::shard::write::options::WriteOptions;
-use crate::storage::disk::if_present;
+use crate::storage::disk::{RealDisk, if_present};
 use crate::storage::location::Location;
 use crate::storage::remote::{PutFailure, Remote, Version};
 use crate::storage::sink::ShardSink;
@@ -30,6 +32,7 @@ pub(crate) struct StoreDestination {
     pub base: Option<Digest>,
     pub shards: Unpublished,
     old: ExistingDataset,
+    append_base: Option<AppendBase>,
     /// The manifest that is ready to be put.
     new: Manifest,
     /// Whether the store has carried out the put of the manifest, or may still do so.
@@ -53,7 +56,6 @@ impl StoreDestination {
     pub(crate) fn begin(folder: &Location, options: &WriteOptions) -> Result<Self> {
         manifest_in(folder).check_writable()?;
         let (bytes, version) = read_manifest(folder)?;
-        let base = fingerprint(bytes.as_deref());
         let old = match bytes {
             Some(bytes) => {
                 ExistingDataset::from_manifest(bytes, &folder.join(MANIFEST), options.if_exists)
@@ -65,8 +67,9 @@ impl StoreDestination {
         Ok(Self {
             folder: folder.clone(),
             version,
-            base,
+            base: old.fingerprint,
             shards: Unpublished::new(folder.clone(), stem, false),
+            append_base: old.append_base(Arc::new(RealDisk), folder, options),
             old,
             new: Manifest::default(),
             may_be_published: false,
@@ -154,6 +157,18 @@ impl Destination for StoreDestination {
             Ok(()) => self.conflict(),
             Err(PutFailure::Refused(error) | PutFailure::Unknown(error)) => self.refused(error),
         })
+    }
+
+    fn has_published_nothing(&self) -> bool {
+        !self.may_be_published
+    }
+
+    fn append_base(&self) -> Option<&AppendBase> {
+        self.append_base.as_ref()
+    }
+
+    fn write_side_file(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        kept::write(&self.folder, name, bytes, false)
     }
 
     fn publish(&mut self) -> Result<()> {

@@ -1,7 +1,9 @@
 //! A destination whose finished shards outlive the writer, so that a later one can go on from them.
 
 use std::fs::File;
+use std::ops::Range;
 
+use super::append::AppendBase;
 use super::checkpoints::Checkpoints;
 use super::destination::{Destination, fingerprint};
 use super::kept;
@@ -9,9 +11,10 @@ use super::local::LocalDestination;
 #[cfg(feature = "object-store")]
 use super::object_store::StoreDestination;
 use crate::error::Result;
+use crate::format::checkpoint::Contents;
 use crate::format::encoding::Encoding;
 use crate::format::hash::Digest;
-use crate::format::manifest::Manifest;
+use crate::format::manifest::{Manifest, ShardInfo};
 use crate::shard::write::options::WriteOptions;
 use crate::storage::disk::{Disk, RealDisk};
 use crate::storage::location::Location;
@@ -119,6 +122,27 @@ impl Destination for ResumableDestination {
 
     fn publish(&mut self) -> Result<()> {
         self.publisher.destination_mut().publish()
+    }
+
+    fn has_published_nothing(&self) -> bool {
+        self.publisher.destination().has_published_nothing()
+    }
+
+    fn append_base(&self) -> Option<&AppendBase> {
+        self.publisher.destination().append_base()
+    }
+
+    fn write_side_file(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.publisher.destination_mut().write_side_file(name, bytes)
+    }
+
+    fn find_finished_run(&self, contents: Contents) -> Result<Option<Range<usize>>> {
+        let listed = self.append_base().map_or(&[][..], |base| &base.shards);
+        kept::find_receipt(&self.folder, listed, contents)
+    }
+
+    fn adopt(&mut self, shards: &[ShardInfo]) -> Result<()> {
+        self.checkpoints.adopt(shards)
     }
 
     fn checkpoints(&mut self) -> Option<&mut Checkpoints> {

@@ -98,18 +98,18 @@ impl Staging {
 
     /// Publishes the manifest that [`Self::prepare`] staged.
     pub(super) fn publish(&self) -> io::Result<()> {
-        self.install(&self.claim.join(MANIFEST))
+        self.install(&self.claim.join(MANIFEST), MANIFEST)
     }
 
-    /// Replaces the dataset's manifest with `bytes`, and leaves the prepared one staged.
-    pub(super) fn replace_manifest(&self, bytes: &[u8]) -> io::Result<()> {
+    /// Replaces the dataset's file `name` with `bytes`, and leaves the prepared manifest staged.
+    pub(super) fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         let staged = self.claim.join(unique_name());
         self.write(&staged, bytes)?;
-        self.install(&staged)
+        self.install(&staged, name)
     }
 
-    fn install(&self, manifest: &Path) -> io::Result<()> {
-        self.disk.rename(manifest, &self.dataset.join(MANIFEST))?;
+    fn install(&self, staged: &Path, name: &str) -> io::Result<()> {
+        self.disk.rename(staged, &self.dataset.join(name))?;
         self.sync_folder(&self.dataset)?;
         // A later writer may have deleted the claim by now.
         if_present(self.sync_folder(&self.claim)).map(drop)

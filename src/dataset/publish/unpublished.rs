@@ -3,6 +3,7 @@
 use std::fs::File;
 
 use super::destination::Destination;
+use super::kept;
 use crate::error::Result;
 use crate::format::encoding::Encoding;
 use crate::format::manifest::Manifest;
@@ -54,6 +55,10 @@ impl Destination for Unpublished {
 
     fn set_retired(&mut self, _: bool) -> Result<()> {
         Ok(())
+    }
+
+    fn write_side_file(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        kept::write(&self.folder, name, bytes, self.sync)
     }
 
     fn publish(&mut self) -> Result<()> {

@@ -1,6 +1,5 @@
 //! Finds out how far an earlier run with the same request came, and reserves a writer for the rest.
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use super::reservation::Reservation;
@@ -9,7 +8,7 @@ use crate::dataset::publish::destination::Destination;
 use crate::dataset::publish::kept;
 use crate::dataset::publish::resumable::{Publisher, ResumableDestination};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::checkpoint::{Checkpoint, Request, RunReceipt};
+use crate::format::checkpoint::{Checkpoint, Contents, Request, RunReceipt};
 use crate::format::encoding::Encoding;
 use crate::format::manifest::{Manifest, ShardInfo};
 use crate::format::metadata::Metadata;
@@ -37,6 +36,26 @@ pub enum Resumed {
     Finished(Earlier),
 }
 
+/// What a run is asked to do. Only the caller knows which differences between requests matter.
+pub trait Run {
+    /// The request that this run stores.
+    fn request(&self) -> &Request;
+
+    /// The same request, as earlier versions of the caller stored it.
+    fn former_request(&self) -> &Request;
+
+    /// Compares the request of a stopped run with this one, which it equals in neither form.
+    fn difference(&self, earlier: &Request) -> Difference;
+}
+
+/// How a request differs from that of a stopped run. The text says what has changed.
+pub enum Difference {
+    /// The runs give different records, so the new one is refused.
+    Certain(String),
+    /// The runs may or may not give the same records, so the new one starts again.
+    Possible(String),
+}
+
 /// Like [`WriteOptions::reserve`], for a writer that keeps its finished shards if it is stopped.
 /// Its records must not wait for a shuffle or for their count.
 ///
@@ -44,14 +63,18 @@ pub enum Resumed {
 pub fn resume(
     options: &WriteOptions,
     path: &Path,
-    request: Request,
+    run: &dyn Run,
     reader: Box<dyn ReaderState>,
     is_intact: &mut dyn FnMut(&Path, &ShardInfo) -> Result<bool>,
 ) -> Result<Resumed> {
     options.check()?;
     options.cancel.check()?;
     let folder = options.locate(path)?;
-    if let Some(earlier) = find_finished(&folder, &request, options.if_exists)? {
+    let find_finished = || match find_finished(&folder, run.request(), options.if_exists)? {
+        None => find_finished(&folder, run.former_request(), options.if_exists),
+        found => Ok(found),
+    };
+    if let Some(earlier) = find_finished()? {
         // The run may have been killed before it had tidied, which a writer that begins does.
         let publisher = Publisher::begin(&folder, &options.clone().if_exists(IfExists::Append))?;
         let mut destination = publisher.into_destination();
@@ -59,14 +82,17 @@ pub fn resume(
             destination.sync()?;
         }
         kept::clear_outdated(&folder);
+        if let Some(base) = destination.append_base() {
+            base.folder.note(Contents::of(&earlier.shards)).remove();
+        }
         return Ok(Resumed::Finished(earlier));
     }
     let publisher = Publisher::begin(&folder, options)?;
     // Only now can the earlier run no longer publish without this one failing.
-    if let Some(earlier) = find_finished(&folder, &request, options.if_exists)? {
+    if let Some(earlier) = find_finished()? {
         return Ok(Resumed::Finished(earlier));
     }
-    let mut state = Checkpoint::new(publisher.base(&folder)?, request, Vec::new());
+    let mut state = Checkpoint::new(publisher.base(&folder)?, run.request().clone(), Vec::new());
     let mut obstacle = None;
     match kept::read::<Checkpoint>(&folder.join(CHECKPOINT)) {
         Ok(None) => {}
@@ -76,13 +102,14 @@ pub fn resume(
         }
         Ok(Some(found)) if found.shards.is_empty() => state.stems = found.stems,
         Ok(Some(found)) => {
-            check_request(&found.request, &state.request, &folder)?;
-            match find_damaged(&folder, &found.shards, is_intact)? {
-                None => state = found,
-                Some(file) => {
-                    obstacle = Some(format!("the kept shard {file} is damaged or missing"));
-                    state.stems = found.stems;
-                }
+            obstacle = match check_request(&found.request, run, &folder)? {
+                None => find_damaged(&folder, &found.shards, is_intact)?
+                    .map(|file| format!("the kept shard {file} is damaged or missing")),
+                doubt => doubt,
+            };
+            match obstacle {
+                None => state = Checkpoint { request: state.request, ..found },
+                Some(_) => state.stems = found.stems,
             }
         }
         Err(error) if error.kind() == ErrorKind::Corrupt => {
@@ -110,13 +137,7 @@ pub fn resume(
 
 /// The run with this `request`, if the dataset has its shards. To overwrite, it must have no others.
 fn find_finished(folder: &Location, request: &Request, mode: IfExists) -> Result<Option<Earlier>> {
-    let receipt = match kept::read::<RunReceipt>(&folder.join(&receipt_name(request))) {
-        // To go on without it could add the records twice.
-        Err(error) if error.kind() == ErrorKind::Corrupt => {
-            return Err(error.with_remedy("delete it, if the dataset lacks this run's records"));
-        }
-        receipt => receipt?,
-    };
+    let receipt = kept::read_receipt(&folder.join(&receipt_name(request)))?;
     let Some(RunReceipt { shards, reader, .. }) = receipt else { return Ok(None) };
     let Some(Ok(manifest)) = kept::read_manifest(folder)?.map(|bytes| Manifest::parse(&bytes))
     else {
@@ -141,21 +162,14 @@ fn find_damaged(
     Ok(None)
 }
 
-/// Refuses a request that is not the earlier one, and names a difference.
-fn check_request(earlier: &Request, now: &Request, folder: &Location) -> Result<()> {
-    if earlier == now {
-        return Ok(());
+/// Refuses a run that is not the `earlier` one. If that is in doubt, it returns the reason.
+fn check_request(earlier: &Request, run: &dyn Run, folder: &Location) -> Result<Option<String>> {
+    if earlier == run.request() || earlier == run.former_request() {
+        return Ok(None);
     }
-    let [before, after] = [earlier, now].map(|request| {
-        request.iter().map(|(name, value)| (name, value)).collect::<HashMap<_, _>>()
-    });
-    let changed = now.iter().find(|(name, value)| before.get(name) != Some(&value));
-    let gone = earlier.iter().find(|(name, _)| !after.contains_key(name));
-    let difference = match (changed, gone) {
-        (Some((name, _)), _) if before.contains_key(name) => format!("{name} has changed"),
-        (Some((name, _)), _) => format!("{name} is new"),
-        (None, Some((name, _))) => format!("{name} is gone"),
-        (None, None) => "the order or the number of the inputs has changed".to_owned(),
+    let difference = match run.difference(earlier) {
+        Difference::Certain(difference) => difference,
+        Difference::Possible(doubt) => return Ok(Some(doubt)),
     };
     Err(Error::argument(format!("cannot resume the run that was stopped, since {difference}"))
         .in_file(folder.join(CHECKPOINT))

@@ -1,5 +1,6 @@
 //! The last step of writing, for one dataset or for several that belong together.
 
+use crate::dataset::publish::append::{self, Prepared, Published};
 use crate::dataset::publish::destination::{Destination, left_unfinished};
 use crate::error::{Error, Result};
 use crate::format::manifest::{Manifest, ShardInfo};
@@ -7,7 +8,7 @@ use crate::support::cancel::Cancel;
 use crate::support::process::Owner;
 
 const PARTLY_PUBLISHED: &str =
-    "some of the datasets may be published and others missing, so look before you write again";
+    "some of the datasets may be published and others missing, so repeat the write";
 
 /// A dataset whose shards are complete, but which readers cannot see yet. It comes from
 /// [`Writer::seal_with`](crate::Writer::seal_with), and dropping it removes what was written.
@@ -39,9 +40,26 @@ impl Sealed {
     ///
     /// If several replace old ones, all the old ones are first made unreadable. A failure or a
     /// kill can thus leave some missing, but never a new one beside one that it was to replace.
-    pub fn publish_all(mut datasets: Vec<Self>) -> Result<()> {
+    /// If all are appends, it can leave some extended, and a repeat extends only the others.
+    pub fn publish_all(datasets: Vec<Self>) -> Result<()> {
+        let cancel = datasets.first().map(|first| first.cancel.clone()).unwrap_or_default();
+        Self::publish_unconfirmed(datasets)?.confirm(&cancel).map(drop)
+    }
+
+    /// Like [`publish_all`](Self::publish_all), for a caller with more steps that can fail.
+    #[doc(hidden)]
+    pub fn publish_unconfirmed(mut datasets: Vec<Self>) -> Result<Published> {
         datasets.iter().try_for_each(Self::check_usable)?;
-        if let [only] = &mut datasets[..] {
+        let has_records = datasets.iter().flat_map(Self::shards).any(|shard| shard.records > 0);
+        if has_records && datasets.iter_mut().all(|one| one.destination().append_base().is_some()) {
+            return append::publish(&mut Vec::from_iter(datasets.iter_mut().map(Self::prepared)));
+        }
+        Self::replace_all(&mut datasets)?;
+        Ok(Published::new(datasets.iter().map(|dataset| dataset.shards().to_vec())))
+    }
+
+    fn replace_all(datasets: &mut [Self]) -> Result<()> {
+        if let [only] = datasets {
             return only.destination().publish();
         }
         for place in 0..datasets.len() {
@@ -49,7 +67,7 @@ impl Sealed {
                 return Err(unretire(&mut datasets[..=place], error));
             }
         }
-        for dataset in &mut datasets {
+        for dataset in datasets {
             let published = dataset.destination().publish();
             published.map_err(|error| left_unfinished(error, PARTLY_PUBLISHED))?;
         }
@@ -58,16 +76,21 @@ impl Sealed {
 
     /// Publishes this dataset alone, and returns what was added to it.
     pub(crate) fn publish(self) -> Result<Manifest> {
-        let written = self.written.clone();
-        Self::publish_all(vec![self]).map(|()| written)
+        let (written, cancel) = (self.written.clone(), self.cancel.clone());
+        let added = Self::publish_unconfirmed(vec![self])?.confirm(&cancel)?.remove(0);
+        Ok(Manifest { shards: added.shards, ..written })
     }
 
     fn check_usable(&self) -> Result<()> {
         self.owner.may_write().and_then(|()| self.cancel.check())
     }
 
+    fn prepared(&mut self) -> Prepared<'_> {
+        (self.destination.as_deref_mut().expect("only `drop` takes it"), &self.written.shards)
+    }
+
     fn destination(&mut self) -> &mut dyn Destination {
-        self.destination.as_deref_mut().expect("only `drop` takes it")
+        self.prepared().0
     }
 }
 

@@ -174,6 +174,9 @@ impl Writer {
 
     /// Seals the shards and publishes the dataset, which then survives a power cut unless
     /// [`sync`](WriteOptions::sync) is off. Returns the new shards.
+    ///
+    /// If an earlier append of the same records published them, but failed or was killed before
+    /// it returned, this one adds nothing and returns the shards of that one.
     pub fn finish(self) -> Result<Vec<ShardInfo>> {
         self.finish_with(|_, _| Ok(()))
     }

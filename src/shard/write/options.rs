@@ -47,21 +47,30 @@ pub(crate) enum Sharding {
 }
 
 /// What a writer does with a dataset that is already at its destination.
-/// As text and in serde, it is its name in lower case; serde also reads the capitalised name.
+/// As text and in serde, it is its name in lower case.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum IfExists {
     /// Fail with [`AlreadyExists`](crate::ErrorKind::AlreadyExists).
     #[default]
-    #[serde(alias = "Fail")]
     Fail,
     /// Replace it in one step when the new one is finished, and then delete its shards.
-    #[serde(alias = "Overwrite")]
     Overwrite,
     /// Add shards after its own, which stay as they are.
-    #[serde(alias = "Append")]
     Append,
+}
+
+impl IfExists {
+    /// The choice that the two switches `overwrite` and `append` make. Both at once are an error.
+    pub fn from_switches(overwrite: bool, append: bool) -> Result<Self> {
+        match (overwrite, append) {
+            (true, true) => Err(Error::argument("give overwrite or append, not both")),
+            (true, false) => Ok(Self::Overwrite),
+            (false, true) => Ok(Self::Append),
+            (false, false) => Ok(Self::Fail),
+        }
+    }
 }
 
 impl FromStr for IfExists {
@@ -152,6 +161,17 @@ impl WriteOptions {
     /// in a temporary file until `finish`. Replaces [`shard_size`](Self::shard_size).
     pub fn shards(self, count: usize) -> Self {
         Self { sharding: Sharding::Count(count), ..self }
+    }
+
+    /// Sets whichever of [`shards`](Self::shards) and [`shard_size`](Self::shard_size) is given.
+    /// Both at once are an error.
+    pub fn shards_or_size(self, count: Option<usize>, bytes: Option<u64>) -> Result<Self> {
+        match (count, bytes) {
+            (Some(_), Some(_)) => Err(Error::argument("give shards or shard_size, not both")),
+            (Some(count), None) => Ok(self.shards(count)),
+            (None, Some(bytes)) => Ok(self.shard_size(bytes)),
+            (None, None) => Ok(self),
+        }
     }
 
     /// Promises the exact number of records. Writing more or fewer is an error.

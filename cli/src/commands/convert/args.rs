@@ -24,7 +24,7 @@ Examples:
 
 /// Turn files of records into a dataset
 #[derive(clap::Args, Serialize)]
-#[command(after_help = EXAMPLES, group = clap::ArgGroup::new("random").multiple(true))]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Files, folders, datasets, globs, or - for standard input; compression is taken off
     #[arg(required = true, value_name = "INPUT")]
@@ -35,7 +35,7 @@ pub struct Args {
     #[serde(skip)]
     pub output: PathBuf,
     /// Replace the dataset that is there, once the new one is whole
-    #[arg(long, conflicts_with = "append")]
+    #[arg(long)]
     overwrite: bool,
     /// Add shards to the dataset that is there
     #[arg(long)]
@@ -60,30 +60,24 @@ pub struct Args {
     input: InputArgs,
 
     /// Write N shards, in input order, whose record counts differ by at most one
-    #[arg(long, value_name = "N", conflicts_with = "shard_size", help_heading = "Output")]
+    #[arg(long, value_name = "N", help_heading = "Output")]
     shards: Option<NonZeroUsize>,
     /// Start a new shard at about this size [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Output")]
     shard_size: Option<u64>,
     /// Shuffle all the records, on disk if need be
-    #[arg(long, group = "random", help_heading = "Output")]
+    #[arg(long, help_heading = "Output")]
     shuffle: bool,
     /// How much memory the shuffle may use
     #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "256MiB")]
     #[arg(requires = "shuffle", help_heading = "Output")]
     shuffle_memory: u64,
     /// Deal the records at random into datasets inside --output, as in train=0.9,val=0.1
-    #[arg(long, value_name = "NAME=SHARE,...", group = "random", help_heading = "Output")]
+    #[arg(long, value_name = "NAME=SHARE,...", help_heading = "Output")]
     #[arg(value_parser = checked(Shares::from_str))]
     split: Option<String>,
     /// The seed of --shuffle and --split
-    #[arg(
-        long,
-        value_name = "S",
-        default_value_t = 0,
-        requires = "random",
-        help_heading = "Output"
-    )]
+    #[arg(long, value_name = "S", default_value_t = 0, help_heading = "Output")]
     seed: u64,
     /// The NAME of NAME-00000-of-00003.recs [default: data]
     #[arg(long, help_heading = "Output")]
@@ -159,10 +153,10 @@ struct TableArgs {
     #[arg(long, value_name = "STYLE", value_parser = ["double", "backslash", "sql"])]
     escape: Option<String>,
     /// Each row starts with its name, for which the header has no cell, as in R
-    #[arg(long, conflicts_with = "no_header")]
+    #[arg(long)]
     row_names: bool,
     /// The first row names the columns [default: unless it holds numbers as the others do]
-    #[arg(long, conflicts_with = "no_header")]
+    #[arg(long)]
     header: bool,
     /// The first row is data
     #[arg(long)]

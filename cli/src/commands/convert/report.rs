@@ -19,7 +19,7 @@ pub fn summarize(outcome: &Outcome, args: &Args, has_warned: bool) -> Result<()>
             console::say(format_args!(
                 "{}: {} {} in {} ({}), from {}",
                 dataset.path.display(),
-                match (outcome.was_finished, args.append) {
+                match (dataset.was_finished, args.append) {
                     (true, true) => "an earlier run added",
                     (true, false) => "an earlier run wrote",
                     (false, true) => "added",

@@ -94,7 +94,7 @@ impl Plan {
             },
         };
         value.ok_or_else(|| {
-            let (cell, kind) = (shorten(cell), format!("{kind:?}").to_lowercase());
+            let cell = shorten(cell);
             let remedy = "see --type, --null, --decimal, --thousands and --skip-bad";
             let name = &table.header.names[index];
             RowError::Invalid(format!("{cell:?} in column {name:?} is no {kind}; {remedy}"))

@@ -4,15 +4,16 @@ use std::io::Read;
 use std::path::Path;
 
 use recshard::fields::{self, MapBuilder, Value};
-use recshard::{Encoding, MAX_RECORD_SIZE};
+use recshard::{Digest, Encoding, MAX_RECORD_SIZE};
 
 use super::labels::{Labels, folders_at};
 use super::listing::Listing;
-use super::metadata::Metadata;
+use super::metadata::{Metadata, is_metadata};
 use super::{names, splits};
 use crate::error::{Error, Result};
 use crate::input::{LeftOut, Sink};
 use crate::options::Options;
+use crate::read::content_hash::{chain, hash_contents};
 use crate::read::detect::by_name;
 use crate::read::location::Input;
 use crate::read::open;
@@ -48,6 +49,30 @@ impl Files {
             second = crc32c::crc32c_append(second, line.as_bytes());
         }
         format!("{:08x}{second:08x}", first.finalize())
+    }
+
+    /// A hash of all in the folder that decides its records, or `None` if it is in a bucket.
+    pub fn hash_contents(
+        &self,
+        options: &Options,
+        progress: &dyn Fn(u64),
+    ) -> Result<Option<Digest>> {
+        let mut hash = Digest::default();
+        for entry in &self.0.entries {
+            if names::exclusion(&entry.path, options).is_some() && !is_metadata(&entry.path) {
+                continue;
+            }
+            hash = chain(hash, entry.path.as_bytes());
+            // A file whose name is not UTF-8 is a bad row, and is never read.
+            if let Ok(file) = self.0.input(entry) {
+                let Some(own) = hash_contents(&file, options, progress)? else { return Ok(None) };
+                hash = chain(hash, own.to_string().as_bytes());
+            }
+        }
+        // Even an empty folder is a class.
+        let classes =
+            self.0.folders.iter().filter(|path| options.labels && !names::is_hidden(path));
+        Ok(Some(classes.fold(hash, |hash, path| chain(hash, path.as_bytes()))))
     }
 
     pub fn read(
