@@ -38,8 +38,8 @@ def measure(folder: Path, command: Path, with_par2: bool) -> dict[str, tuple[flo
     shards = sorted(file.name for file in folder.glob("*.recs"))
     # Each step first deletes these files. `validate` is timed without parity, which would slow it.
     steps: dict[str, tuple[str, list[str | Path]]] = {
-        "validate": (".parity-*", [command, "validate", "."]),
-        "protect": (".parity-*", [command, "protect", "--quiet", "."]),
+        "validate": ("*.parity-*", [command, "validate", "."]),
+        "protect": ("*.parity-*", [command, "protect", "--quiet", "."]),
         "restore": (shards[3], [command, "restore", "--quiet", "."]),
     }
     if with_par2:
@@ -61,7 +61,7 @@ def beside_par2(scratch: Path, command: Path) -> Iterator[dict[str, Any]]:
         steps = measure(folder, command, with_par2)
         parity, data = (
             sum(file.stat().st_size for file in folder.glob(name))
-            for name in (".parity-*", "*.recs")
+            for name in ("*.parity-*", "*.recs")
         )
         yield {"bytes": data, "parity": parity, "steps": steps}
         shutil.rmtree(folder)

@@ -96,6 +96,7 @@ pub mod internal {
     pub use crate::format::fields::schema::{Summary, merge as merge_fields};
     pub use crate::format::fields::shape::{Row, Shape, StoredValue};
     pub use crate::format::hash::mix;
+    pub use crate::format::side_names::is_side_file;
     pub use crate::format::varint;
     pub use crate::loader::batches::Batcher;
     pub use crate::loader::chunk_map::ChunkMap;

@@ -4,13 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use crate::dataset::read::Dataset;
-use crate::dataset::read::lengths::side_file::{INDEX_AGAIN, SideFile, if_usable, read_totals};
+use crate::dataset::read::lengths::side_file::{
+    INDEX_AGAIN, SideFile, find, is_unusable, read, read_totals,
+};
 use crate::dataset::read::open::OpenOptions;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::encoding::Encoding;
 use crate::format::fields::{Field, Kind};
-use crate::format::length_index::{PREFIX, Subject, encode_totals};
-use crate::storage::location::{Location, OpenFile};
+use crate::format::length_index::{Subject, encode_totals, is_index_file};
+use crate::format::side_names::Naming;
+use crate::storage::location::{Access, Location, OpenFile};
 use crate::storage::replacement::replace;
 
 /// What [`OpenOptions::index_lengths`] did.
@@ -33,19 +36,20 @@ impl OpenOptions {
     /// records done and the records in all.
     ///
     /// It scans only shards that have no sound side file, and deletes the field's stale ones. Each
-    /// file appears whole or not at all. Damage is an error, and so is a record with no length.
+    /// file appears whole or not at all, and is read back before another is deleted. Damage is an error, and so is a record with no length.
     pub fn index_lengths(
         &self,
         path: impl AsRef<Path>,
         field: &str,
         mut progress: impl FnMut(u64, u64),
     ) -> Result<Indexed> {
-        let dataset = self.open(path)?;
+        // A record in a map could change after its check, and its length would get a fresh checksum.
+        let dataset = self.clone().copy_from_maps(true).open(path)?;
         let folder = indexable_folder(&dataset, field)?;
         let (records, shards) = (dataset.len(), dataset.shards().len() as u64);
         let (mut indexed, mut totals) =
             (Indexed { records, shards, ..Indexed::default() }, Vec::new());
-        let mut kept = HashSet::from([Subject::totals(field).file_name()]);
+        let mut kept = HashSet::from([Subject::totals(field).file_name(Naming::Visible)]);
         for (place, shard) in dataset.shards().iter().enumerate() {
             let (subject, before) =
                 (Subject::shard(field, shard.identity), dataset.catalog.ranges.range(place).start);
@@ -53,24 +57,32 @@ impl OpenOptions {
                 progress(before + done, records);
                 self.cancel.check()
             };
-            let side_file = match if_usable(open_checked(folder, subject, shard.records))? {
-                Some(side_file) => side_file,
+            let name = subject.file_name(Naming::Visible);
+            let load = |file: OpenFile| {
+                let bytes = read(&file, 0..file.size())?;
+                check(OpenFile::new(&file.name, bytes.clone()), subject, shard.records)?;
+                Ok((file.name == folder.join(&name).to_string(), bytes))
+            };
+            let (is_in_place, bytes) = match find(folder, subject, load)? {
+                Some(found) => found,
                 None => {
-                    let bytes = dataset.scan_side_file(field, place, &mut advance)?;
-                    store(folder, &subject.file_name(), &bytes)?;
                     indexed.scanned_shards += 1;
-                    SideFile::of(OpenFile::new(folder, bytes), subject, shard.records)?
+                    (false, dataset.scan_side_file(field, place, &mut advance)?)
                 }
             };
+            if !is_in_place {
+                store(folder, &name, &bytes)?;
+            }
+            let side_file = SideFile::of(OpenFile::new(folder, bytes), subject, shard.records)?;
             advance(shard.records)?;
             indexed.total_length = indexed.total_length.saturating_add(side_file.blocks.total());
             totals.push((shard.identity, side_file.blocks.total()));
-            kept.insert(subject.file_name());
+            kept.insert(name);
         }
-        store(folder, &Subject::totals(field).file_name(), &encode_totals(field, &totals))?;
-        let prefix = format!("{PREFIX}{}-", Subject::totals(field).field);
+        let subject = Subject::totals(field);
+        store(folder, &subject.file_name(Naming::Visible), &encode_totals(field, &totals))?;
         let mut stale = folder.list()?;
-        stale.retain(|name| name.starts_with(&prefix) && !kept.contains(name));
+        stale.retain(|name| subject.shares_field_with(name) && !kept.contains(name));
         match folder.remove(&stale) {
             // Another process that indexes this field has removed or renamed the file.
             Err(error) if error.is_not_found() => Ok(indexed),
@@ -105,42 +117,59 @@ fn indexable_folder<'a>(dataset: &'a Dataset, field: &str) -> Result<&'a Locatio
     problem.map_or(Ok(folder), |problem| Err(refuse(problem)))
 }
 
-fn open_checked(folder: &Location, subject: Subject, records: u64) -> Result<SideFile> {
-    let side_file = SideFile::open(folder, subject, records)?;
-    side_file.check().map(|()| side_file)
+/// Checks every byte of a shard's side file.
+fn check(file: OpenFile, subject: Subject, records: u64) -> Result<()> {
+    SideFile::of(file, subject, records)?.check()
 }
 
+/// Writes the file and reads it back, twice if need be.
 fn store(folder: &Location, name: &str, bytes: &[u8]) -> Result<()> {
     let target = folder.join(name);
-    match replace(target.clone(), bytes) {
-        // Another process has finished the index, and took the partial file for a leftover.
-        Err(error) if error.is_not_found() && target.path().is_some_and(Path::exists) => Ok(()),
-        replaced => replaced,
+    for _ in 0..2 {
+        match replace(target.clone(), bytes) {
+            // Another process has finished the index, and took the partial file for a leftover.
+            Err(error) if error.is_not_found() && target.path().is_some_and(Path::exists) => {}
+            replaced => replaced?,
+        }
+        if target.read(bytes.len() as u64 + 1)? == bytes {
+            return Ok(());
+        }
     }
+    let error = Error::new(ErrorKind::Io, "the file reads back differently than it was written");
+    Err(error.in_file(target).with_remedy("check the storage, and run `recshard index` again"))
 }
 
 impl Dataset {
-    /// What is wrong with each side file of lengths that readers cannot use.
+    /// What is wrong with each side file of lengths that readers cannot use. A failure to read one is an
+    /// error.
     pub(crate) fn index_problems(&self) -> Result<Vec<Error>> {
         let Some(folder) = &self.catalog.folder else { return Ok(Vec::new()) };
         let records: HashMap<_, _> =
             self.shards().iter().map(|s| (s.identity, s.records)).collect();
-        let mut names = if_usable(folder.list())?.unwrap_or_default();
-        names.retain(|name| name.starts_with(PREFIX));
+        let mut names = folder.list_if_allowed()?.unwrap_or_default();
+        names.retain(|name| is_index_file(name));
         names.sort();
         let mut problems = Vec::new();
         for name in names {
             self.catalog.options.cancel.check()?;
+            let location = folder.join(&name);
+            let open = || location.open(&Access::default(), None);
             let useless =
-                |why| Error::corrupt(why).in_file(folder.join(&name)).with_remedy(INDEX_AGAIN);
-            problems.extend(match Subject::from_file_name(&name) {
-                None => Some(useless("an interrupted run has left this file")),
-                Some(subject) if subject.is_totals() => read_totals(folder, subject).err(),
+                |why| Err(Error::corrupt(why).in_file(&location).with_remedy(INDEX_AGAIN));
+            let checked = match Subject::from_file_name(&name) {
+                None => useless("an interrupted run has left this file"),
+                Some(subject) if subject.is_totals() => {
+                    open().and_then(|file| read_totals(&file, subject)).map(drop)
+                }
                 Some(subject) => match records.get(&subject.shard) {
-                    Some(&records) => open_checked(folder, subject, records).err(),
-                    None => Some(useless("the length index is stale: its shard is not listed")),
+                    Some(&records) => open().and_then(|file| check(file, subject, records)),
+                    None => useless("the length index is stale: its shard is not listed"),
                 },
-            });
+            };
+            match checked {
+                Err(problem) if is_unusable(&problem) => problems.push(problem),
+                checked => checked?,
+            }
         }
         Ok(problems)
     }

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::hash::{Digest, hash64};
+use super::side_names::{Naming, is_hidden_with_prefix};
 use super::{DecodeError, MAX_RECORD_SIZE, array_at, ensure, varint};
 
-/// A leading dot keeps the files out of glob patterns of shards.
-pub(crate) const PREFIX: &str = ".lengths-";
+const PREFIX: &str = ".lengths-";
 pub(crate) const HEADER_SIZE: usize = 64;
 const MAGIC: &[u8; 8] = b"\x89RECLEN\n";
 const VERSION: u32 = 1;
@@ -17,6 +17,11 @@ const MAX_BLOCK_RECORDS: usize = 1024;
 /// The most bytes that the varint of a length takes.
 const MAX_LENGTH_SIZE: u64 = 5;
 const MALFORMED: &str = "the length index is malformed";
+
+/// Whether `name` is that of a side file of lengths, or of what an interrupted run has left of one.
+pub(crate) fn is_index_file(name: &str) -> bool {
+    Subject::from_file_name(name).is_some() || is_hidden_with_prefix(name, PREFIX)
+}
 
 /// What a side file is about. Its name and its header both say so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,14 +45,22 @@ impl Subject {
         self.shard == Digest::default()
     }
 
-    pub(crate) fn file_name(self) -> String {
-        format!("{PREFIX}{}-{}", self.field, self.shard)
+    pub(crate) fn file_name(self, naming: Naming) -> String {
+        naming.apply(&format!("{PREFIX}{}-{}", self.field, self.shard))
     }
 
     pub(crate) fn from_file_name(name: &str) -> Option<Self> {
-        let (field, shard) = name.strip_prefix(PREFIX)?.split_once('-')?;
+        let (naming, hidden) = Naming::split(name);
+        let (field, shard) = hidden.strip_prefix(PREFIX)?.split_once('-')?;
         let digest = |hex| u128::from_str_radix(hex, 16).ok().map(Digest);
-        Some(Self { field: digest(field)?, shard: digest(shard)? })
+        let subject = Self { field: digest(field)?, shard: digest(shard)? };
+        (subject.file_name(naming) == name).then_some(subject)
+    }
+
+    /// Whether `name` is that of a side file of this field, or of what an interrupted run has left of one.
+    pub(crate) fn shares_field_with(self, name: &str) -> bool {
+        Self::from_file_name(name).is_some_and(|other| other.field == self.field)
+            || is_hidden_with_prefix(name, &format!("{PREFIX}{}-", self.field))
     }
 
     /// The header, followed by `table`.

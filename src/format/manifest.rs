@@ -143,6 +143,11 @@ impl Manifest {
         }
     }
 
+    /// The identity of each shard, in order.
+    pub(crate) fn identities(&self) -> Vec<Digest> {
+        self.shards.iter().map(|shard| shard.identity).collect()
+    }
+
     pub(crate) fn identity(&self) -> Digest {
         let identities = self.shards.iter().flat_map(|shard| shard.identity.0.to_le_bytes());
         Digest(hash128(&identities.collect::<Vec<u8>>()))

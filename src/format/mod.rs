@@ -17,6 +17,7 @@ pub(crate) mod metadata;
 pub(crate) mod names;
 pub(crate) mod parity;
 pub(crate) mod section;
+pub(crate) mod side_names;
 pub(crate) mod sniff;
 pub(crate) mod solid;
 pub mod varint;

@@ -6,20 +6,22 @@
 
 use std::ops::Range;
 
-use super::hash::hash64;
+use super::hash::{hash64, mix};
 use super::manifest::{MAX_MANIFEST_SIZE, MAX_SHARDS, Manifest, ShardInfo};
+use super::side_names::{Naming, is_hidden_with_prefix};
 use super::{DecodeError, array_at, ensure};
 use crate::error::Result;
 
-pub(crate) const PREFIX: &str = ".parity-";
+const PREFIX: &str = ".parity-";
 /// The headers of all sets, for readers that cannot list the folder.
-pub(crate) const LIST: &str = ".parity-list";
+const LIST: &str = ".parity-list";
 /// This empty file exists while parity is being changed.
 pub(crate) const UNFINISHED: &str = ".parity-unfinished";
 /// Starts the name of a shard's copy that `restore` has set aside.
 pub(crate) const SET_ASIDE: &str = ".restore-";
 
 pub(crate) const PARTS: usize = 4;
+pub(crate) const ALL_PARTS: [usize; PARTS] = [0, 1, 2, 3];
 pub(crate) const HEADER_SIZE: usize = 64;
 /// The size of a block is a multiple of this.
 pub(crate) const ALIGNMENT: u64 = 64;
@@ -28,19 +30,35 @@ pub(crate) const MAX_ROWS: u64 = 1 << 15;
 pub(crate) const SHARES: std::ops::RangeInclusive<u32> = 100..=10_000;
 
 const MAGIC: [u8; 8] = *b"\x89RECPAR\n";
-const VERSION: u32 = 1;
+/// The versions of a set that holds the whole manifest, and of one that holds an excerpt.
+const WHOLE_VERSION: u32 = 1;
+const EXCERPT_VERSION: u32 = 2;
 const MAX_STRIPES: u64 = 1 << 24;
 const MAX_PARITY_PER_STRIPE: u64 = 16 << 20;
 const BEYOND_LIMITS: &str = "the parity states sizes beyond the limits of the format";
 
-pub(crate) fn part_name(id: u64, part: usize) -> String {
-    format!("{PREFIX}{id:016x}-{part}")
+pub(crate) fn part_name(id: u64, part: usize, naming: Naming) -> String {
+    naming.apply(&format!("{PREFIX}{id:016x}-{part}"))
+}
+
+pub(crate) fn list_name(naming: Naming) -> String {
+    naming.apply(LIST)
+}
+
+pub(crate) fn is_list(name: &str) -> bool {
+    Naming::split(name).1 == LIST
 }
 
 /// The set that the file `name` is a part of.
 pub(crate) fn id_in_name(name: &str) -> Option<u64> {
-    let id = u64::from_str_radix(name.strip_prefix(PREFIX)?.get(..16)?, 16).ok()?;
-    (0..PARTS).any(|part| name == part_name(id, part)).then_some(id)
+    let (naming, hidden) = Naming::split(name);
+    let id = u64::from_str_radix(hidden.strip_prefix(PREFIX)?.get(..16)?, 16).ok()?;
+    (0..PARTS).any(|part| name == part_name(id, part, naming)).then_some(id)
+}
+
+/// Whether `name` is that of a part, a list, or what an interrupted run has left.
+pub(crate) fn is_parity_file(name: &str) -> bool {
+    is_list(name) || id_in_name(name).is_some() || is_hidden_with_prefix(name, PREFIX)
 }
 
 /// The first and last bytes of every part of a set.
@@ -57,6 +75,8 @@ pub(crate) struct Header {
     /// The size and the hash of the compressed copy of the manifest.
     pub packed_size: u32,
     pub packed_hash: u64,
+    /// Whether the copy of the manifest lists only the set's own shards.
+    pub is_excerpt: bool,
 }
 
 impl Header {
@@ -77,9 +97,10 @@ impl Header {
 
     pub(crate) fn to_bytes(self) -> [u8; HEADER_SIZE] {
         let words = |words: [u32; 4]| words.map(u32::to_le_bytes).concat();
+        let version = if self.is_excerpt { EXCERPT_VERSION } else { WHOLE_VERSION };
         let fields = [
             &MAGIC[..],
-            &words([VERSION, self.share, self.block_size, self.parity_rows]),
+            &words([version, self.share, self.block_size, self.parity_rows]),
             &self.stripes.to_le_bytes(),
             &words([self.first_shard, self.shard_count, self.manifest_size, self.packed_size]),
             &self.packed_hash.to_le_bytes(),
@@ -93,7 +114,7 @@ impl Header {
         let long = |at| u64::from_le_bytes(array_at(bytes, at));
         let is_intact = bytes.starts_with(&MAGIC) && hash64(0, &bytes[..56]) == long(56);
         ensure(is_intact, "the header of the parity is damaged")?;
-        if word(8) != VERSION {
+        if ![WHOLE_VERSION, EXCERPT_VERSION].contains(&word(8)) {
             return Err(DecodeError::Newer("version of parity"));
         }
         let header = Self {
@@ -106,6 +127,7 @@ impl Header {
             manifest_size: word(40),
             packed_size: word(44),
             packed_hash: long(48),
+            is_excerpt: word(8) == EXCERPT_VERSION,
         };
         ensure(header.is_within_limits(), BEYOND_LIMITS).map(|()| header)
     }
@@ -135,6 +157,11 @@ impl Header {
         self.first_shard as usize..(self.first_shard + self.shard_count) as usize
     }
 
+    /// The places of those shards in the set's own copy of the manifest.
+    pub(crate) fn shards_in_copy(&self) -> Range<usize> {
+        if self.is_excerpt { 0..self.shard_count as usize } else { self.shards() }
+    }
+
     /// The size of all parity blocks, which is the most that they can rebuild.
     pub(crate) fn capacity(&self) -> u64 {
         self.stripes * u64::from(self.parity_rows) * u64::from(self.block_size)
@@ -145,7 +172,7 @@ impl Header {
         let damaged = DecodeError::Damaged("the parity's copy of the manifest is damaged");
         let bytes = zstd::bulk::decompress(packed, self.manifest_size as usize).or(Err(damaged))?;
         let manifest = Manifest::parse(&bytes)?;
-        ensure(self.shards().end <= manifest.shards.len(), BEYOND_LIMITS)?;
+        ensure(self.shards_in_copy().end <= manifest.shards.len(), BEYOND_LIMITS)?;
         Ok((bytes, manifest))
     }
 }
@@ -208,6 +235,19 @@ impl Layout {
 
     pub(crate) fn hash(&self, block: &[u8]) -> u64 {
         hash64(self.id, block)
+    }
+
+    /// What a data `block` with this `hash` adds to the set's block sum, which stands for all bytes of
+    /// its shards. The sum is not stored.
+    pub(crate) fn sum_term(&self, block: u64, hash: u64) -> u64 {
+        mix(hash ^ mix(block))
+    }
+
+    /// What `stripe` adds to the block sum, by the hashes in its `table`.
+    pub(crate) fn stripe_sum(&self, stripe: u64, table: &[u8]) -> u64 {
+        let blocks = (stripe..self.block_count()).step_by(self.header.stripes as usize);
+        let term = |(row, block)| self.sum_term(block, hash_at(table, row));
+        blocks.enumerate().map(term).fold(0, u64::wrapping_add)
     }
 
     /// The size of a stripe's table: a hash for each data and parity block, and a checksum.

@@ -1,114 +1,170 @@
 //! Keeps rebuilt blocks. Rebuilding one gives all that its stripe has lost, and those are wanted
 //! much later.
+//!
+//! Nothing is evicted, so each stripe is rebuilt once in whatever order its blocks are read. Stripes
+//! beyond a limit on memory go into a temporary file.
 
+use std::collections::HashMap;
 use std::fs::File;
-use std::io::{Seek, SeekFrom, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use once_cell::race::OnceBox;
 
 use super::rebuild::Stripe;
 use crate::error::{Error, Result};
-use crate::format::parity::{Layout, hash_at};
+use crate::format::parity::Layout;
 use crate::storage::file::read_exact_at;
-use crate::support::try_cache::TryCache;
+use crate::support::process::Owner;
 
-/// The most that a reader keeps for one dataset. That holds a lost shard of the default size.
-const CACHE_SIZE: u64 = 320 << 20;
-
-/// The bytes of a lost block, or `None` if it is beyond the parity.
-pub(crate) type Rebuilt = Arc<Option<Vec<u8>>>;
-
-pub(crate) trait BlockStore: Send + Sync {
-    fn get(&self, layout: &Layout, block: u64) -> Result<Option<Rebuilt>>;
-    fn put(&self, layout: &Layout, stripe: Stripe) -> Result<()>;
+/// What a store knows of a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Known {
+    /// The block is sound, or its stripe has not been rebuilt.
+    Nothing,
+    Rebuilt,
+    /// The block is lost, and so are too many others of its stripe.
+    BeyondParity,
 }
 
-/// The store of a reader, in memory. A block that has lost its place is rebuilt again.
-pub(super) struct BlockCache(TryCache<Option<Vec<u8>>>);
+pub(crate) struct BlockStore {
+    memory_limit: usize,
+    /// Where the temporary file goes. `None` is the system's temporary folder.
+    spill_folder: Option<PathBuf>,
+    first: OnceBox<ProcessStripes>,
+}
 
-impl BlockCache {
-    pub(super) fn new<'a>(layouts: impl Iterator<Item = &'a Layout> + Clone) -> Self {
-        let blocks = layouts.clone().map(Layout::block_count).max().unwrap_or(0);
-        let size = layouts.map(|layout| layout.block_size as u64).max().unwrap_or(1);
-        Self(TryCache::new(blocks.min(CACHE_SIZE / size.max(1024)) as usize))
+/// The stripes that one process has rebuilt. A forked child adds an element of its own to this
+/// list, since its parent may hold the lock, and goes on writing to the temporary file.
+struct ProcessStripes {
+    owner: Owner,
+    stripes: Mutex<Stripes>,
+    next: OnceBox<ProcessStripes>,
+}
+
+#[derive(Default)]
+struct Stripes {
+    /// By the id of the set and the number of the stripe.
+    entries: HashMap<(u64, u64), Entry>,
+    memory: usize,
+    spill: Option<File>,
+}
+
+struct Entry {
+    lost: Vec<u64>,
+    /// Where the rebuilt blocks are, one after another. `None` if they are beyond the parity.
+    place: Option<Place>,
+}
+
+enum Place {
+    Memory(Vec<u8>),
+    /// An offset in the temporary file.
+    Spilled(u64),
+}
+
+impl BlockStore {
+    pub(crate) fn new(memory_limit: usize, spill_folder: Option<PathBuf>) -> Self {
+        Self { memory_limit, spill_folder, first: OnceBox::new() }
     }
-}
 
-fn key(layout: &Layout, block: u64) -> u128 {
-    u128::from(layout.id) << 64 | u128::from(block)
-}
-
-impl BlockStore for BlockCache {
-    fn get(&self, layout: &Layout, block: u64) -> Result<Option<Rebuilt>> {
-        Ok(self.0.get_or_make(key(layout, block), || Err(())).ok())
-    }
-
-    fn put(&self, layout: &Layout, stripe: Stripe) -> Result<()> {
-        let mut rebuilt = stripe.rebuilt.into_iter().flatten();
-        for block in stripe.lost {
-            let bytes = rebuilt.next();
-            self.0.get_or_make(key(layout, block), || Ok::<_, Error>(bytes))?;
+    fn stripes(&self) -> MutexGuard<'_, Stripes> {
+        let mut link = &self.first;
+        loop {
+            let process = link.get_or_init(|| {
+                let (owner, next) = (Owner::current(), OnceBox::new());
+                Box::new(ProcessStripes { owner, stripes: Mutex::default(), next })
+            });
+            if process.owner.is_current() {
+                return process.stripes.lock().unwrap_or_else(PoisonError::into_inner);
+            }
+            link = &process.next;
         }
-        Ok(())
     }
-}
 
-/// The store of `restore` for one set, in a sparse temporary file, so that memory stays flat.
-///
-/// Each stripe has a slot: a state, the numbers of its rebuilt blocks, and their bytes. The state is
-/// 0 before the stripe is rebuilt, and then [`BEYOND`] or one more than the count of blocks.
-pub(crate) struct Spool(Mutex<File>);
-
-const BEYOND: u64 = u64::MAX;
-
-impl Spool {
-    pub(crate) fn new(file: File, layout: &Layout) -> Result<Self> {
-        file.set_len(slot(layout, layout.header.stripes)).map_err(spool_error)?;
-        Ok(Self(Mutex::new(file)))
-    }
-}
-
-fn directory_size(layout: &Layout) -> usize {
-    8 * (1 + layout.parity_rows)
-}
-
-fn slot(layout: &Layout, stripe: u64) -> u64 {
-    stripe * (directory_size(layout) + layout.parity_rows * layout.block_size) as u64
-}
-
-fn spool_error(error: std::io::Error) -> Error {
-    Error::io("keep rebuilt blocks in a temporary file", error)
-}
-
-impl BlockStore for Spool {
-    fn get(&self, layout: &Layout, block: u64) -> Result<Option<Rebuilt>> {
-        let file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let read = |offset, length| {
-            let mut bytes = vec![0; length];
-            read_exact_at(&file, offset, &mut bytes).map(|()| bytes).map_err(spool_error)
-        };
-        let start = slot(layout, layout.stripe_of(block));
-        let directory = read(start, directory_size(layout))?;
-        let state = hash_at(&directory, 0);
-        if state == BEYOND {
-            return Ok(Some(Arc::new(None)));
+    /// Copies `block` into `room` if it has been rebuilt.
+    pub(super) fn get(&self, layout: &Layout, block: u64, room: &mut [u8]) -> Result<Known> {
+        let stripes = self.stripes();
+        let entry = stripes.entries.get(&(layout.id, layout.stripe_of(block)));
+        let found = entry.and_then(|entry| Some((entry, entry.lost.binary_search(&block).ok()?)));
+        let Some((entry, at)) = found else { return Ok(Known::Nothing) };
+        let start = at * layout.block_size;
+        match &entry.place {
+            None => return Ok(Known::BeyondParity),
+            Some(Place::Memory(bytes)) => room.copy_from_slice(&bytes[start..][..room.len()]),
+            Some(Place::Spilled(offset)) => {
+                let file = stripes.spill.as_ref().expect("a stripe has been written to it");
+                read_exact_at(file, offset + start as u64, room).map_err(|error| {
+                    Error::io("read rebuilt blocks from a temporary file", error)
+                })?;
+            }
         }
-        let Some(at) = (1..state as usize).position(|at| hash_at(&directory, at) == block) else {
-            return Ok(None);
-        };
-        let offset = start + (directory.len() + at * layout.block_size) as u64;
-        Ok(Some(Arc::new(Some(read(offset, layout.block_size)?))))
+        Ok(Known::Rebuilt)
     }
 
-    fn put(&self, layout: &Layout, stripe: Stripe) -> Result<()> {
-        let words = match &stripe.rebuilt {
-            Some(blocks) => [&[blocks.len() as u64 + 1], &stripe.lost[..]].concat(),
-            None => vec![BEYOND],
+    /// A stripe for which there is no room, even in the temporary file, is left out. It is then rebuilt
+    /// again when it is next needed.
+    pub(super) fn put(&self, layout: &Layout, stripe: Stripe) {
+        let (key, bytes) = ((layout.id, stripe.number), stripe.rebuilt.map(|all| all.concat()));
+        let mut stripes = self.stripes();
+        if stripe.lost.is_empty()
+            || stripes.entries.get(&key).is_some_and(|e| e.lost == stripe.lost)
+        {
+            return;
+        }
+        let place = match bytes {
+            None => None,
+            Some(bytes) if stripes.memory + bytes.len() <= self.memory_limit => {
+                stripes.memory += bytes.len();
+                Some(Place::Memory(bytes))
+            }
+            Some(bytes) => match self.spill(&mut stripes.spill, &bytes) {
+                Ok(offset) => Some(Place::Spilled(offset)),
+                Err(_) => return,
+            },
         };
-        let mut directory = Vec::from_iter(words.into_iter().flat_map(u64::to_le_bytes));
-        directory.resize(directory_size(layout), 0);
-        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(slot(layout, stripe.number))).map_err(spool_error)?;
-        let mut pieces = [directory].into_iter().chain(stripe.rebuilt.into_iter().flatten());
-        pieces.try_for_each(|piece| file.write_all(&piece)).map_err(spool_error)
+        let replaced = stripes.entries.insert(key, Entry { lost: stripe.lost, place });
+        if let Some(Entry { place: Some(Place::Memory(bytes)), .. }) = replaced {
+            stripes.memory -= bytes.len();
+        }
+    }
+
+    /// Appends `bytes` to the temporary `file`, and returns their offset.
+    fn spill(&self, file: &mut Option<File>, bytes: &[u8]) -> io::Result<u64> {
+        let create =
+            || self.spill_folder.as_ref().map_or_else(tempfile::tempfile, tempfile::tempfile_in);
+        let file = match file {
+            Some(file) => file,
+            None => file.insert(create()?),
+        };
+        let offset = file.seek(SeekFrom::End(0))?;
+        file.write_all(bytes).map(|()| offset)
+    }
+}
+
+#[test]
+fn every_block_is_kept_whichever_shards_are_lost_and_however_small_the_memory() {
+    use crate::format::manifest::ShardInfo;
+    use crate::format::parity::Header;
+
+    let header = Header { block_size: 64, parity_rows: 4, stripes: 10, ..Header::default() };
+    let layout = Layout::new(header, &[ShardInfo { bytes: 6400, ..ShardInfo::default() }]).unwrap();
+    for (memory_limit, memory) in [(0, 0), (300, 256), (1 << 20, 9 * 128)] {
+        let store = BlockStore::new(memory_limit, None);
+        for number in 0..10 {
+            let lost = vec![number, number + 80];
+            let blocks = lost.iter().map(|&block| vec![block as u8; 64]).collect();
+            store.put(&layout, Stripe { number, lost, rebuilt: (number != 3).then_some(blocks) });
+        }
+        assert_eq!(store.stripes().memory, memory);
+        for block in 0..100 {
+            let mut room = [255; 64];
+            let expected = match block {
+                3 | 83 => (Known::BeyondParity, [255; 64]),
+                0..10 | 80..90 => (Known::Rebuilt, [block as u8; 64]),
+                _ => (Known::Nothing, [255; 64]),
+            };
+            assert_eq!((store.get(&layout, block, &mut room).unwrap(), room), expected);
+        }
     }
 }

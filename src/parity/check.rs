@@ -5,32 +5,39 @@ use std::ops::Range;
 
 use super::set::Set;
 use crate::error::{Error, Result};
-use crate::format::parity::{HEADER_SIZE, PARTS};
+use crate::format::parity::{ALL_PARTS, HEADER_SIZE};
 use crate::support::cancel::Cancel;
 use crate::support::pool::map_in_parallel;
 
 const READ_SIZE: usize = 1 << 20;
 
 impl Set {
-    /// The parts that are not as they were written, each with its first fault.
+    /// The parts that are not as they were written, each with its first fault. If the `block_sum` of the
+    /// sound shards is known, a part that was made from other bytes counts too.
     pub(crate) fn damaged_parts(
         &self,
+        block_sum: Option<u64>,
         threads: usize,
         cancel: &Cancel,
     ) -> Result<Vec<(usize, Error)>> {
-        let parts = Vec::from_iter(0..PARTS);
+        // A fault counts only if a second reading shows it too.
+        let check = |&part: &usize| match self.first_fault(part, block_sum, cancel)? {
+            Some(_) => self.first_fault(part, block_sum, cancel),
+            None => Ok(None),
+        };
         let mut damaged = Vec::new();
-        for (part, fault) in
-            map_in_parallel(&parts, threads, |&part| self.first_fault(part, cancel))
-                .into_iter()
-                .enumerate()
-        {
+        for (part, fault) in map_in_parallel(&ALL_PARTS, threads, check).into_iter().enumerate() {
             damaged.extend(fault?.map(|fault| (part, fault.in_file(self.part_location(part)))));
         }
         Ok(damaged)
     }
 
-    fn first_fault(&self, part: usize, cancel: &Cancel) -> Result<Option<Error>> {
+    fn first_fault(
+        &self,
+        part: usize,
+        block_sum: Option<u64>,
+        cancel: &Cancel,
+    ) -> Result<Option<Error>> {
         let (layout, file) = (&self.layout, self.part(part)?);
         let damaged = |offset| Ok(Some(Error::corrupt("the parity is damaged").at(offset)));
         match file.size() {
@@ -54,6 +61,7 @@ impl Set {
             }
         }
         let (step, mut buffer) = (READ_SIZE.div_ceil(layout.entry_size()), Vec::new());
+        let mut sum = 0_u64;
         for first in (0..stripes).step_by(step) {
             cancel.check()?;
             let range =
@@ -64,9 +72,11 @@ impl Set {
                 if !layout.entry_is_intact(entry, stripe, part) {
                     return damaged(layout.entry_offset(stripe));
                 }
+                sum = sum.wrapping_add(layout.stripe_sum(stripe, entry));
             }
         }
-        Ok(None)
+        let is_of_other_bytes = block_sum.is_some_and(|expected| expected != sum);
+        Ok(is_of_other_bytes.then(|| Error::corrupt("the parity was made from a bad reading")))
     }
 
     /// Whether every block of these `shards` of the set is sound or can be rebuilt.

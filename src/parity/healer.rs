@@ -1,19 +1,25 @@
 //! What the readers of one dataset turn to when they meet damage. Until then it reads nothing.
 
 use std::fmt;
-use std::io::Write;
+use std::io::{self, Write};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use once_cell::race::OnceBox;
 
-use super::block_store::BlockCache;
+use super::block_store::BlockStore;
 use super::discover::Parity;
-use super::healed;
+use super::shard_files::FOREIGN;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::hash::Digest;
 use crate::format::manifest::{Manifest, ShardInfo};
+use crate::storage::ByteSource;
 use crate::storage::location::{Location, OpenFile};
+
+/// The most rebuilt bytes of one dataset that a reader keeps in memory. That holds a lost shard of the
+/// default size.
+const MEMORY_LIMIT: usize = 320 << 20;
 
 const REBUILDING: &str =
     "reading goes on from the dataset's parity; run `recshard restore` to put the file back";
@@ -30,13 +36,16 @@ impl Warner {
     }
 
     pub(crate) fn warn(&self, fault: Error) {
-        let warning = fault.with_remedy(REBUILDING);
+        self.say(fault.with_remedy(REBUILDING));
+    }
+
+    pub(crate) fn say(&self, warning: Error) {
         match &self.0 {
             Some(callback) => (callback.0)(&warning),
             None => {
                 let text = warning.to_string().replace(char::is_control, "\u{fffd}");
                 // If standard error is closed, there is nowhere to complain.
-                let _ = writeln!(std::io::stderr(), "recshard: warning: {text}");
+                let _ = writeln!(io::stderr(), "recshard: warning: {text}");
             }
         }
     }
@@ -51,18 +60,23 @@ impl fmt::Debug for Warner {
 pub(crate) struct Healer {
     folder: Location,
     warner: Warner,
-    shard_count: usize,
-    found: OnceBox<Found>,
+    identities: Vec<Digest>,
+    /// For each shard, whether parity has made up for a fault of it.
+    has_healed: Box<[AtomicBool]>,
+    store: BlockStore,
+    first: OnceBox<Found>,
 }
 
+/// The parity that one search of the folder has found. A search that fails is not remembered.
 struct Found {
     parity: Parity,
-    cache: Arc<BlockCache>,
-    has_warned: Box<[AtomicBool]>,
     manifest: OnceBox<Option<Manifest>>,
+    /// The next search, made after an append, `protect` or `restore` has replaced files.
+    next: OnceBox<Found>,
 }
 
-/// The way from one shard to its dataset's parity.
+/// The way from one shard to its dataset's parity. As a source, it is the shard as it was written.
+#[derive(Clone)]
 pub(crate) struct ShardHealer {
     pub healer: Arc<Healer>,
     pub place: usize,
@@ -70,27 +84,32 @@ pub(crate) struct ShardHealer {
 }
 
 impl Healer {
-    pub(crate) fn new(folder: Location, shard_count: usize, warner: Warner) -> Self {
-        Self { folder, warner, shard_count, found: OnceBox::new() }
+    pub(crate) fn new(folder: Location, manifest: &Manifest, warner: Warner) -> Self {
+        Self {
+            folder,
+            warner,
+            identities: manifest.identities(),
+            has_healed: manifest.shards.iter().map(|_| AtomicBool::new(false)).collect(),
+            store: BlockStore::new(MEMORY_LIMIT, None),
+            first: OnceBox::new(),
+        }
     }
 
-    /// `None` if the folder cannot be searched, since the damage then says more than that failure.
-    fn found(&self) -> Result<Option<&Found>> {
-        let find = || -> Result<_> {
+    /// The last search in the list that starts at `link`, which is made now if that list is empty.
+    fn latest<'a>(&self, link: &'a OnceBox<Found>) -> Result<&'a Found> {
+        let mut found = link.get_or_try_init(|| -> Result<_> {
             let parity = Parity::find(&self.folder)?;
-            let cache = BlockCache::new(parity.sets.iter().map(|set| &set.layout)).into();
-            let has_warned = (0..self.shard_count).map(|_| AtomicBool::new(false)).collect();
-            Ok(Box::new(Found { parity, cache, has_warned, manifest: OnceBox::new() }))
-        };
-        match self.found.get_or_try_init(find) {
-            Err(error) if error.kind() == ErrorKind::Cancelled => Err(error),
-            found => Ok(found.ok()),
+            Ok(Box::new(Found { parity, manifest: OnceBox::new(), next: OnceBox::new() }))
+        })?;
+        while let Some(next) = found.next.get() {
+            found = next;
         }
+        Ok(found)
     }
 
     /// Whether the parity's copy of a lost manifest lists `shards`.
     pub(crate) fn vouches_for(&self, shards: &[ShardInfo]) -> Result<bool> {
-        let Some(Found { parity, manifest, .. }) = self.found()? else { return Ok(false) };
+        let Found { parity, manifest, .. } = self.latest(&self.first)?;
         let copy = manifest.get_or_try_init(|| -> Result<_> {
             Ok(Box::new(parity.manifest_copy()?.ok().map(|(_, manifest)| manifest)))
         })?;
@@ -99,18 +118,60 @@ impl Healer {
 }
 
 impl ShardHealer {
-    /// The shard as it was written, if there is parity for it.
+    /// The shard as it was written, if there is parity for it and its file is not a foreign shard.
     pub(crate) fn open(&self) -> Result<Option<OpenFile>> {
-        let Some(Found { parity, cache, .. }) = self.healer.found()? else { return Ok(None) };
-        let cover = parity.cover(self.place, &self.listed);
-        Ok(cover.map(|(set, shard)| healed::open(set, shard, Arc::clone(cache) as _)))
+        let has_healed = self.healer.has_healed[self.place].load(Ordering::Relaxed);
+        if !has_healed && (!self.is_covered()? || self.is_foreign()?) {
+            return Ok(None);
+        }
+        let location = self.healer.folder.join(&self.listed.name);
+        let file = OpenFile::new(&location, self.clone());
+        Ok(Some(OpenFile { remote: location.path().is_none(), ..file }))
+    }
+
+    fn is_covered(&self) -> Result<bool> {
+        let parity = &self.healer.latest(&self.healer.first)?.parity;
+        Ok(parity.cover(self.place, &self.listed, &self.healer.identities).is_some())
+    }
+
+    fn is_foreign(&self) -> Result<bool> {
+        let files = &self.healer.latest(&self.healer.first)?.parity.files;
+        files.is_foreign(&self.listed, &self.healer.identities)
+    }
+
+    /// Gives `fault` its remedy if the shard is covered, but a foreign one has taken its place.
+    pub(crate) fn explain(&self, fault: Error) -> Result<Error> {
+        let is_held_back = self.is_covered()? && self.is_foreign()?;
+        Ok(if is_held_back { fault.with_remedy(FOREIGN) } else { fault })
     }
 
     /// Reports the first `fault` of this shard that parity has made up for.
     pub(crate) fn warn(&self, fault: Error) {
-        let Some(Found { has_warned, .. }) = self.healer.found.get() else { return };
-        if !has_warned[self.place].swap(true, Ordering::Relaxed) {
+        if !self.healer.has_healed[self.place].swap(true, Ordering::Relaxed) {
             self.healer.warner.warn(fault);
         }
+    }
+
+    fn read_from(&self, found: &Found, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let Healer { folder, identities, store, .. } = &*self.healer;
+        let cover = found.parity.cover(self.place, &self.listed, identities);
+        let (set, shard) = cover.ok_or_else(|| Error::changed().in_file(folder))?;
+        set.read_healed(shard, store, offset, buffer)
+    }
+}
+
+impl ByteSource for ShardHealer {
+    fn size(&self) -> u64 {
+        self.listed.bytes
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let found = self.healer.latest(&self.healer.first)?;
+        Ok(match self.read_from(found, offset, buffer) {
+            Err(error) if error.kind() == ErrorKind::Changed => {
+                self.read_from(self.healer.latest(&found.next)?, offset, buffer)
+            }
+            read => read,
+        }?)
     }
 }

@@ -2,10 +2,16 @@
 //!
 //! A file's blocks are neighbours, so they fall evenly on the stripes. A set therefore rebuilds any
 //! one file that is no larger than all its parity blocks together.
+//!
+//! An append adds a set for the new shards, and merges the last sets into it once they are small beside
+//! what follows them. So the number of sets, and how often a shard is encoded, both grow with the
+//! logarithm of the dataset's size.
+
+use std::ops::Range;
 
 use super::share::ParityShare;
 use crate::format::manifest::ShardInfo;
-use crate::format::parity::{ALIGNMENT, Header, Layout, MAX_ROWS, PARTS};
+use crate::format::parity::{ALIGNMENT, Header, MAX_ROWS, PARTS};
 
 /// From this size on, parity takes at most 1.1 times its share. Below it, small blocks matter more.
 const LARGE_DATASET: u64 = 100_000_000;
@@ -24,44 +30,61 @@ fn largest_promised(some: &[ShardInfo], all: &[ShardInfo], share: ParityShare) -
     some.iter().map(|shard| shard.bytes).filter(|&bytes| bytes <= promised).max().unwrap_or(0)
 }
 
-/// The sets for all the shards: some of the `existing` ones, in order, and then new ones.
-/// `template` states the share and the manifest.
-pub(crate) fn sets(existing: &[Header], shards: &[ShardInfo], template: Header) -> Vec<Header> {
-    let share = ParityShare(template.share);
-    let mut kept = Vec::<Header>::new();
-    let end = |sets: &[Header]| sets.last().map_or(0, |set| set.shards().end);
-    while let Some(&next) = existing.iter().find(|set| {
-        (set.share, set.shards().start) == (share.0, end(&kept))
-            && set.capacity() >= largest_promised(&shards[set.shards()], shards, share).max(1)
-    }) {
-        kept.push(next);
-    }
-    let added = new_sets(shards, end(&kept), template);
-    let extended = [&kept[..], &added].concat();
-    let layout = |set: &Header| Layout::new(*set, &shards[set.shards()]).ok();
-    let cost: u64 = extended.iter().filter_map(layout).map(|set| 4 * set.part_size()).sum();
-    let is_affordable = size(shards) < LARGE_DATASET || cost <= share.of(size(shards)) * 11 / 10;
-    if is_affordable || added.is_empty() { extended } else { new_sets(shards, 0, template) }
+/// The sets for all the shards of a dataset, in order.
+pub(crate) struct Plan {
+    /// The existing sets that stay.
+    pub kept: Vec<Header>,
+    /// The places of the shards of each new set.
+    pub added: Vec<Range<usize>>,
 }
 
-fn new_sets(shards: &[ShardInfo], mut first: usize, template: Header) -> Vec<Header> {
-    let share = ParityShare(template.share);
-    let mut sets = Vec::new();
-    while first < shards.len() {
-        // The rest is shared evenly among as few sets as can cover it.
-        let rest = size(&shards[first..]);
-        let goal = rest.div_ceil(share.of(rest).div_ceil(MAX_CAPACITY).max(1));
-        let (mut end, mut bytes) = (first, 0);
-        while end < shards.len() && (bytes < goal || goal == rest) {
-            (end, bytes) = (end + 1, bytes + shards[end].bytes);
+impl Plan {
+    pub(crate) fn new(existing: &[Header], shards: &[ShardInfo], share: ParityShare) -> Self {
+        let (mut kept, mut first) = (Vec::new(), 0);
+        while let Some(&next) = existing.iter().find(|set| {
+            (set.share, set.shards().start) == (share.0, first) && is_worth_keeping(set, shards)
+        }) {
+            kept.push(next);
+            first = next.shards().end;
         }
-        let covered = &shards[first..end];
-        let needed = share.of(bytes).max(largest_promised(covered, shards, share));
-        let (first_shard, shard_count) = (first as u32, covered.len() as u32);
-        sets.push(with_grid(Header { first_shard, shard_count, ..template }, covered, needed));
-        first = end;
+        let mut added = Vec::new();
+        while first < shards.len() {
+            // The rest is shared evenly among as few sets as can cover it.
+            let rest = size(&shards[first..]);
+            let goal = rest.div_ceil(share.of(rest).div_ceil(MAX_CAPACITY).max(1));
+            let (mut end, mut bytes) = (first, 0);
+            while end < shards.len() && (bytes < goal || goal == rest) {
+                (end, bytes) = (end + 1, bytes + shards[end].bytes);
+            }
+            added.push(first..end);
+            first = end;
+        }
+        Self { kept, added }
     }
-    sets
+}
+
+fn is_worth_keeping(set: &Header, shards: &[ShardInfo]) -> bool {
+    let (share, covered) = (ParityShare(set.share), &shards[set.shards()]);
+    let (bytes, later) = (size(covered), size(&shards[set.shards().end..]));
+    let promised = largest_promised(covered, shards, share);
+    if set.capacity() < promised.max(1) {
+        false
+    } else if set.capacity() >= MAX_CAPACITY / 4 {
+        true
+    } else if promised > share.of(bytes) * 11 / 10 {
+        // A set of a few shards takes more than its share, so it is merged as soon as that is cheap.
+        bytes > 10 * later
+    } else {
+        2 * bytes > later
+    }
+}
+
+/// The header of a new set for the shards at `places`. `template` states the share and the manifest.
+pub(crate) fn new_set(template: Header, places: Range<usize>, shards: &[ShardInfo]) -> Header {
+    let (share, covered) = (ParityShare(template.share), &shards[places.clone()]);
+    let needed = share.of(size(covered)).max(largest_promised(covered, shards, share));
+    let (first_shard, shard_count) = (places.start as u32, covered.len() as u32);
+    with_grid(Header { first_shard, shard_count, ..template }, covered, needed)
 }
 
 /// Gives `header` a grid whose capacity is at least `needed`.
@@ -93,14 +116,22 @@ fn with_grid(header: Header, shards: &[ShardInfo], needed: u64) -> Header {
 mod tests {
     use super::*;
     use crate::format::hash::mix;
+    use crate::format::parity::Layout;
 
     fn shards(count: u64, bytes: u64) -> Vec<ShardInfo> {
         let uneven = |at| bytes - mix(at) % (bytes / 50);
         (0..count).map(|at| ShardInfo { bytes: uneven(at), ..ShardInfo::default() }).collect()
     }
 
-    fn template(share: u32, shards: &[ShardInfo]) -> Header {
-        Header { share, packed_size: 200 + 55 * shards.len() as u32, ..Header::default() }
+    fn sets(existing: &[Header], shards: &[ShardInfo], share: u32) -> Vec<Header> {
+        let Plan { kept, added } = Plan::new(existing, shards, ParityShare(share));
+        let listed =
+            |places: &Range<usize>| if kept.is_empty() { shards.len() } else { places.len() };
+        let new = added.into_iter().map(|places| {
+            let packed_size = 200 + 55 * listed(&places) as u32;
+            new_set(Header { share, packed_size, ..Header::default() }, places, shards)
+        });
+        kept.iter().copied().chain(new).collect()
     }
 
     #[test]
@@ -109,7 +140,7 @@ mod tests {
             let (count, share) =
                 (1 + mix(seed) % 200, [100, 250, 1000, 3300, 10_000][seed as usize % 5]);
             let shards = shards(count, (500 + mix(!seed) % 500) << (seed % 29));
-            let (plan, mut cost) = (sets(&[], &shards, template(share, &shards)), 0);
+            let (plan, mut cost) = (sets(&[], &shards, share), 0);
             assert!(plan.iter().flat_map(Header::shards).eq(0..shards.len()));
             for set in plan {
                 assert_eq!(Header::parse(&set.to_bytes()), Ok(set));
@@ -125,15 +156,35 @@ mod tests {
     }
 
     #[test]
-    fn an_append_keeps_the_old_set_unless_that_breaks_the_promise_or_costs_too_much() {
+    fn an_append_keeps_the_old_set_unless_that_breaks_the_promise_or_the_dataset_has_tripled() {
         let is_kept = |old: u64, all: u64| {
             let shards = shards(all, 256 << 20);
-            let before = &shards[..old as usize];
-            let old = sets(&[], before, template(1000, before));
-            sets(&old, &shards, template(1000, &shards))[0] == old[0]
+            let old = sets(&[], &shards[..old as usize], 1000);
+            sets(&old, &shards, 1000)[0] == old[0]
         };
-        assert!(is_kept(20, 20) && is_kept(20, 40) && is_kept(400, 401));
-        // An old shard is now small enough to be promised, and one new shard would need a full copy.
-        assert!(!is_kept(5, 40) && !is_kept(20, 21));
+        assert!(is_kept(20, 20) && is_kept(20, 21) && is_kept(20, 40) && is_kept(400, 401));
+        assert!(!is_kept(5, 11) && !is_kept(20, 70));
+    }
+
+    #[test]
+    fn many_appends_keep_the_promise_with_few_sets_and_little_encoding() {
+        for (bytes, step) in [(700, 1), (256 << 20, 1), (256 << 20, 3), (1 << 20, 12)] {
+            let (all, mut plan, mut encoded) = (shards(600, bytes), Vec::new(), 0);
+            for count in (step..=all.len()).step_by(step) {
+                let (shards, share) = (&all[..count], ParityShare(1000));
+                let next = sets(&plan, shards, share.0);
+                let new = next.iter().filter(|set| !plan.contains(*set));
+                encoded += new.map(|set| set.shard_count).sum::<u32>();
+                plan = next;
+                assert!(plan.len() <= 10 && plan.iter().flat_map(Header::shards).eq(0..count));
+                assert_eq!(sets(&plan, shards, share.0), plan);
+                let promised =
+                    |set: &Header| largest_promised(&shards[set.shards()], shards, share);
+                assert!(plan.iter().all(|set| set.capacity() >= promised(set)));
+                let capacity: u64 = plan.iter().map(Header::capacity).sum();
+                assert!(bytes < 1000 || capacity <= (share.of(size(shards)) + bytes) * 23 / 20);
+            }
+            assert!(encoded < 12 * 600, "{encoded}");
+        }
     }
 }

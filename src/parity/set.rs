@@ -6,8 +6,10 @@ use std::sync::Arc;
 use super::shard_files::ShardFiles;
 use super::stored_file::StoredFile;
 use crate::error::Result;
+use crate::format::hash::Digest;
 use crate::format::manifest::{Manifest, ShardInfo};
 use crate::format::parity::{Header, Layout, PARTS, part_name};
+use crate::format::side_names::Naming;
 use crate::storage::location::Location;
 use crate::storage::mapping::fits_in_memory;
 use crate::support::try_cache::TryCache;
@@ -23,32 +25,44 @@ const MEMORY_BUDGET: usize = 256 << 20;
 pub(crate) struct Set {
     pub layout: Layout,
     pub shards: Vec<ShardInfo>,
-    /// The compressed copy of the manifest, and how many shards that lists.
+    /// The compressed copy of the manifest.
     pub packed: Arc<[u8]>,
+    /// How many shards the dataset had when the set was made, as far as the set tells.
     pub listed_shards: usize,
+    pub naming: Naming,
     pub files: Arc<ShardFiles>,
     may_be_cached: bool,
     parts: TryCache<StoredFile>,
 }
 
 impl Set {
-    /// `packed` holds `manifest`.
+    /// A set under visible names. `packed` holds `manifest`.
     pub(crate) fn new(
         header: Header,
         (manifest, packed): (&Manifest, Arc<[u8]>),
         files: &Arc<ShardFiles>,
     ) -> Result<Self> {
-        let shards = manifest.shards[header.shards()].to_vec();
+        let shards = manifest.shards[header.shards_in_copy()].to_vec();
         let bytes = shards.iter().map(|shard| shard.bytes).sum();
         Ok(Self {
             may_be_cached: files.folder.path().is_some() && fits_in_memory(bytes),
             layout: Layout::new(header, &shards)?,
             shards,
             packed,
-            listed_shards: manifest.shards.len(),
+            listed_shards: manifest.shards.len().max(header.shards().end),
+            naming: Naming::Visible,
             files: Arc::clone(files),
             parts: TryCache::new(PARTS),
         })
+    }
+
+    pub(super) fn with_naming(self, naming: Naming) -> Self {
+        Self { naming, ..self }
+    }
+
+    /// The size of the shards that the set covers.
+    pub(crate) fn shard_bytes(&self) -> u64 {
+        self.shards.iter().map(|shard| shard.bytes).sum()
     }
 
     /// The number within this set of the `shard` at `place` in a manifest, if it covers that.
@@ -66,18 +80,39 @@ impl Set {
         }
     }
 
+    /// Whether a dataset with these `identities` has all of the set's shards in their places.
+    pub(super) fn fits(&self, identities: &[Digest]) -> bool {
+        let own = self.shards.iter().map(|shard| &shard.identity);
+        identities.get(self.layout.header.shards()).is_some_and(|theirs| own.eq(theirs))
+    }
+
+    /// Whether the set, which belongs to `manifest`, holds a copy of all of it.
+    pub(crate) fn holds(&self, manifest: &Manifest) -> bool {
+        !self.layout.header.is_excerpt && self.listed_shards == manifest.shards.len()
+    }
+
+    pub(crate) fn part_name(&self, part: usize) -> String {
+        part_name(self.layout.id, part, self.naming)
+    }
+
     pub(crate) fn part_location(&self, part: usize) -> Location {
-        self.files.folder.join(&part_name(self.layout.id, part))
+        self.files.folder.join(&self.part_name(part))
     }
 
     pub(super) fn part(&self, part: usize) -> Result<Arc<StoredFile>> {
-        let open = || StoredFile::open(&self.part_location(part), self.layout.part_size());
+        let open = || self.files.open_part(&self.part_name(part), self.layout.part_size());
         self.parts.get_or_make(part as u128, open)
     }
 
     /// Windows may refuse to replace a file that is open.
     pub(super) fn close_part(&self, part: usize) {
         self.parts.remove(part as u128);
+    }
+
+    /// Makes the next reads open the shards anew.
+    pub(crate) fn close_shards(&self) {
+        let places = self.layout.header.shards();
+        places.zip(&self.shards).for_each(|(place, shard)| self.files.close(place, shard));
     }
 
     pub(super) fn file(&self, shard: usize) -> Result<Arc<StoredFile>> {

@@ -1,12 +1,12 @@
 //! Finds the file that holds each shard, which after a swap has another name.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
 use super::stored_file::StoredFile;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::envelope::{FOOTER_LEN, Footer};
 use crate::format::hash::Digest;
 use crate::format::manifest::ShardInfo;
@@ -20,18 +20,30 @@ const MAX_OPEN: usize = 2048;
 /// In a store with more shards than this, a missing one is not looked for under other names.
 const MAX_REMOTE_SEARCH: usize = 1024;
 
+/// The remedy for a file that [`ShardFiles::is_foreign`].
+pub(crate) const FOREIGN: &str = "it may belong to a newer version, so parity does not replace it; \
+                                  finish copying that version, or move the file away and run \
+                                  `recshard restore`";
+
 pub(crate) struct ShardFiles {
     pub folder: Location,
+    /// What the folder held when the parity was found, unless it cannot be listed.
+    pub names: Option<BTreeSet<String>>,
     /// The files that may hold a shard. Copies that were set aside come last.
     candidates: Vec<String>,
+    identities: OnceBox<Vec<(String, Option<Digest>)>>,
     names_by_identity: OnceBox<HashMap<Digest, String>>,
     open: TryCache<StoredFile>,
 }
 
-/// The identity that the footer of `file` states, if it has a sound one.
+/// The identity that the footer of `file` states, if it has a sound one at either of two readings.
 fn identity_of(file: &StoredFile) -> Result<Option<Digest>> {
-    let footer = Footer::parse(&file.read_end(true, 0, FOOTER_LEN as u64)?);
-    Ok(footer.ok().map(|footer| Digest(footer.identity)))
+    for _ in 0..2 {
+        if let Ok(footer) = Footer::parse(&file.read_end(true, 0, FOOTER_LEN as u64)?) {
+            return Ok(Some(Digest(footer.identity)));
+        }
+    }
+    Ok(None)
 }
 
 pub(super) fn is_shard_name(name: &str) -> bool {
@@ -39,17 +51,67 @@ pub(super) fn is_shard_name(name: &str) -> bool {
 }
 
 impl ShardFiles {
-    /// `names` are those of the files in the folder.
-    pub(super) fn new(folder: &Location, names: &[String]) -> Self {
-        let shards = names.iter().filter(|name| is_shard_name(name));
-        let set_aside = names.iter().filter(|name| name.starts_with(SET_ASIDE));
+    pub(super) fn new(folder: &Location, names: Option<BTreeSet<String>>) -> Self {
+        let shards = names.iter().flatten().filter(|name| is_shard_name(name));
+        let set_aside = names.iter().flatten().filter(|name| name.starts_with(SET_ASIDE));
         let candidates = Vec::from_iter(shards.chain(set_aside).cloned());
-        let open = TryCache::new((2 * candidates.len() + 16).min(MAX_OPEN));
-        Self { folder: folder.clone(), candidates, names_by_identity: OnceBox::new(), open }
+        let slots = if names.is_some() { 2 * candidates.len() + 16 } else { MAX_OPEN };
+        Self {
+            folder: folder.clone(),
+            names,
+            candidates,
+            identities: OnceBox::new(),
+            names_by_identity: OnceBox::new(),
+            open: TryCache::new(slots.min(MAX_OPEN)),
+        }
     }
 
-    pub(super) fn identity_in(&self, name: &str) -> Result<Option<Digest>> {
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.names.as_ref().is_some_and(|names| names.contains(name))
+    }
+
+    /// Opens a file that was written with `size` bytes. If it has been deleted since the folder was
+    /// listed, a writer may have replaced it, so that is the error `Changed` and not a loss.
+    pub(super) fn open_file(&self, name: &str, size: u64) -> Result<StoredFile> {
+        let file = StoredFile::open(&self.folder.join(name), size)?;
+        if file.size().is_none() && self.has(name) {
+            // A link to nothing is listed, but cannot be opened.
+            if !self.folder.list_if_allowed()?.iter().flatten().any(|listed| listed == name) {
+                return Err(Error::changed().in_file(self.folder.join(name)));
+            }
+        }
+        Ok(file)
+    }
+
+    /// Like [`open_file`](Self::open_file), for a part of parity, which a server may deny because it is
+    /// missing.
+    pub(super) fn open_part(&self, name: &str, size: u64) -> Result<StoredFile> {
+        match self.open_file(name, size) {
+            Err(error) if self.names.is_none() && self.folder.means_missing(&error) => {
+                Ok(StoredFile::missing(size))
+            }
+            file => file,
+        }
+    }
+
+    pub(crate) fn identity_in(&self, name: &str) -> Result<Option<Digest>> {
         identity_of(&StoredFile::open(&self.folder.join(name), 0)?)
+    }
+
+    /// Each file that may hold a shard, with the identity in its footer.
+    pub(super) fn identities(&self) -> Result<&Vec<(String, Option<Digest>)>> {
+        self.identities.get_or_try_init(|| {
+            let identify = |name: &String| Ok((name.clone(), self.identity_in(name)?));
+            let found = map_in_parallel(&self.candidates, 16, identify);
+            found.into_iter().collect::<Result<_>>().map(Box::new)
+        })
+    }
+
+    /// Whether the file under the name of `shard` ends as a shard does that has none of the dataset's
+    /// `identities`. Nothing tells such a file from a newer version of the shard.
+    pub(crate) fn is_foreign(&self, shard: &ShardInfo, identities: &[Digest]) -> Result<bool> {
+        let found = self.identity_in(&shard.name)?;
+        Ok(found.is_some_and(|found| found != shard.identity && !identities.contains(&found)))
     }
 
     /// The file of the shard at `place` in the manifest.
@@ -59,9 +121,9 @@ impl ShardFiles {
             self.close(place, shard);
         }
         self.open.get_or_make(key(place, shard), || {
-            let own = StoredFile::open(&self.folder.join(&shard.name), shard.bytes)?;
+            let own = self.open_file(&shard.name, shard.bytes)?;
             match self.search(shard, &own)? {
-                Some(name) => StoredFile::open(&self.folder.join(name), shard.bytes),
+                Some(name) => self.open_file(name, shard.bytes),
                 None => Ok(own),
             }
         })
@@ -74,7 +136,7 @@ impl ShardFiles {
 
     /// The name of the file that holds `shard`, if that is not its own.
     pub(crate) fn other_name(&self, shard: &ShardInfo) -> Result<Option<&str>> {
-        self.search(shard, &StoredFile::open(&self.folder.join(&shard.name), shard.bytes)?)
+        self.search(shard, &self.open_file(&shard.name, shard.bytes)?)
     }
 
     fn search(&self, shard: &ShardInfo, own: &StoredFile) -> Result<Option<&str>> {
@@ -85,12 +147,8 @@ impl ShardFiles {
             _ => {}
         }
         let names = self.names_by_identity.get_or_try_init(|| -> Result<_> {
-            let mut names = HashMap::new();
-            let found = map_in_parallel(&self.candidates, 16, |name| self.identity_in(name));
-            for (identity, name) in found.into_iter().zip(&self.candidates) {
-                names.extend(identity?.map(|identity| (identity, name.clone())));
-            }
-            Ok(Box::new(names))
+            let files = self.identities()?.iter();
+            Ok(Box::new(files.filter_map(|(name, id)| Some(((*id)?, name.clone()))).collect()))
         })?;
         Ok(names.get(&shard.identity).map(String::as_str))
     }

@@ -14,9 +14,13 @@ pub(crate) struct StoredFile {
 impl StoredFile {
     pub(super) fn open(location: &Location, expected: u64) -> Result<Self> {
         match location.open(&Access::default(), None) {
-            Err(error) if error.is_not_found() => Ok(Self { file: None, expected }),
+            Err(error) if error.is_not_found() => Ok(Self::missing(expected)),
             file => Ok(Self { file: Some(file?), expected }),
         }
+    }
+
+    pub(super) fn missing(expected: u64) -> Self {
+        Self { file: None, expected }
     }
 
     /// `None` if the file is missing.

@@ -2,6 +2,7 @@
 //! cache. A `Location` names a file or a folder in any of them, a [`ByteSource`] reads ranges and a
 //! `ShardSink` takes a new file. Nothing here decodes a shard.
 
+pub(crate) mod absence;
 #[cfg_attr(not(feature = "object-store"), expect(dead_code))]
 pub(crate) mod cache;
 mod cache_lock;

@@ -151,7 +151,7 @@ impl RecordFormat {
         if tokens.len() as u64 != count * self.token_size as u64 {
             let problem = format!("the index gives the field {field:?} another length, {count}");
             return Err(Error::new(ErrorKind::InvalidRecord, problem)
-                .with_remedy("delete the dataset's .lengths- files, and index it again"));
+                .with_remedy("delete the dataset's *.lengths-* files, and index it again"));
         }
         Ok(tokens)
     }

@@ -9,7 +9,8 @@ use recshard::{
     PackOptions, View, WriteOptions,
 };
 
-use crate::common::{Random, layouts, testdata};
+use crate::common::{Random, files_in, layouts, testdata};
+use crate::parity::put;
 
 type Document = Vec<u16>;
 
@@ -218,7 +219,7 @@ fn a_damaged_cut_foreign_or_missing_side_file_is_not_believed_and_is_written_aga
 }
 
 #[test]
-fn an_append_keeps_the_index_and_an_overwrite_makes_it_stale() {
+fn an_append_keeps_the_index_and_an_overwrite_deletes_it() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), Random::new(3));
     let (path, stored) = (folder.path(), documents(&mut random, 90));
     write(&plain(), path, &stored[..60]);
@@ -227,7 +228,13 @@ fn an_append_keeps_the_index_and_an_overwrite_makes_it_stale() {
     assert_packs(&open(path), "tokens", &stored, &mut random);
     assert_eq!([index(path, "tokens"), index(path, "tokens"), index(path, "list")], [1, 0, 4]);
 
+    let mut old_index = files_in(path);
+    old_index.retain(|(name, _)| name.contains(".lengths-"));
     write(&plain().if_exists(IfExists::Overwrite), path, &stored[30..]);
+    assert_packs(&open(path), "tokens", &stored[30..], &mut random);
+    assert!(files(path, ".lengths-").is_empty());
+
+    put(path, &old_index);
     assert_packs(&open(path), "tokens", &stored[30..], &mut random);
     let stale = || OpenOptions::new().validate(path, |_, _| {}).unwrap().index_problems.len();
     assert_eq!(stale(), 8);

@@ -12,56 +12,60 @@ use tempfile::tempdir;
 
 use crate::common::*;
 
-fn noise(seed: u64, count: usize) -> Rows {
+pub fn noise(seed: u64, count: usize) -> Rows {
     let mut random = Random::new(seed);
     (0..count).map(|_| random.bytes(500)).collect()
 }
 
-fn plain(shards: usize) -> WriteOptions {
+pub fn plain(shards: usize) -> WriteOptions {
     WriteOptions::new().compression(Compression::None).chunk_size(4000).shards(shards).sync(false)
 }
 
-fn protect(folder: &Path, share: &str) -> Result<Protection, Error> {
+pub fn protect(folder: &Path, share: &str) -> Result<Protection, Error> {
     OpenOptions::new().protect(folder, share.parse().unwrap(), |_, _| {})
 }
 
-fn restore(folder: &Path) -> Restored {
+pub fn restore(folder: &Path) -> Restored {
     OpenOptions::new().restore(folder, |_, _| {}).unwrap()
 }
 
-fn validate(folder: &Path) -> Report {
+pub fn validate(folder: &Path) -> Report {
     OpenOptions::new().validate(folder, |_, _| {}).unwrap()
 }
 
-fn quietly() -> OpenOptions {
+pub fn quietly() -> OpenOptions {
     OpenOptions::new().on_rebuild(|_| {})
 }
 
 /// Writes `noise(0, 400)` with 10% of parity, and returns the paths of its shards.
-fn protected(folder: &Path, shards: usize) -> Vec<PathBuf> {
+pub fn protected(folder: &Path, shards: usize) -> Vec<PathBuf> {
     let dataset = write(&plain(shards), folder, &noise(0, 400));
     protect(folder, "10%").unwrap();
     dataset.shards().iter().map(|shard| folder.join(&shard.name)).collect()
 }
 
-fn flip(file: &Path, at: usize) {
+pub fn flip(file: &Path, at: usize) {
     let mut bytes = fs::read(file).unwrap();
     bytes[at] ^= 1;
     fs::write(file, bytes).unwrap();
 }
 
-fn parity_in(folder: &Path) -> Vec<(String, Vec<u8>)> {
-    files_in(folder).into_iter().filter(|(name, _)| name.starts_with(".parity-")).collect()
+pub fn parity_in(folder: &Path) -> Vec<(String, Vec<u8>)> {
+    files_in(folder).into_iter().filter(|(name, _)| name.contains(".parity-")).collect()
 }
 
-fn put(folder: &Path, files: &[(String, Vec<u8>)]) {
+pub fn put(folder: &Path, files: &[(String, Vec<u8>)]) {
     files.iter().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
 }
 
 #[test]
 fn any_one_golden_file_comes_back() {
-    let original = files_in(&testdata("parity-v1"));
-    assert_holds(&testdata("parity-v1"), &records(800));
+    ["parity-v1", "parity-v2"].into_iter().for_each(lose_each_file);
+}
+
+fn lose_each_file(golden: &str) {
+    let original = files_in(&testdata(golden));
+    assert_holds(&testdata(golden), &records(800));
     for (name, _) in &original {
         let folder = tempdir().unwrap();
         put(folder.path(), &original);
@@ -185,9 +189,9 @@ fn what_is_beyond_one_set_does_not_stop_the_other() {
     let folder = tempdir().unwrap();
     let old = protected(folder.path(), 20);
     let dataset = write(&plain(20).if_exists(IfExists::Append), folder.path(), &noise(1, 400));
-    assert_eq!(dataset.protection().unwrap().unwrap().unprotected.len(), 20);
+    assert!(dataset.protection().unwrap().unwrap().unprotected.is_empty());
     let report = validate(folder.path());
-    assert!(report.is_ok() && report.parity_warnings.len() == 1);
+    assert!(report.is_ok() && report.parity_warnings.is_empty());
 
     // This damage would be refused if the old shards were read again.
     flip(&old[0], 1000);
@@ -250,23 +254,13 @@ fn the_parity_of_an_overwritten_dataset_is_deleted_or_not_believed() {
 }
 
 #[test]
-fn another_datasets_manifest_is_replaced() {
-    let (folder, other) = (tempdir().unwrap(), tempdir().unwrap());
-    protected(folder.path(), 20);
-    let original = files_in(folder.path());
-    write(&plain(20), other.path(), &noise(1, 400));
-    fs::copy(other.path().join("manifest.json"), folder.path().join("manifest.json")).unwrap();
-    assert!(validate(folder.path()).restorable);
-    assert!(restore(folder.path()).restored.len() == 1 && files_in(folder.path()) == original);
-}
-
-#[test]
 fn parity_that_is_all_lost_or_damaged_alike_is_renewed() {
     let folder = tempdir().unwrap();
     let shards = protected(folder.path(), 20);
     let original = files_in(folder.path());
-    let parts = Vec::from_iter(original[..4].iter().map(|(name, _)| folder.path().join(name)));
-    for at in (0..original[0].1.len()).step_by(397) {
+    let parity = parity_in(folder.path());
+    let parts = Vec::from_iter(parity[..4].iter().map(|(name, _)| folder.path().join(name)));
+    for at in (0..parity[0].1.len()).step_by(397) {
         parts.iter().for_each(|part| flip(part, at));
         fs::remove_file(&shards[1]).unwrap();
         assert!(restore(folder.path()).renewed.len() == 4 && files_in(folder.path()) == original);

@@ -164,7 +164,8 @@ fn damage_beyond_the_budget_never_gives_a_wrong_byte() {
         let report = OpenOptions::new().validate(folder, |_, _| {});
         let outcome = OpenOptions::new().restore(folder, |_, _| {}).unwrap();
         let after = files_in(folder);
-        let is_data = |(name, _): &&(String, Vec<u8>)| !name.starts_with('.');
+        let is_data =
+            |(name, _): &&(String, Vec<u8>)| !name.starts_with('.') && !name.contains(".parity-");
         assert!(
             after
                 .iter()

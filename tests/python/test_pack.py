@@ -115,7 +115,7 @@ def test_labels_zipped_beside_images_are_read_alone(tmp_path):
 def test_any_field_name_can_be_indexed(out, name):
     write(out, DOCUMENTS, name, shards=2)
     assert recshard.index(out, lengths=name)["total_length"] == len(JOINED) - 200
-    assert len(list(out.parent.rglob(".lengths-*"))) == 3
+    assert len(list(out.parent.rglob("*.lengths-*"))) == 3
     for shard in out.glob("*.recs"):
         shard.unlink()
     assert len(recshard.open(out).pack(name, 16, 999)) == len(PACKED)
@@ -126,12 +126,12 @@ def test_the_command_indexes_and_validate_warns_of_a_damaged_side_file(out):
     command("index", out, "--lengths", "y", status=2)
     command("index", out / "absent", "--lengths", "x", status=3)
     command("index", out, "--lengths", "x", "--quiet")
-    side_file = max(out.glob(".lengths-*"))
+    side_file = max(out.glob("*.lengths-*"))
     side_file.write_bytes(b"")
-    leftover = side_file.with_name(side_file.name + ".partial-abc")
+    leftover = side_file.with_name(f".{side_file.name}.partial-abc")
     leftover.touch()
     report = json.loads(command("validate", out, "--json").stdout)
-    assert [found["file"] for found in report["index_problems"]] == [str(side_file), str(leftover)]
+    assert [found["file"] for found in report["index_problems"]] == [str(leftover), str(side_file)]
     assert recshard.index(out, "x")["scanned_shards"] == 1
     assert "index_problems" not in json.loads(command("validate", out, "--json").stdout)
 

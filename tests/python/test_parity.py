@@ -102,13 +102,21 @@ def test_in_a_bucket(store):
     assert recshard.validate(url)["restorable"]
     assert len(recshard.restore(url)["restored"]) == 4 and store.objects == original
 
-    recshard.convert(RECORDS, url, shards=12, append=True, compression="none")
     store.requests.clear()
-    assert not recshard.protect(url)["unprotected"]
-    old = [r for r in store.requests if r.key in original and r.key.endswith(".recs")]
-    assert {request.method for request in old} == {"HEAD"}
+    appended = recshard.convert(RECORDS, url, shards=12, append=True, compression="none")
+    assert appended.protection == recshard.protect(url) and not appended.protection["unprotected"]
+    assert not any(r.key in original and r.key.endswith(".recs") for r in store.requests)
     recshard.convert(RECORDS, url, overwrite=True)
     assert len(store.objects) == 2
+
+
+def test_a_job_that_appends_extends_the_parity(out):
+    recshard.convert(RECORDS, out, shards=12, parity="20%")
+    job = recshard.Job(out, append=True)
+    job.commit(1, [job.write(0, RECORDS[:50])])
+    (out / "data.1-00000-of-00001.recs").unlink()
+    with pytest.warns(recshard.DamageWarning):
+        assert list(recshard.open(out)) == RECORDS + RECORDS[:50]
 
 
 def test_behind_a_web_server(store):

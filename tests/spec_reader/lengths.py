@@ -3,7 +3,7 @@
 import struct
 from pathlib import Path
 
-from reader import Cursor, integer, need
+from reader import Cursor, integer, need, side_file
 from xxhash import xxh3_64_intdigest as h64
 from xxhash import xxh3_128_intdigest as h128
 
@@ -11,7 +11,7 @@ from xxhash import xxh3_128_intdigest as h128
 def read_side_file(folder: Path, field: str, identity: int) -> tuple[list[bytes], bytes]:
     """The entries of the table, and what follows it."""
     field_hash = h128(field.encode())
-    data = (folder / f".lengths-{field_hash:032x}-{identity:032x}").read_bytes()
+    data = side_file(folder, f".lengths-{field_hash:032x}-{identity:032x}")
     need(len(data) >= 64 and data[:8] == b"\x89RECLEN\n", "not a length index")
     need(h64(data[:56]) == integer(data[56:64]), "damaged header")
     need(integer(data[8:12]) == 1, "the index needs a newer reader")

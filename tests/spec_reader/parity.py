@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import zstandard
-from reader import integer, need
+from reader import integer, need, side_file
 from xxhash import xxh3_64_intdigest as h64
 
 BASIS = [
@@ -71,21 +71,22 @@ class ParitySet(NamedTuple):
 
 
 def read_sets(folder: Path) -> list[ParitySet]:
-    headers, sets = (folder / ".parity-list").read_bytes(), []
+    headers, sets = side_file(folder, ".parity-list"), []
     for header in (headers[at : at + 64] for at in range(0, len(headers), 64)):
         magic, version, _, size, rows, stripes, first, count, plain, packed, checksum, id = (
             struct.unpack("<8sIIIIQIIIIQQ", header)
         )
         need(magic == b"\x89RECPAR\n" and h64(header[:56]) == id, "damaged header")
-        need(version == 1, "the parity needs a newer reader")
-        parts = [(folder / f".parity-{id:016x}-{part}").read_bytes() for part in range(4)]
+        need(version in (1, 2), "the parity needs a newer reader")
+        parts = [side_file(folder, f".parity-{id:016x}-{part}") for part in range(4)]
         copy = parts[0][64 : 64 + packed]
         need(h64(copy) == checksum, "damaged manifest")
         need(
             all(p.startswith(header + copy) and p.endswith(copy + header) for p in parts), "damaged"
         )
         manifest = zstandard.decompress(copy, plain)
-        shards = json.loads(manifest)["shards"][first : first + count]
+        start = first if version == 1 else 0
+        shards = json.loads(manifest)["shards"][start : start + count]
         sizes = {shard["name"]: shard["bytes"] for shard in shards}
         entries = [part[64 + packed : -64 - packed] for part in parts]
         sets.append(ParitySet(id, size, rows, stripes, manifest, sizes, entries))

@@ -37,6 +37,12 @@ def need(holds: object, problem: str) -> None:
         raise RefusedError(problem)
 
 
+def side_file(folder: Path, hidden_name: str) -> bytes:
+    """A file of parity or of lengths, under its visible name or else its hidden one."""
+    visible = folder / f"recshard{hidden_name}"
+    return (visible if visible.exists() else folder / hidden_name).read_bytes()
+
+
 def integer(data: bytes) -> int:
     return int.from_bytes(data, "little")
 

@@ -6,15 +6,18 @@ import pytest
 from parity import read_sets, rebuild
 from reader import RefusedError
 
-GOLDEN = Path(__file__).parents[2] / "testdata" / "parity-v1"
+TESTDATA = Path(__file__).parents[2] / "testdata"
 
 
-def test_any_shard_is_rebuilt_from_the_others():
-    sets = read_sets(GOLDEN)
-    assert len(sets) == 2 and sets[1].manifest == (GOLDEN / "manifest.json").read_bytes()
-    for parity in sets:
-        files = {name: (GOLDEN / name).read_bytes() for name in parity.sizes}
-        for name in files:
-            assert rebuild(parity, files | {name: b""}) == files
+@pytest.mark.parametrize(("name", "counts"), [("parity-v1", [2, 2]), ("parity-v2", [0, 2, 2])])
+def test_any_shard_is_rebuilt_from_the_others(name, counts):
+    golden = TESTDATA / name
+    sets = read_sets(golden)
+    assert [len(parity.sizes) for parity in sets] == counts
+    assert (golden / "manifest.json").read_bytes() in [parity.manifest for parity in sets]
+    for parity in filter(lambda parity: parity.sizes, sets):
+        files = {name: (golden / name).read_bytes() for name in parity.sizes}
+        for lost in files:
+            assert rebuild(parity, files | {lost: b""}) == files
         with pytest.raises(RefusedError, match="more is lost"):
             rebuild(parity, {})

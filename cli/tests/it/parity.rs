@@ -41,9 +41,40 @@ fn a_lost_shard_is_read_around_reported_and_restored() {
 }
 
 #[test]
+fn a_shell_pattern_passes_over_the_manifest_and_the_side_files() {
+    let folder = Folder::new();
+    folder.write("in.jsonl", jsonl(0..100));
+    for name in ["data", "train"] {
+        folder
+            .run(&format!("convert in.jsonl -o {name} --name {name} --shards 3 --parity 50%"))
+            .ok();
+        let files = Vec::from_iter(folder.list(name).iter().map(|file| format!("{name}/{file}")));
+        for paths in [files.join(" "), format!("{name}/*")] {
+            assert_eq!(folder.run(&format!("validate {paths}")).ok().text(), "ok: 100 records\n");
+            folder.run(&format!("convert {paths} -o copy --overwrite")).ok();
+            assert_eq!(folder.run("cat copy").ok().text(), jsonl(0..100));
+        }
+    }
+}
+
+#[test]
+fn an_append_extends_the_parity_or_says_that_it_could_not() {
+    let folder = protected();
+    let unprotected =
+        || folder.run("inspect out --json").ok().json()["parity"]["unprotected"].clone();
+    folder.write("more.jsonl", jsonl(0..100));
+    folder.run("convert more.jsonl -o out --append").ok();
+    assert_eq!(unprotected(), json!([]));
+    fs::remove_file(folder.path(FIRST)).unwrap();
+    folder.write("last.jsonl", jsonl(100..200));
+    folder.run("convert last.jsonl -o out --append").exits(0, "finish with `recshard protect`");
+    assert_eq!(unprotected(), json!(["data.2-00000-of-00001.recs"]));
+}
+
+#[test]
 fn files_beyond_the_parity_are_named() {
     let folder = protected();
-    for name in &folder.list("out")[5..8] {
+    for name in &folder.list("out")[..3] {
         fs::remove_file(folder.path("out").join(name)).unwrap();
     }
     let damaged = contents(&folder);

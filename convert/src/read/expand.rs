@@ -1,10 +1,11 @@
 //! Expands the arguments of `convert` into a list of inputs.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use recshard::Cancel;
-use recshard::internal::{expand_glob, local_path};
+use recshard::internal::{expand_glob, is_side_file, local_path};
 
 use super::folder::{partitions, warn_if_inside};
 use super::location::Input;
@@ -37,17 +38,14 @@ pub fn expand(arguments: &[&Path], cancel: &Cancel) -> Result<Vec<Input>> {
             }
         }
     }
-    // Adjacent shards become one input, so that a missing one is noticed. Their manifest, which a
-    // glob may have matched too, is dropped.
+    drop_companions_of_shards(&mut inputs);
+    // Adjacent shards become one input, so that a missing one is noticed.
     inputs.dedup_by(|next, last| match (last, next) {
         (Input::Dataset { paths, .. }, Input::Dataset { paths: next, .. })
-            if is_shard(&paths[0]) =>
+            if is_shard(&paths[0]) && is_shard(&next[0]) =>
         {
-            if is_shard(&next[0]) {
-                paths.append(next);
-                return true;
-            }
-            next[0] == paths[0].with_file_name("manifest.json")
+            paths.append(next);
+            true
         }
         _ => false,
     });
@@ -57,6 +55,19 @@ pub fn expand(arguments: &[&Path], cancel: &Cancel) -> Result<Vec<Input>> {
         }
     }
     Ok(inputs)
+}
+
+/// Drops the manifest and the side files of each folder whose shards are inputs, since `train/*`
+/// matches all of them.
+fn drop_companions_of_shards(inputs: &mut Vec<Input>) {
+    let shards = inputs.iter().filter_map(Input::path).filter(|path| is_shard(path));
+    let folders: HashSet<PathBuf> = shards.filter_map(Path::parent).map(Path::to_owned).collect();
+    let is_companion = |path: &Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        (name == "manifest.json" || is_side_file(&name))
+            && path.parent().is_some_and(|folder| folders.contains(folder))
+    };
+    inputs.retain(|input| !input.path().is_some_and(is_companion));
 }
 
 /// Gives a file that `pattern` has matched the `key=value` folders that its wildcards stand for.

@@ -8,6 +8,8 @@ use super::progress::Progress;
 use super::validate::Report;
 use crate::dataset::publish::kept::read_manifest;
 use crate::dataset::publish::local::try_lock;
+#[cfg(feature = "object-store")]
+use crate::dataset::publish::object_store;
 use crate::dataset::read::Dataset;
 use crate::dataset::read::catalog::Catalog;
 use crate::dataset::read::discover::{Contents, discover};
@@ -18,6 +20,8 @@ use crate::format::names::MANIFEST;
 use crate::parity::discover::Parity;
 use crate::storage::disk::{Lock, RealDisk};
 use crate::storage::location::Location;
+#[cfg(feature = "object-store")]
+use crate::storage::remote::{PutFailure, Remote};
 use crate::storage::replacement::replace;
 
 pub(super) struct HeldFolder {
@@ -33,9 +37,12 @@ impl HeldFolder {
     /// Keeps writers out of a local folder. A store has no locks, so there the work must
     /// [check](Self::check_unchanged) before it replaces or deletes anything.
     pub(super) fn hold(options: &OpenOptions, path: &Path) -> Result<Self> {
-        let given = options.locate(path)?;
+        Self::hold_location(options, &options.locate(path)?)
+    }
+
+    pub(super) fn hold_location(options: &OpenOptions, given: &Location) -> Result<Self> {
         given.check_writable()?;
-        let (location, fault) = match discover(&given)? {
+        let (location, fault) = match discover(given)? {
             Contents::Listed { folder, .. } => (folder, None),
             Contents::Unlisted { folder, fault } => (folder, Some(fault)),
             Contents::Files(_) => {
@@ -64,9 +71,38 @@ impl HeldFolder {
 
     pub(super) fn replace_manifest(&mut self, bytes: Vec<u8>) -> Result<()> {
         self.check_unchanged()?;
-        replace(self.location.join(MANIFEST), &bytes)?;
+        match self.location.join(MANIFEST) {
+            local @ Location::Local(_) => replace(local, &bytes)?,
+            #[cfg(feature = "object-store")]
+            Location::Remote(manifest) => self.put_manifest(&manifest, &bytes)?,
+        }
         (self.manifest, self.stored) = (Manifest::parse(&bytes), Some(bytes));
         Ok(())
+    }
+
+    /// The put is conditional, so that it never undoes a writer that publishes meanwhile.
+    #[cfg(feature = "object-store")]
+    fn put_manifest(&self, manifest: &Remote, bytes: &[u8]) -> Result<()> {
+        let (now, version) = object_store::read_manifest(&self.location)?;
+        let changed = || Err(Error::changed().in_file(&self.location));
+        if now != self.stored {
+            return changed();
+        }
+        let Err(PutFailure::Refused(error) | PutFailure::Unknown(error)) =
+            manifest.put_if(version, bytes.to_vec())
+        else {
+            return Ok(());
+        };
+        // The answer to a put that succeeded can be lost, and a retry of it is then refused.
+        match read_manifest(&self.location)? {
+            Some(now) if now == bytes => Ok(()),
+            now if now != self.stored => changed(),
+            _ => Err(self.location.join(MANIFEST).error("write", error)),
+        }
+    }
+
+    pub(super) fn threads(&self) -> Result<usize> {
+        Ok(self.open()?.catalog.threads())
     }
 
     pub(super) fn find_parity(&self) -> Result<Parity> {

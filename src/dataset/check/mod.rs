@@ -6,6 +6,7 @@ mod json;
 mod open_damaged;
 mod progress;
 mod protect;
+mod protect_set;
 pub(crate) mod protection;
 pub(crate) mod repair;
 pub(crate) mod restore;

@@ -45,9 +45,12 @@ impl DamagedDataset {
             Contents::Unlisted { folder, fault } => (folder, fault),
             contents => return options.open_contents(&location, contents).map(Self::of),
         };
-        if let Some(dataset) = options.open_from_parity(&folder)? {
-            return Ok(Self { dataset, manifest_fault: Some(fault), is_unfinished: false });
-        }
+        let fault = match options.open_from_parity(&folder)? {
+            Ok(dataset) => {
+                return Ok(Self { dataset, manifest_fault: Some(fault), is_unfinished: false });
+            }
+            Err(refusal) => refusal.explain(fault),
+        };
         let staging = folder.join(STAGING);
         let (named, staged) = (shards_in(&folder)?, shards_in(&staging).unwrap_or_default());
         let is_unfinished =

@@ -22,7 +22,7 @@ pub struct Protection {
     pub max_loss: u64,
     /// The protected shards that are too large to be rebuilt if all of one is lost.
     pub oversized: Vec<String>,
-    /// The shards that have been appended since, and have no parity.
+    /// The shards that have no parity, since their append was interrupted or could not write it.
     pub unprotected: Vec<String>,
 }
 

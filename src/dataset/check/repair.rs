@@ -46,8 +46,12 @@ impl OpenOptions {
     ) -> Result<Repaired, E> {
         // A record in a map could change after its check, and would then get a fresh checksum.
         let copying = self.clone().copy_from_maps(true);
-        let DamagedDataset { dataset, is_unfinished, .. } = DamagedDataset::open(inputs, &copying)?;
-        let dataset = dataset.require_a_shard()?.with_swaps_undone();
+        let DamagedDataset { dataset, is_unfinished, manifest_fault } =
+            DamagedDataset::open(inputs, &copying)?;
+        if manifest_fault.is_some() && dataset.catalog.folder.is_none() {
+            dataset.refuse_two_versions()?;
+        }
+        let dataset = dataset.require_a_shard()?.with_swaps_undone()?;
         dataset.refuse_as_output(&self.locate(&output)?)?;
 
         let mut options = dataset.write_options()?.threads(self.threads).cancel(&self.cancel);
@@ -123,22 +127,41 @@ impl Dataset {
         Ok(())
     }
 
-    /// Finds listed shards that are whole but lie in the folder under another name.
-    fn with_swaps_undone(self) -> Self {
-        let Some(folder) = &self.catalog.folder else { return self };
-        let is_absent =
-            |place| self.catalog.shard(place).is_ok_and(|shard| shard.metadata.is_none());
-        let absent: Vec<usize> =
-            (0..self.shards().len()).filter(|&place| is_absent(place)).collect();
-        if absent.is_empty() {
-            return self;
+    /// Shards of one write all state the same count. Two counts mean that one version was copied over
+    /// another, and saving both would double the records.
+    fn refuse_two_versions(&self) -> Result<()> {
+        let mut counts = HashMap::new();
+        for name in self.shards().iter().filter_map(|shard| ShardName::parse(&shard.name)) {
+            let first = *counts.entry((name.stem, name.batch)).or_insert(name.count);
+            if first != name.count {
+                let message =
+                    format!("holds two versions, of {first} and of {} shards", name.count);
+                let error = Error::corrupt(message).in_file(&self.catalog.name);
+                return Err(error.with_remedy("give the shards of one of them, as a pattern"));
+            }
         }
-        let identify = |file: Location| {
-            let shard = OpenOptions::new().open_location(&file).ok()?;
-            Some((shard.shards().first()?.identity, file.name()))
-        };
-        let names: HashMap<_, _> =
-            shards_in(folder).into_iter().flatten().filter_map(identify).collect();
+        Ok(())
+    }
+
+    /// Finds listed shards that are whole but lie in the folder under another name.
+    fn with_swaps_undone(self) -> Result<Self> {
+        let Some(folder) = &self.catalog.folder else { return Ok(self) };
+        let mut absent = Vec::new();
+        for place in 0..self.shards().len() {
+            absent.extend(self.catalog.shard(place)?.metadata.is_none().then_some(place));
+        }
+        if absent.is_empty() || folder.list_if_allowed()?.is_none() {
+            return Ok(self);
+        }
+        let mut names = HashMap::new();
+        for file in shards_in(folder)? {
+            match OpenOptions::new().open_location(&file) {
+                Ok(shard) => drop(names.insert(shard.shards()[0].identity, file.name())),
+                // A file that cannot be read may hold the shard, so that must not pass for a loss.
+                Err(error) if error.is_corrupt() || error.is_not_found() => {}
+                Err(error) => return Err(error),
+            }
+        }
         let mut manifest = self.catalog.manifest.clone();
         for place in absent {
             let shard = &mut manifest.shards[place];
@@ -147,7 +170,7 @@ impl Dataset {
         let Catalog { name, options, .. } = &*self.catalog;
         let mut catalog = Catalog::new(name.clone(), manifest, Some(folder.clone()), options);
         catalog.listed = Some(self.catalog.manifest.clone());
-        Self { catalog: Arc::new(catalog) }
+        Ok(Self { catalog: Arc::new(catalog) })
     }
 
     /// Settings that write a dataset like this one, but for its [`ShardFormat`].

@@ -1,27 +1,33 @@
 //! Puts a dataset's damaged files back from its parity.
 //!
-//! Each step replaces one damaged file with a sound one, so a run may be killed at any moment.
+//! Each step replaces one damaged file with a sound one, so a run may be killed at any moment. A
+//! sound manifest is never replaced, and neither is a shard that the manifest does not list, since
+//! either may belong to a newer version than the parity.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use super::held_folder::HeldFolder;
 use super::progress::Progress;
 use super::restore_shard::copy;
-use super::validate_parity::true_manifest;
+use super::validate_parity::foreign_manifest;
 use crate::dataset::read::open::OpenOptions;
-use crate::error::{Error, Result};
-use crate::format::length_index;
-use crate::format::manifest::{Manifest, RETIRED};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::length_index::is_index_file;
+use crate::format::manifest::{Manifest, RETIRED, ShardInfo};
 use crate::format::names::MANIFEST;
-use crate::format::parity::{LIST, SET_ASIDE, UNFINISHED, id_in_name};
-use crate::parity::block_store::Spool;
-use crate::parity::discover::Parity;
+use crate::format::parity::{ALL_PARTS, SET_ASIDE, UNFINISHED, id_in_name, list_name};
+use crate::parity::block_store::BlockStore;
+use crate::parity::discover::{List, Parity};
+use crate::parity::healed::Healed;
+use crate::parity::shard_files::FOREIGN;
 use crate::parity::share::ParityShare;
-use crate::parity::update::list_of;
 use crate::storage::location::Access;
 use crate::storage::replacement::{PARTIAL, Replacement};
+
+/// Rebuilt blocks beyond this wait in a temporary file.
+const MEMORY_LIMIT: usize = 16 << 20;
 
 const BEYOND_PARITY: &str = "more is lost than the parity can rebuild; put a file back from a copy \
                              and restore again, or save what is intact with `recshard repair`";
@@ -46,7 +52,8 @@ impl OpenOptions {
     /// bytes in all, which grow as damage is found.
     ///
     /// A file is replaced only by one that has passed every check. Files that are beyond the
-    /// parity are listed in the result, and are no error. A run that stops midway loses nothing.
+    /// parity, or that may belong to a newer version of the dataset, stay as they are. They are listed
+    /// in the result, and are no error. A run that stops midway loses nothing.
     pub fn restore(
         &self,
         path: impl AsRef<Path>,
@@ -58,11 +65,15 @@ impl OpenOptions {
         folder.restore_manifest(&mut outcome)?;
         let Ok(manifest) = &folder.manifest else { return Ok(outcome) };
         // What a killed run has left may be taking the room that this one needs.
-        folder.remove_hidden(|name| {
-            name.contains(PARTIAL) && !name.starts_with(length_index::PREFIX)
-        })?;
+        folder.remove_hidden(|name| name.contains(PARTIAL) && !is_index_file(name))?;
         progress.expect(manifest.shards.iter().map(|shard| shard.bytes).sum());
         let damaged = folder.damaged_shards(0..manifest.shards.len(), progress)?;
+        if !damaged.is_empty()
+            && let Some(fault) = foreign_manifest(&folder.find_parity()?, manifest)?
+        {
+            outcome.unrestored.push(fault);
+            return Ok(outcome);
+        }
         folder.set_aside(manifest, &damaged, progress)?;
         let left = folder.restore_shards(manifest, damaged, &mut outcome, progress)?;
         let needed: HashSet<_> = left.iter().map(|&place| aside_name(manifest, place)).collect();
@@ -85,25 +96,16 @@ impl HeldFolder {
 
     fn restore_manifest(&mut self, outcome: &mut Restored) -> Result<()> {
         let parity = self.find_parity()?;
-        let is_retired = self.stored.as_ref().is_some_and(|bytes| bytes.starts_with(RETIRED));
-        let copy = match &self.manifest {
-            Ok(manifest) => true_manifest(&parity, manifest)?,
-            Err(error) if is_retired || !error.is_corrupt() => return Err(error.clone()),
-            Err(fault) => match parity.manifest_copy()? {
-                Ok(copy) => Some(copy),
-                Err(doubt) => {
-                    let error = Error::corrupt(format!("{}, and {doubt}", fault.message()));
-                    let remedy = "rebuild the dataset with `recshard repair`";
-                    outcome
-                        .unrestored
-                        .push(error.in_file(self.location.join(MANIFEST)).with_remedy(remedy));
-                    None
-                }
-            },
-        };
-        if let Some((bytes, _)) = copy {
-            self.replace_manifest(bytes)?;
-            outcome.restored.push(self.location.join(MANIFEST).to_string());
+        let Err(fault) = self.manifest.clone() else { return Ok(()) };
+        if !fault.is_corrupt() || self.stored.as_ref().is_some_and(|b| b.starts_with(RETIRED)) {
+            return Err(fault);
+        }
+        match parity.manifest_copy()? {
+            Ok((bytes, _)) => {
+                self.replace_manifest(bytes)?;
+                outcome.restored.push(self.location.join(MANIFEST).to_string());
+            }
+            Err(refusal) => outcome.unrestored.push(refusal.explain(fault)),
         }
         Ok(())
     }
@@ -124,13 +126,33 @@ impl HeldFolder {
             let Some(name) = name.filter(|name| doomed.contains(name)) else {
                 continue;
             };
-            let file = self.location.join(name).open(&Access::default(), None)?;
-            let mut aside = Replacement::create(self.location.join(&aside_name(manifest, place)))?;
-            progress.expect(file.size());
-            copy(&file, &mut aside, 1, progress)?;
-            aside.install()?;
+            self.copy_shard(&manifest.shards[place], name, &aside_name(manifest, place), progress)?;
         }
         Ok(())
+    }
+
+    /// Copies the file `from`, which holds `shard`. If that file is sound, so is the copy.
+    fn copy_shard(
+        &self,
+        shard: &ShardInfo,
+        from: &str,
+        to: &str,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let open = |name| self.location.join(name).open(&Access::default(), None);
+        for _ in 0..2 {
+            let (file, mut copied) = (open(from)?, Replacement::create(self.location.join(to))?);
+            progress.expect(file.size());
+            copy(&file, &mut copied, 1, progress)?;
+            copied.install()?;
+            if self.options.is_exactly(open(to)?, shard, drop)?
+                || !self.options.is_exactly(file, shard, drop)?
+            {
+                return Ok(());
+            }
+        }
+        let error = Error::new(ErrorKind::Io, "each copy of this sound shard has come out damaged");
+        Err(error.in_file(self.location.join(from)).with_remedy("check the storage, and run again"))
     }
 
     /// Returns the places of the shards that are still damaged.
@@ -141,27 +163,30 @@ impl HeldFolder {
         outcome: &mut Restored,
         progress: &mut Progress,
     ) -> Result<Vec<usize>> {
-        let (parity, threads) = (self.find_parity()?, self.open()?.catalog.threads());
+        let (parity, threads) = (self.find_parity()?, self.threads()?);
         progress.expect(damaged.iter().map(|&(place, _)| manifest.shards[place].bytes).sum());
-        let (mut spool, mut left) = (None, Vec::new());
+        let spill_folder = self.location.path().map(Path::to_owned);
+        let (identities, mut stores, mut left) =
+            (manifest.identities(), HashMap::new(), Vec::new());
         for (place, fault) in damaged {
             let shard = &manifest.shards[place];
-            let mut remedy = NO_PARITY;
-            if let Some(cover @ (set, _)) = parity.cover(place, shard) {
-                spool.take_if(|(id, _)| *id != set.layout.id);
-                let (_, spool) = match &mut spool {
-                    Some(spool) => spool,
-                    none => {
-                        let spool = Spool::new(self.temporary_file()?, &set.layout)?;
-                        none.insert((set.layout.id, Arc::new(spool)))
+            let remedy = match parity.cover(place, shard, &identities) {
+                None => NO_PARITY,
+                Some(_) if parity.files.is_foreign(shard, &identities)? => FOREIGN,
+                Some((set, number)) => {
+                    // The blocks of the sets before this one are no longer needed.
+                    stores.retain(|&id, _| id == set.layout.id);
+                    let new_store =
+                        || Arc::new(BlockStore::new(MEMORY_LIMIT, spill_folder.clone()));
+                    let store = Arc::clone(stores.entry(set.layout.id).or_insert_with(new_store));
+                    let healed = Healed { set: Arc::clone(set), shard: number, store };
+                    if self.restore_shard(healed, threads, progress)? {
+                        outcome.restored.push(self.location.join(&shard.name).to_string());
+                        continue;
                     }
-                };
-                if self.restore_shard(cover, spool, threads, progress)? {
-                    outcome.restored.push(self.location.join(&shard.name).to_string());
-                    continue;
+                    BEYOND_PARITY
                 }
-                remedy = BEYOND_PARITY;
-            }
+            };
             outcome.unrestored.push(fault.with_remedy(remedy));
             left.push(place);
         }
@@ -176,16 +201,17 @@ impl HeldFolder {
         outcome: &mut Restored,
         progress: &mut Progress,
     ) -> Result<()> {
-        let (parity, threads) = (self.find_parity()?, self.open()?.catalog.threads());
+        let (parity, threads) = (self.find_parity()?, self.threads()?);
         let sets = parity.sets_of(manifest);
         for set in &sets {
             let (parts, faults): (Vec<_>, Vec<_>) =
-                set.damaged_parts(threads, &self.options.cancel)?.into_iter().unzip();
+                set.damaged_parts(None, threads, &self.options.cancel)?.into_iter().unzip();
             if left.iter().any(|place| set.layout.header.shards().contains(place)) {
                 outcome.unrestored.extend(faults);
             } else if !parts.is_empty() {
-                progress.expect(set.shards.iter().map(|shard| shard.bytes).sum());
-                set.write(&parts, threads, |bytes| progress.advance(bytes))?;
+                progress.expect(2 * set.shard_bytes());
+                let block_sum = self.check_shards(&parity, set, threads, progress)?;
+                self.write_parts(&parity, (set, parts.clone()), block_sum, threads, progress)?;
                 outcome
                     .renewed
                     .extend(parts.iter().map(|&part| set.part_location(part).to_string()));
@@ -196,12 +222,12 @@ impl HeldFolder {
             outcome.unrestored.extend(parity.unreadable.into_iter().map(|(fault, _)| fault));
         } else if !parity.unreadable.is_empty() || is_only_list_left {
             self.replace_lost_sets(&parity, outcome, progress)?;
-        } else if !sets.is_empty()
-            && (parity.list != Some(list_of(&sets)) || parity.has(UNFINISHED))
+        } else if let Some(list) = List::of(&sets)
+            && (parity.list.as_ref() != Some(&list) || parity.has(UNFINISHED))
         {
             self.check_unchanged()?;
             parity.keep_only(&sets)?;
-            outcome.renewed.push(self.location.join(LIST).to_string());
+            outcome.renewed.push(self.location.join(&list_name(list.naming)).to_string());
         }
         Ok(())
     }
@@ -217,9 +243,10 @@ impl HeldFolder {
         let header = known.chain(parity.sets.iter().map(|set| set.layout.header)).next();
         let share = header.map(|header| ParityShare(header.share)).unwrap_or_default();
         self.protect(&self.find_parity()?, share, progress)?;
-        let is_new = |id| parity.sets.iter().all(|set| set.layout.id != id);
+        let readable = parity.sets.iter().flat_map(|set| ALL_PARTS.map(|part| set.part_name(part)));
+        let readable: HashSet<_> = readable.collect();
         let mut names = self.location.list()?;
-        names.retain(|name| id_in_name(name).is_some_and(is_new));
+        names.retain(|name| id_in_name(name).is_some() && !readable.contains(name));
         names.sort();
         outcome.renewed.extend(names.iter().map(|name| self.location.join(name).to_string()));
         Ok(())

@@ -1,18 +1,11 @@
 //! Puts one shard back, once the rebuilt file has passed every check.
 
 use std::io::{self, Seek, Write};
-use std::sync::Arc;
 
 use super::held_folder::HeldFolder;
 use super::progress::Progress;
-use super::validate::Report;
-use crate::dataset::read::Dataset;
-use crate::dataset::read::catalog::Catalog;
 use crate::error::{Error, Result};
-use crate::format::manifest::ShardInfo;
-use crate::parity::block_store::Spool;
-use crate::parity::healed;
-use crate::parity::set::Set;
+use crate::parity::healed::Healed;
 use crate::storage::file::PrivateFile;
 use crate::storage::location::{Access, OpenFile};
 use crate::storage::replacement::Replacement;
@@ -41,21 +34,21 @@ pub(super) fn copy(
 }
 
 impl HeldFolder {
-    /// Returns whether the shard with this number in `set` could be restored.
+    /// Returns whether the shard could be restored.
     pub(super) fn restore_shard(
         &self,
-        (set, shard): (&Arc<Set>, usize),
-        spool: &Arc<Spool>,
+        healed: Healed,
         threads: usize,
         progress: &mut Progress,
     ) -> Result<bool> {
+        let (set, shard) = (healed.set.clone(), healed.shard);
         let (listed, threads) = (&set.shards[shard], set.threads(threads));
-        let healed = healed::open(set, shard, Arc::clone(spool) as _);
+        let healed = OpenFile::new(self.location.join(&listed.name), healed);
         let mut replacement = Replacement::create(self.location.join(&listed.name))?;
         if let Some(partial) = replacement.partial.clone() {
             copy(&healed, &mut replacement, threads, progress)?;
             replacement.close()?;
-            if !self.is_exactly(partial.open(&Access::default(), None)?, listed)? {
+            if !self.options.is_exactly(partial.open(&Access::default(), None)?, listed, drop)? {
                 return Ok(false);
             }
         } else {
@@ -63,7 +56,7 @@ impl HeldFolder {
             copy(&healed, &mut file, threads, progress)?;
             let failed = |error| Error::io("upload", error).in_file(&healed.name);
             let local = PrivateFile { file: file.try_clone().map_err(failed)?, size: listed.bytes };
-            if !self.is_exactly(OpenFile::new(&healed.name, local), listed)? {
+            if !self.options.is_exactly(OpenFile::new(&healed.name, local), listed, drop)? {
                 return Ok(false);
             }
             file.rewind().and_then(|()| io::copy(&mut file, &mut replacement)).map_err(failed)?;
@@ -71,17 +64,5 @@ impl HeldFolder {
         }
         set.files.close(set.layout.header.shards().start + shard, listed);
         replacement.install().map(|()| true)
-    }
-
-    /// Whether every byte of `file` is sound, and it has the identity that is `listed`.
-    fn is_exactly(&self, file: OpenFile, listed: &ShardInfo) -> Result<bool> {
-        let files = [(listed.name.clone(), Ok(file))].into_iter();
-        let dataset = Dataset::of(Catalog::of_files(listed.name.clone(), files, &self.options)?);
-        let mut report = Report::default();
-        dataset.validate_some(0..1, &mut report, |_, _| {})?;
-        match report.problems.iter().find(|problem| !problem.is_corrupt()) {
-            Some(failure) => Err(failure.clone()),
-            None => Ok(report.is_ok() && dataset.shards()[0] == *listed),
-        }
     }
 }

@@ -7,11 +7,15 @@ use std::path::Path;
 
 use super::open_damaged::DamagedDataset;
 use crate::dataset::read::Dataset;
+use crate::dataset::read::catalog::Catalog;
 use crate::dataset::read::discover::shards_in;
 use crate::dataset::read::open::{OpenOptions, copy_to_file};
 use crate::dataset::read::scan_plan::{Run, Runs};
 use crate::error::{Error, Result};
+use crate::format::manifest::ShardInfo;
+use crate::parity::discover::Parity;
 use crate::shard::read::CheckLevel;
+use crate::storage::location::OpenFile;
 
 /// The findings of [`OpenOptions::validate`].
 #[derive(Clone, Debug, Default)]
@@ -47,8 +51,8 @@ impl OpenOptions {
     /// Checks every byte of the manifest, the shards and any parity. `path` is as for [`open`](Self::open).
     /// `progress` gets the bytes done and the bytes in all.
     ///
-    /// Damage goes into the report. An error means that there was nothing to check, or that the
-    /// check was cancelled.
+    /// Damage goes into the report. An error means that there was nothing to check, that a side file
+    /// could not be read, or that the check was cancelled.
     ///
     /// The options `threads`, `mmap`, `store` and `cancel` apply. `skip_damaged` and `max_lost` do
     /// not, since the report lists all damage. Nor does `cache`, which could hide some.
@@ -78,7 +82,9 @@ impl OpenOptions {
         }
         report.index_problems = dataset.index_problems()?;
         let damaged = dataset.validate_some(0..dataset.shards().len(), &mut report, progress)?;
-        dataset.validate_parity(&damaged, &mut report)?;
+        if let Some(folder) = &dataset.catalog.folder {
+            dataset.validate_parity(&Parity::find(folder)?, &damaged, &mut report)?;
+        }
         Ok(report)
     }
 
@@ -87,6 +93,24 @@ impl OpenOptions {
         let dataset = self.tolerant().open_one(name, copy_to_file(name, stream)?)?;
         let mut report = Report::default();
         dataset.validate_some(0..1, &mut report, |_, _| {}).map(|_| report)
+    }
+
+    /// Whether every byte of `file` is sound, and it is the shard that is `listed`. `advance` gets the
+    /// bytes done so far.
+    pub(super) fn is_exactly(
+        &self,
+        file: OpenFile,
+        listed: &ShardInfo,
+        mut advance: impl FnMut(u64),
+    ) -> Result<bool> {
+        let files = [(listed.name.clone(), Ok(file))].into_iter();
+        let dataset = Dataset::of(Catalog::of_files(listed.name.clone(), files, self)?);
+        let mut report = Report::default();
+        dataset.validate_some(0..1, &mut report, |done, _| advance(done))?;
+        match report.problems.iter().find(|problem| !problem.is_corrupt()) {
+            Some(failure) => Err(failure.clone()),
+            None => Ok(report.is_ok() && dataset.shards()[0] == *listed),
+        }
     }
 }
 

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::dataset::publish::append::{NoteFolder, Published};
 use crate::dataset::publish::unpublished::Unpublished;
 use crate::dataset::read::catalog::missing;
+use crate::dataset::read::open::OpenOptions;
 use crate::dataset::write::reservation::Reservation;
 use crate::dataset::write::writer::{Part, Writer};
 use crate::error::{Error, Result};
@@ -221,6 +222,9 @@ impl Job {
         };
         // What stays behind is in no manifest, so it does no harm.
         let _ = self.abort();
+        if self.if_exists == IfExists::Append {
+            OpenOptions::new().cancel(&self.cancel).protect_appended(&folder);
+        }
         Ok(Published::new([published].into_iter()).with_note(note))
     }
 

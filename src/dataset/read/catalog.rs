@@ -71,7 +71,7 @@ impl Catalog {
     ) -> Self {
         let bytes = || manifest.shards.iter().map(|shard| shard.bytes).sum();
         let map = folder.as_ref().and_then(|_| options.maps(folder.as_slice(), bytes));
-        let healer = |folder| Healer::new(folder, manifest.shards.len(), options.warner.clone());
+        let healer = |folder| Healer::new(folder, &manifest, options.warner.clone());
         Self {
             name,
             healer: folder.clone().filter(|_| !options.ignores_parity).map(healer).map(Arc::new),
@@ -272,7 +272,10 @@ impl Catalog {
         }
         match shard {
             Ok(shard) => Ok(Shard { healer, ..shard }),
-            Err(error) if error.is_corrupt() => Err(error.for_records(records)),
+            Err(error) if error.is_corrupt() => {
+                let error = error.for_records(records);
+                Err(healer.map_or(Ok(error.clone()), |healer| healer.explain(error))?)
+            }
             Err(error) => Err(error),
         }
     }

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::io;
 
 use super::catalog::{missing, read_manifest};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::format::manifest::{MAX_SHARDS, Manifest, REBUILD};
 use crate::format::names::{self, ShardName};
-use crate::format::parity::LIST;
+use crate::format::parity::is_list;
+use crate::format::side_names::is_side_file;
 use crate::storage::location::Location;
 
 pub(crate) enum Contents {
@@ -32,7 +33,7 @@ pub(crate) struct ShardFile {
 
 pub(crate) fn discover(location: &Location) -> Result<Contents> {
     if let Some(mut matches) = location.matches()? {
-        matches.retain(|file| file.name() != names::MANIFEST && !file.name().starts_with('.'));
+        matches.retain(|file| !is_companion(file) && !file.name().starts_with('.'));
         if matches.is_empty() {
             return Err(
                 location.error("open", io::Error::new(io::ErrorKind::NotFound, "no file matches"))
@@ -59,16 +60,19 @@ pub(crate) fn discover(location: &Location) -> Result<Contents> {
     }
 }
 
+/// Whether `file` is one that lies beside shards, so that `train/*` matches it too.
+pub(crate) fn is_companion(file: &Location) -> bool {
+    let name = file.name();
+    name == names::MANIFEST || is_side_file(&name)
+}
+
 /// Says why `folder` is no dataset. That is damage only if it shows traces of one.
 fn no_manifest(folder: &Location, not_found: Error) -> Result<Error> {
-    let names = match folder.list() {
-        Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
-        names => names.unwrap_or_default(),
-    };
+    let names = folder.list_if_allowed()?.unwrap_or_default();
     let fault = if names.iter().any(|name| name == names::STAGING || name == names::CHECKPOINT) {
         Error::corrupt("the manifest is missing, since a writer has not finished")
             .with_remedy("wait for it, run it again, or save what it wrote with `recshard repair`")
-    } else if names.iter().any(|name| name.ends_with(names::SHARD_SUFFIX) || name == LIST) {
+    } else if names.iter().any(|name| name.ends_with(names::SHARD_SUFFIX) || is_list(name)) {
         Error::corrupt("the manifest is missing").with_remedy(REBUILD)
     } else {
         return Err(not_found.with_remedy("give the folder of a dataset, or a shard"));

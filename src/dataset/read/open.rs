@@ -6,12 +6,11 @@ use std::sync::Arc;
 
 use super::Dataset;
 use super::catalog::Catalog;
-use super::discover::{Contents, ShardFile, discover, with_missing_shards};
-use crate::error::{Error, ErrorKind, Result};
-use crate::format::manifest::RETIRED;
-use crate::format::names::MANIFEST;
+use super::discover::{Contents, ShardFile, discover, is_companion, with_missing_shards};
+use crate::error::{Error, Result};
 use crate::parity::discover::Parity;
 use crate::parity::healer::Warner;
+use crate::parity::manifest_copy::Refusal;
 use crate::storage::ByteSource;
 use crate::storage::cache::Cache;
 use crate::storage::file::PrivateFile;
@@ -196,7 +195,8 @@ impl OpenOptions {
     }
 
     /// Opens shard files as one dataset, in the order given. Several must include all `N` of
-    /// their `-of-N`.
+    /// their `-of-N`. A manifest or side file among several is passed over, since a shell's
+    /// `train/*` names those too.
     pub fn open_shards(
         &self,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
@@ -205,13 +205,13 @@ impl OpenOptions {
         for path in paths {
             files.push(self.locate(path)?);
         }
-        match &files[..] {
-            [] => Err(Error::argument("the list of shards is empty")),
-            [only] => self.open_location(only),
-            [first, ..] => {
-                self.open_files(format!("{first}, …"), with_missing_shards(files.clone()))
-            }
+        if let [only] = &files[..] {
+            return self.open_location(only);
         }
+        files.retain(|file| !is_companion(file));
+        let first = files.first().ok_or_else(|| Error::argument("the list of shards is empty"))?;
+        self.open_files(format!("{first}, …"), with_missing_shards(files.clone()))?
+            .require_a_shard()
     }
 
     /// Opens one shard from storage of your own, or from a `Vec<u8>`. `name` stands for it in
@@ -239,7 +239,8 @@ impl OpenOptions {
                 Ok(Dataset::of(Catalog::new(location.to_string(), manifest, Some(folder), self)))
             }
             Contents::Unlisted { folder, fault } => {
-                let Some(dataset) = self.open_from_parity(&folder)? else { return Err(fault) };
+                let dataset =
+                    self.open_from_parity(&folder)?.map_err(|why| why.explain(fault.clone()))?;
                 self.warner.warn(fault);
                 Ok(dataset)
             }
@@ -247,16 +248,15 @@ impl OpenOptions {
         }
     }
 
-    /// Opens a folder whose manifest is lost, if its parity has a copy.
-    pub(crate) fn open_from_parity(&self, folder: &Location) -> Result<Option<Dataset>> {
-        let manifest = match Parity::find(folder).and_then(|parity| parity.manifest_copy()) {
-            Ok(Ok((_, manifest))) if !is_retired(folder) => manifest,
-            Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
-            _ => return Ok(None),
+    /// Opens a folder whose manifest is lost, if its parity has a copy that the folder bears out.
+    pub(crate) fn open_from_parity(&self, folder: &Location) -> Result<Result<Dataset, Refusal>> {
+        let manifest = match Parity::find(folder)?.manifest_copy()? {
+            Ok((_, manifest)) => manifest,
+            Err(refusal) => return Ok(Err(refusal)),
         };
         let mut catalog = Catalog::new(folder.to_string(), manifest, Some(folder.clone()), self);
         catalog.is_from_parity = true;
-        Ok(Some(Dataset::of(catalog)))
+        Ok(Ok(Dataset::of(catalog)))
     }
 
     pub(crate) fn open_files(&self, name: String, files: Vec<ShardFile>) -> Result<Dataset> {
@@ -271,11 +271,6 @@ impl OpenOptions {
         catalog.files = locations;
         Ok(Dataset::of(catalog))
     }
-}
-
-/// Whether a writer has made the manifest unreadable on purpose.
-fn is_retired(folder: &Location) -> bool {
-    folder.join(MANIFEST).read(RETIRED.len() as u64).is_ok_and(|bytes| bytes.starts_with(RETIRED))
 }
 
 pub(crate) fn copy_to_file(name: &str, mut stream: impl Read) -> Result<PrivateFile> {

@@ -16,7 +16,7 @@ use crate::support::process::Owner;
 pub struct Reservation {
     /// `None` once a writer has it.
     destination: Option<Box<dyn Destination>>,
-    name: String,
+    location: Location,
     owner: Owner,
     cancel: Cancel,
     pub(crate) part: Option<Part>,
@@ -49,7 +49,7 @@ impl Reservation {
     ) -> Self {
         Self {
             destination: Some(destination),
-            name: location.to_string(),
+            location: location.clone(),
             owner: Owner::current(),
             cancel: cancel.clone(),
             part: None,
@@ -65,11 +65,12 @@ impl Reservation {
     pub fn start(mut self, options: &WriteOptions) -> Result<Writer> {
         self.owner.may_write().and_then(|()| options.check())?;
         check_append(self.encoding(), options.metadata.encoding)
-            .map_err(|error| error.in_file(&self.name))?;
+            .map_err(|error| error.in_file(&self.location))?;
+        let appends_to = self.encoding().map(|_| self.location.clone());
         let destination = self.destination.take().expect("only this takes it");
         let options = options.clone().cancel(&self.cancel);
-        let mut writer = Writer::new(destination, self.name.clone(), &options)?;
-        writer.part = self.part.take();
+        let mut writer = Writer::new(destination, self.location.to_string(), &options)?;
+        (writer.part, writer.appends_to) = (self.part.take(), appends_to);
         Ok(writer)
     }
 }

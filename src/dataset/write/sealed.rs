@@ -2,8 +2,10 @@
 
 use crate::dataset::publish::append::{self, Prepared, Published};
 use crate::dataset::publish::destination::{Destination, left_unfinished};
+use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, Result};
 use crate::format::manifest::{Manifest, ShardInfo};
+use crate::storage::location::Location;
 use crate::support::cancel::Cancel;
 use crate::support::process::Owner;
 
@@ -18,6 +20,8 @@ pub struct Sealed {
     written: Manifest,
     cancel: Cancel,
     owner: Owner,
+    /// The folder of the dataset that this extends, and how to read it to extend its parity.
+    pub(super) appends_to: Option<(Location, OpenOptions)>,
 }
 
 impl Sealed {
@@ -28,7 +32,13 @@ impl Sealed {
     ) -> Result<Self> {
         cancel.check()?;
         let written = destination.prepare(written)?;
-        Ok(Self { destination: Some(destination), written, cancel, owner: Owner::current() })
+        Ok(Self {
+            destination: Some(destination),
+            written,
+            cancel,
+            owner: Owner::current(),
+            appends_to: None,
+        })
     }
 
     /// The new shards.
@@ -51,11 +61,15 @@ impl Sealed {
     pub fn publish_unconfirmed(mut datasets: Vec<Self>) -> Result<Published> {
         datasets.iter().try_for_each(Self::check_usable)?;
         let has_records = datasets.iter().flat_map(Self::shards).any(|shard| shard.records > 0);
-        if has_records && datasets.iter_mut().all(|one| one.destination().append_base().is_some()) {
-            return append::publish(&mut Vec::from_iter(datasets.iter_mut().map(Self::prepared)));
-        }
-        Self::replace_all(&mut datasets)?;
-        Ok(Published::new(datasets.iter().map(|dataset| dataset.shards().to_vec())))
+        let are_appends = datasets.iter_mut().all(|one| one.destination().append_base().is_some());
+        let published = if has_records && are_appends {
+            append::publish(&mut Vec::from_iter(datasets.iter_mut().map(Self::prepared)))?
+        } else {
+            Self::replace_all(&mut datasets)?;
+            Published::new(datasets.iter().map(|dataset| dataset.shards().to_vec()))
+        };
+        extend_parity(datasets);
+        Ok(published)
     }
 
     fn replace_all(datasets: &mut [Self]) -> Result<()> {
@@ -92,6 +106,14 @@ impl Sealed {
     fn destination(&mut self) -> &mut dyn Destination {
         self.prepared().0
     }
+}
+
+/// Protects the shards that were appended to protected datasets.
+fn extend_parity(mut datasets: Vec<Sealed>) {
+    let appended = Vec::from_iter(datasets.iter_mut().filter_map(|one| one.appends_to.take()));
+    // This unlocks the folders.
+    drop(datasets);
+    appended.iter().for_each(|(folder, reading)| reading.protect_appended(folder));
 }
 
 /// Brings the old datasets back after `error`, while nothing new is published.

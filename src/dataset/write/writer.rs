@@ -6,12 +6,14 @@ use super::pipeline::Pipeline;
 use super::sealed::Sealed;
 use super::shuffle_buffer::ShuffleBuffer;
 use crate::dataset::publish::destination::Destination;
+use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, Result};
 use crate::format::encoding::Encoding;
 use crate::format::fields::schema::Summary;
 use crate::format::manifest::ShardInfo;
 use crate::shard::write::chunker::check_size;
 use crate::shard::write::options::{Sharding, WriteOptions};
+use crate::storage::location::Location;
 use crate::support::process::Owner;
 
 /// Writes a dataset, which appears whole at [`finish`](Self::finish) or not at all.
@@ -43,6 +45,8 @@ pub struct Writer {
     summary: Option<Summary>,
     owner: Owner,
     pub(crate) part: Option<Part>,
+    /// The folder of the dataset that this writer extends, if there is one.
+    pub(super) appends_to: Option<Location>,
 }
 
 /// Says which part of which job a writer writes.
@@ -89,7 +93,17 @@ impl Writer {
         };
         let summary = (options.metadata.encoding == Encoding::Fields).then(Summary::new);
         let owner = Owner::current();
-        Ok(Self { state, name, options, written, written_bytes: 0, summary, owner, part: None })
+        Ok(Self {
+            state,
+            name,
+            options,
+            written,
+            written_bytes: 0,
+            summary,
+            owner,
+            part: None,
+            appends_to: None,
+        })
     }
 
     /// Adds a record. One over [`MAX_RECORD_SIZE`](crate::MAX_RECORD_SIZE) is refused, as is an
@@ -231,7 +245,10 @@ impl Writer {
                 pipeline.finish(fields)
             }
         };
-        Ok(finished.map_err(|error| error.in_file(&self.name))?)
+        let mut sealed = finished.map_err(|error| error.in_file(&self.name))?;
+        let reading = OpenOptions::new().threads(self.options.threads).cancel(&self.options.cancel);
+        sealed.appends_to = self.appends_to.take().map(|folder| (folder, reading));
+        Ok(sealed)
     }
 
     #[cold]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use once_cell::race::OnceBox;
 
 use super::scan::UNKNOWN;
-use super::side_file::{SideFile, if_usable, read_totals};
+use super::side_file::{SideFile, find, if_usable, read_totals};
 use crate::dataset::read::Dataset;
 use crate::error::{Error, Result};
 use crate::format::hash::{Digest, mix};
@@ -81,8 +81,9 @@ impl Lengths {
 
     fn stored(&self, place: usize) -> Result<Option<&SideFile>> {
         let Some(folder) = &self.dataset.catalog.folder else { return Ok(None) };
-        let records = self.dataset.shards()[place].records;
-        let open = || if_usable(SideFile::open(folder, self.subject(place), records)).map(Box::new);
+        let parse =
+            |file| SideFile::of(file, self.subject(place), self.dataset.shards()[place].records);
+        let open = || find(folder, self.subject(place), parse).map(Box::new);
         Ok(self.cache.shards[place].stored.get_or_try_init(open)?.as_ref())
     }
 
@@ -90,7 +91,8 @@ impl Lengths {
     pub(crate) fn listed_total(&self, place: usize) -> Result<Option<u64>> {
         let Some(folder) = &self.dataset.catalog.folder else { return Ok(None) };
         let totals = self.cache.totals.get_or_try_init(|| {
-            let totals = if_usable(read_totals(folder, Subject::totals(&self.cache.field)));
+            let subject = Subject::totals(&self.cache.field);
+            let totals = find(folder, subject, |file| read_totals(&file, subject));
             totals.map(|totals| totals.unwrap_or_default().into())
         })?;
         let shard = &self.dataset.shards()[place];
@@ -154,7 +156,7 @@ impl Lengths {
         let problem = format!("the index of {:?} disagrees with the records", self.cache.field);
         Error::corrupt(problem)
             .in_file(&self.dataset.catalog.name)
-            .with_remedy("delete the dataset's .lengths- files, and index it again")
+            .with_remedy("delete the dataset's *.lengths-* files, and index it again")
     }
 
     /// For each record number and place in `wanted`, puts the length or [`UNKNOWN`] at that place

@@ -7,6 +7,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::DecodeError;
 use crate::format::hash::Digest;
 use crate::format::length_index::{Blocks, HEADER_SIZE, Header, Subject};
+use crate::format::side_names::Naming;
+use crate::storage::absence::is_denied;
 use crate::storage::location::{Access, Location, OpenFile};
 use crate::support::buffer::NoMemory;
 
@@ -19,10 +21,6 @@ pub(crate) struct SideFile {
 }
 
 impl SideFile {
-    pub(crate) fn open(folder: &Location, subject: Subject, records: u64) -> Result<Self> {
-        Self::of(open(folder, subject)?, subject, records)
-    }
-
     pub(crate) fn of(file: OpenFile, subject: Subject, records: u64) -> Result<Self> {
         let (header, table) = read_table(&file, subject)?;
         let blocks = header.blocks(&table, records).map_err(|error| fault(&file, error))?;
@@ -47,22 +45,45 @@ impl SideFile {
 }
 
 /// The total of each shard, by its identity.
-pub(crate) fn read_totals(folder: &Location, subject: Subject) -> Result<HashMap<Digest, u64>> {
-    let file = open(folder, subject)?;
-    let (header, table) = read_table(&file, subject)?;
-    header.totals(&table).map_err(|error| fault(&file, error))
+pub(crate) fn read_totals(file: &OpenFile, subject: Subject) -> Result<HashMap<Digest, u64>> {
+    let (header, table) = read_table(file, subject)?;
+    header.totals(&table).map_err(|error| fault(file, error))
 }
 
-/// `None` for a side file that cannot be used, since a scan gives the same lengths.
+/// Whether `error` says that a side file is damaged, too new, or has been deleted or replaced. A scan
+/// then gives the same lengths. A failure to read the file says none of that.
+pub(crate) fn is_unusable(error: &Error) -> bool {
+    use ErrorKind::{Changed, Corrupt, Unsupported};
+    matches!(error.kind(), Corrupt | Unsupported | Changed) || error.is_not_found()
+}
+
+/// `None` for a side file that [`is_unusable`].
 pub(crate) fn if_usable<T>(read: Result<T>) -> Result<Option<T>> {
     match read {
-        Err(error) if error.kind() == ErrorKind::Cancelled => Err(error),
-        read => Ok(read.ok()),
+        Err(error) if is_unusable(&error) => Ok(None),
+        read => read.map(Some),
     }
 }
 
-fn open(folder: &Location, subject: Subject) -> Result<OpenFile> {
-    folder.join(&subject.file_name()).open(&Access::default(), None)
+/// What `parse` makes of the side file of `subject`, under the first of its names that is usable.
+pub(crate) fn find<T>(
+    folder: &Location,
+    subject: Subject,
+    parse: impl Fn(OpenFile) -> Result<T>,
+) -> Result<Option<T>> {
+    let mut hides_missing_files = false;
+    for naming in Naming::ALL {
+        match folder.join(&subject.file_name(naming)).open(&Access::default(), None) {
+            Err(error) if error.is_not_found() || (hides_missing_files && is_denied(&error)) => {}
+            Err(error) if folder.means_missing(&error) => hides_missing_files = true,
+            file => {
+                if let Some(parsed) = if_usable(file.and_then(&parse))? {
+                    return Ok(Some(parsed));
+                }
+            }
+        }
+    }
+    Ok(None)
 }
 
 fn read_table(file: &OpenFile, subject: Subject) -> Result<(Header, Vec<u8>)> {
@@ -73,7 +94,7 @@ fn read_table(file: &OpenFile, subject: Subject) -> Result<(Header, Vec<u8>)> {
     Ok((header, table))
 }
 
-fn read(file: &OpenFile, range: Range<u64>) -> Result<Vec<u8>> {
+pub(crate) fn read(file: &OpenFile, range: Range<u64>) -> Result<Vec<u8>> {
     let size = (range.end - range.start) as usize;
     let mut bytes = bytemuck::try_zeroed_vec(size).or(Err(NoMemory(size)))?;
     if size > 0 {
