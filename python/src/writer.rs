@@ -68,6 +68,9 @@ impl Writer {
         threads: usize,
         _part: Option<(String, u32)>,
     ) -> Result<Self> {
+        // An import can swallow what a signal handler raises, so it must not be left to a `write`.
+        crate::shutdown::protect_thread();
+        py.import("recshard._values")?;
         let known = |name| {
             Encoding::from_name(name)
                 .ok_or_else(|| errors::argument(format_args!("unknown encoding {name:?}")))
