@@ -167,9 +167,9 @@ impl Entry {
 #[inline]
 fn take_size(stored: &mut StoredBytes) -> Option<u64> {
     let mut copy = [0; 10];
-    for at in 0..copy.len() {
-        copy[at] = stored.byte(at)?;
-        if copy[at] < 0x80 {
+    for (at, byte) in copy.iter_mut().enumerate() {
+        *byte = stored.byte(at)?;
+        if *byte < 0x80 {
             *stored = stored.skip(at + 1);
             break;
         }

@@ -26,6 +26,8 @@ const MAX_RUN_PADDING: u64 = 8 << 20;
 const RECORD_OVERHEAD: u64 = 16;
 
 type Work<T> = Arc<dyn Fn(&[u64], &Batch) -> T + Send + Sync>;
+/// The result of a run if any record is intact, and the gaps of the others with how many each has.
+type Outcome<T> = (Option<T>, Vec<(Gap, u64)>);
 
 /// The results of [`View::map_chunks`], in order. It ends after the first error.
 pub struct ChunkMap<T: Send + 'static> {
@@ -48,8 +50,7 @@ struct Run<T> {
     work: Work<T>,
     records: Range<u64>,
     threads: usize,
-    /// The result if any record is intact, and the gaps of the others with how many each has.
-    outcome: Result<(Option<T>, Vec<(Gap, u64)>)>,
+    outcome: Result<Outcome<T>>,
 }
 
 impl View {
