@@ -219,9 +219,7 @@ int recshard_open(const char *path, struct recshard_dataset **out);
 // threads       How many threads decode. The default, 0, is one for each core.
 // mmap          Map local files, which is faster. It installs a handler of SIGBUS, for cut files.
 // cache         A folder for what is read of remote shards, up to cache_size bytes (10 GiB).
-int recshard_open_with(const char *path,
-                       const char *const *options,
-                       struct recshard_dataset **out);
+int recshard_open_with(const char *path, const char *const *options, struct recshard_dataset **out);
 
 // Frees a dataset, which no other thread may be using. Its batches, scans, epochs and streams
 // stay valid. Null is allowed.
