@@ -31,9 +31,9 @@
 mod dataset;
 mod error;
 mod format;
-mod loader;
 mod order;
 mod parity;
+mod pipeline;
 mod shard;
 mod storage;
 mod support;
@@ -45,10 +45,8 @@ pub use dataset::check::restore::Restored;
 pub use dataset::check::validate::Report;
 pub use dataset::index::Indexed;
 pub use dataset::job::{Job, Receipt};
-pub use dataset::read::Dataset;
 pub use dataset::read::describe::ChunkInfo;
 pub use dataset::read::open::OpenOptions;
-pub use dataset::read::records::Records;
 pub use dataset::write::reservation::Reservation;
 pub use dataset::write::sealed::Sealed;
 pub use dataset::write::writer::Writer;
@@ -59,20 +57,21 @@ pub use format::encoding::Encoding;
 pub use format::fields;
 pub use format::hash::Digest;
 pub use format::manifest::ShardInfo;
-pub use loader::batches::{BatchOptions, Batches, TypedBatch};
-pub use loader::column::Column;
-pub use loader::columns::Columns;
-pub use loader::epoch::{Epoch, Sample};
-pub use loader::mix::Mix;
-pub use loader::number::{Number, Scalar};
-pub use loader::options::EpochOptions;
-pub use loader::state::EpochState;
-pub use loader::tensor::Tensor;
 /// The version of the crate whose stores [`OpenOptions::store`] and [`WriteOptions::store`] take.
 #[cfg(feature = "object-store")]
 pub use object_store;
 pub use order::share::Tail;
 pub use parity::share::ParityShare;
+pub use pipeline::batches::{BatchOptions, Batches, TypedBatch};
+pub use pipeline::epoch::{Epoch, Sample};
+pub use pipeline::executor::Pipeline;
+pub use pipeline::plans::options::EpochOptions;
+pub use pipeline::plans::state::EpochState;
+pub use pipeline::records::Records;
+pub use pipeline::stage::{RecordFailure, Samples, Stage};
+pub use pipeline::stages::columns::Columns;
+pub use pipeline::stages::number::{Number, Scalar};
+pub use pipeline::stages::tensor::Tensor;
 pub use shard::read::batch::{Batch, BatchIter, MAX_BATCH_RECORDS};
 pub use shard::read::stream::StreamReader;
 pub use shard::write::options::{IfExists, WriteOptions};
@@ -82,8 +81,12 @@ pub use shard::write::shard_writer::ShardWriter;
 pub use storage::remote::download::Download;
 pub use storage::{ByteSource, SyncWrite};
 pub use support::cancel::Cancel;
+pub use view::Dataset;
+pub use view::base::MAX_VIEW_DEPTH;
+pub use view::column::Column;
+pub use view::description::Description;
+pub use view::mix::Mix;
 pub use view::pack::PackOptions;
-pub use view::{MAX_VIEW_DEPTH, View};
 
 /// What the other crates of this project share with the library. It may change in any release.
 #[doc(hidden)]
@@ -98,8 +101,7 @@ pub mod internal {
     pub use crate::format::hash::mix;
     pub use crate::format::side_names::is_side_file;
     pub use crate::format::varint;
-    pub use crate::loader::batches::Batcher;
-    pub use crate::loader::chunk_map::ChunkMap;
+    pub use crate::pipeline::batches::Batcher;
     pub use crate::shard::read::batch::check_batch_size;
     pub use crate::storage::glob::expand_glob;
     pub use crate::storage::location::{absolute, local_path};
@@ -120,7 +122,7 @@ macro_rules! opaque_debug {
     )*};
 }
 
-opaque_debug!(Batches, Epoch, Records, Reservation, Sealed, Writer, ShardWriter<W: std::io::Write>, StreamReader<R>);
+opaque_debug!(Pipeline<S: Stage>, Batches, Epoch, Records, Reservation, Sealed, Writer, ShardWriter<W: std::io::Write>, StreamReader<R>);
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use crate::dataset::read::Dataset;
+use crate::dataset::read::StoredDataset;
+use crate::dataset::read::lengths::cache::Lengths;
 use crate::dataset::read::lengths::side_file::{
     INDEX_AGAIN, SideFile, find, is_unusable, read, read_totals,
 };
@@ -44,7 +45,7 @@ impl OpenOptions {
         mut progress: impl FnMut(u64, u64),
     ) -> Result<Indexed> {
         // A record in a map could change after its check, and its length would get a fresh checksum.
-        let dataset = self.clone().copy_from_maps(true).open(path)?;
+        let dataset = self.clone().copy_from_maps(true).open_location(&self.locate(path)?)?;
         let folder = indexable_folder(&dataset, field)?;
         let (records, shards) = (dataset.len(), dataset.shards().len() as u64);
         let (mut indexed, mut totals) =
@@ -67,7 +68,7 @@ impl OpenOptions {
                 Some(found) => found,
                 None => {
                     indexed.scanned_shards += 1;
-                    (false, dataset.scan_side_file(field, place, &mut advance)?)
+                    (false, Lengths::new(&dataset, field).scan_side_file(place, &mut advance)?)
                 }
             };
             if !is_in_place {
@@ -101,7 +102,7 @@ pub(crate) fn lack_of_length(field: &Field) -> Option<String> {
     (!has_length).then(|| format!("the field {name:?} is no array, list or text: it holds {field}"))
 }
 
-fn indexable_folder<'a>(dataset: &'a Dataset, field: &str) -> Result<&'a Location> {
+fn indexable_folder<'a>(dataset: &'a StoredDataset, field: &str) -> Result<&'a Location> {
     let refuse = |problem: String| Error::argument(problem).in_file(&dataset.catalog.name);
     let Some(folder) = &dataset.catalog.folder else {
         return Err(refuse("only a dataset's folder can be indexed, not single shards".into()));
@@ -110,7 +111,7 @@ fn indexable_folder<'a>(dataset: &'a Dataset, field: &str) -> Result<&'a Locatio
     if dataset.encoding() != Encoding::Fields {
         return Err(refuse(format!("{} records have no fields", dataset.encoding())));
     }
-    let problem = dataset.fields().filter(|_| !dataset.is_empty()).and_then(|fields| {
+    let problem = dataset.fields().filter(|_| !(dataset.len() == 0)).and_then(|fields| {
         let found = fields.iter().find(|found| found.name == field);
         found.map_or_else(|| Some(format!("there is no field {field:?}")), lack_of_length)
     });
@@ -139,7 +140,7 @@ fn store(folder: &Location, name: &str, bytes: &[u8]) -> Result<()> {
     Err(error.in_file(target).with_remedy("check the storage, and run `recshard index` again"))
 }
 
-impl Dataset {
+impl StoredDataset {
     /// What is wrong with each side file of lengths that readers cannot use. A failure to read one is an
     /// error.
     pub(crate) fn index_problems(&self) -> Result<Vec<Error>> {

@@ -40,30 +40,65 @@ impl fmt::Display for Tail {
 
 serde_as_text!(Tail);
 
-/// The ranks take the next positions in turn, `turn` of them at a time. A worker takes a `block`
-/// of its rank's records, and leaves as many for each of the other `workers`.
+/// The ranks take the next positions in turn, usually one at a time. A worker takes a `block` of
+/// its rank's records, and leaves as many for each of the other `workers`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Share {
     pub start: u64,
     pub rank: u64,
     pub world_size: u64,
-    pub turn: u64,
     pub tail: Tail,
     pub block: u64,
     pub workers: u64,
+    /// How many positions a rank takes at its turn, until it has had `last_from` records.
+    turn: u64,
+    last_from: u64,
+    /// How many it takes at the one turn after that. With 1, the turns go on singly.
+    last_turn: u64,
 }
 
 impl Share {
+    /// That of a lone reader.
+    pub(crate) const ALL: Self = Self {
+        start: 0,
+        rank: 0,
+        world_size: 1,
+        tail: Tail::Keep,
+        block: 1,
+        workers: 1,
+        turn: 1,
+        last_from: u64::MAX,
+        last_turn: 1,
+    };
+
+    /// Has the ranks take whole batches of `size` in turn wherever the joined batches would otherwise
+    /// have a filler before a record or, if `is_ordered`, be out of order.
+    pub(crate) fn deal_batches(&mut self, size: u64, total: u64, is_ordered: bool) {
+        let (remaining, ranks) = (total - self.start, self.world_size);
+        if ranks == 1 {
+            return;
+        }
+        let rest = remaining % (size * ranks);
+        self.turn = if is_ordered { size } else { 1 };
+        self.last_from = (remaining - rest) / ranks;
+        self.last_turn = match (self.tail, is_ordered, rest % ranks) {
+            _ if rest == 0 => 1,
+            (Tail::Pad, true, _) => size,
+            (Tail::Pad, false, 1..) => rest.div_ceil(ranks),
+            (Tail::Drop, true, _) | (Tail::Keep, true, 0) => (rest / ranks).max(1),
+            _ => 1,
+        };
+    }
+
     /// How many of an epoch's `total` positions it takes.
     pub(crate) fn len(&self, total: u64) -> u64 {
-        let (remaining, all_turns) = (total - self.start, self.turn * self.world_size);
-        let rest = remaining % all_turns;
-        let last_turn = match self.tail {
-            Tail::Keep => rest.saturating_sub(self.rank * self.turn).min(self.turn),
-            Tail::Pad if rest > 0 => self.turn,
-            Tail::Pad | Tail::Drop => 0,
+        let remaining = total - self.start;
+        let steps = match self.tail {
+            _ if self.last_turn > 1 => self.last_from + self.last_turn,
+            Tail::Keep => remaining.saturating_sub(self.rank).div_ceil(self.world_size),
+            Tail::Drop => remaining / self.world_size,
+            Tail::Pad => remaining.div_ceil(self.world_size),
         };
-        let steps = remaining / all_turns * self.turn + last_turn;
         let round = self.block.saturating_mul(self.workers);
         steps / round * self.block + (steps % round).min(self.block)
     }
@@ -71,27 +106,27 @@ impl Share {
     /// The position of its record `index`. A position beyond the epoch's end means a filler.
     #[inline]
     pub(crate) fn position(&self, index: u64) -> u64 {
-        let step = self.step(index);
-        match self.turn {
-            1 => self.start + step * self.world_size + self.rank,
-            turn => self.start + (step / turn * self.world_size + self.rank) * turn + step % turn,
-        }
+        let (turn_start, within, turn) = self.turn_of(index);
+        turn_start + self.rank * turn + within
     }
 
     /// The position before which all is taken, once every rank has had `taken` records.
     #[inline]
     pub(crate) fn reached(&self, taken: u64) -> u64 {
-        let step = self.step(taken);
-        let whole_turns = if self.turn == 1 { step } else { step - step % self.turn };
-        self.start + whole_turns * self.world_size
+        self.turn_of(taken).0
     }
 
-    /// How many of the rank's records come before the worker's record `index`.
+    /// Where the turns of all ranks start that hold its record `index`, the place of that record in
+    /// its own turn, and the length of a turn there.
     #[inline]
-    fn step(&self, index: u64) -> u64 {
-        match self.workers {
+    fn turn_of(&self, index: u64) -> (u64, u64, u64) {
+        let step = match self.workers {
             1 => index,
             workers => index / self.block * self.block * workers + index % self.block,
-        }
+        };
+        let (from, turn) =
+            if step < self.last_from { (0, self.turn) } else { (self.last_from, self.last_turn) };
+        let within = if turn == 1 { 0 } else { (step - from) % turn };
+        (self.start + (step - within) * self.world_size, within, turn)
     }
 }

@@ -28,8 +28,8 @@ const CACHE_NAME: &str = "recshard-cache-1";
 
 #[derive(Debug)]
 pub(crate) struct Cache {
-    folder: PathBuf,
-    limit: u64,
+    pub folder: PathBuf,
+    pub limit: u64,
     /// How much more this process may add before it evicts blocks again.
     bytes_until_eviction: AtomicU64,
 }

@@ -48,6 +48,15 @@ pub(crate) struct CustomStore {
     store: Option<Arc<std::panic::AssertUnwindSafe<Arc<dyn object_store::ObjectStore>>>>,
 }
 
+impl CustomStore {
+    pub(crate) fn is_set(&self) -> bool {
+        #[cfg(feature = "object-store")]
+        return self.store.is_some();
+        #[cfg(not(feature = "object-store"))]
+        false
+    }
+}
+
 #[cfg(feature = "object-store")]
 impl CustomStore {
     pub(crate) fn new(store: Arc<dyn object_store::ObjectStore>) -> Self {

@@ -8,5 +8,6 @@ pub(crate) mod pool;
 pub(crate) mod prefetch;
 pub(crate) mod process;
 pub(crate) mod range_index;
+pub(crate) mod slice;
 pub(crate) mod stored_bytes;
 pub(crate) mod try_cache;

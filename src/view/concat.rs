@@ -1,102 +1,83 @@
 //! Views one after another.
 
 use std::ops::Range;
-use std::path::Path;
 
+use super::Dataset;
+use super::base::FLATTENING_DEPTH;
+use super::description::{Recipe, Step};
+use super::kind::{Structure, Summary, View};
 use super::rebalance::{height, rebalance};
-use super::slice::Slice;
-use super::source::{Cost, Source, Structure, Summary};
-use super::{FLATTENING_DEPTH, View};
-use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_NUMBER;
 use crate::format::fields::schema;
-use crate::format::names::MANIFEST;
+use crate::pipeline::source::{Cost, Locality, Request, Selection, Source};
 use crate::shard::read::batch::Batch;
 use crate::support::range_index::RangeIndex;
+use crate::support::slice::Slice;
 
 pub(super) struct Concat {
-    pub parts: Vec<View>,
+    pub parts: Vec<Dataset>,
     ranges: RangeIndex,
     /// How many levels of concats with two parts it has.
     pub height: usize,
     record_size: u64,
 }
 
-impl View {
-    /// The records of all the `parts`, one part after another. They must have one encoding.
-    pub fn concat(parts: impl IntoIterator<Item = Self>) -> Result<Self> {
-        let parts = Vec::from_iter(parts);
-        let first = parts.first().ok_or_else(|| Error::argument("there is nothing to concat"))?;
-        parts.iter().try_for_each(Self::check_depth)?;
-        let mut summary = Summary::derived("concat", &parts, "");
-        for part in &parts[1..] {
-            if part.encoding() != first.encoding() {
-                let (own, other) = (part.encoding(), first.encoding());
-                let problem =
-                    format!("its encoding is {own}, but that of {} is {other}", first.name());
-                return Err(part.refuse(problem).with_remedy("convert them to one encoding"));
-            }
-            summary.fields = schema::merge(summary.fields, part.summary().fields.clone());
+pub(super) fn concat(parts: Vec<Dataset>) -> Result<Dataset> {
+    let first = parts.first().ok_or_else(|| Error::argument("there is nothing to concat"))?;
+    parts.iter().try_for_each(Dataset::check_depth)?;
+    let mut summary = Summary::derived("concat", &parts, "");
+    for part in &parts[1..] {
+        if part.encoding() != first.encoding() {
+            let (own, other) = (part.encoding(), first.encoding());
+            let problem = format!("its encoding is {own}, but that of {} is {other}", first.name());
+            return Err(part.refuse(problem).with_remedy("convert them to one encoding"));
         }
-        summary.len = parts.iter().map(Self::len).fold(0, u64::saturating_add);
-        if summary.len > MAX_NUMBER {
-            return Err(Error::new(ErrorKind::TooLarge, "the parts have too many records"));
-        }
-        summary.record_size = mean_record_size(&parts);
-        // Above a zip, the mean size of some of the fields depends on how the concats nest. Orders
-        // depend on that size, so such concats must stay as they were made.
-        let is_deep = |part: &Self| {
-            part.source::<Concat>().is_some() && part.structure().depth >= FLATTENING_DEPTH
-        };
-        let rebalances = parts.iter().any(is_deep) && !Structure::over(&parts).has_zip;
-        let parts = if rebalances { rebalance(&parts) } else { parts };
-        Ok(Self::of(Concat::new(parts, summary.record_size), summary, None))
+        summary.fields = schema::merge(summary.fields, part.summary().fields.clone());
     }
+    summary.len = parts.iter().map(Dataset::len).fold(0, u64::saturating_add);
+    if summary.len > MAX_NUMBER {
+        return Err(Error::new(ErrorKind::TooLarge, "the parts have too many records"));
+    }
+    summary.record_size = mean_record_size(&parts);
+    // Above a zip, the mean size of some of the fields depends on how the concats nest. Orders
+    // depend on that size, so such concats must stay as they were made.
+    let is_deep = |part: &Dataset| {
+        part.view::<Concat>().is_some() && part.structure().depth >= FLATTENING_DEPTH
+    };
+    let rebalances =
+        parts.iter().any(is_deep) && !parts.iter().any(|part| part.structure().has_zip);
+    let recipe = Recipe::new(Step::Concat, &parts);
+    let parts = if rebalances { rebalance(&parts) } else { parts };
+    Ok(Dataset::of(Concat::new(parts, summary.record_size), summary, recipe))
 }
 
-fn mean_record_size(parts: &[View]) -> u64 {
+fn mean_record_size(parts: &[Dataset]) -> u64 {
     let bytes = parts.iter().map(|part| u128::from(part.len()) * u128::from(part.record_size()));
-    let len: u64 = parts.iter().map(View::len).sum();
+    let len: u64 = parts.iter().map(Dataset::len).sum();
     (bytes.sum::<u128>() / u128::from(len.max(1))) as u64
 }
 
-impl OpenOptions {
-    /// Opens `paths` as one view. Shards are one dataset, as for [`open_shards`](Self::open_shards).
-    /// If any is a dataset's folder, each is opened alone and they are [joined](View::concat).
-    pub fn open_all(&self, paths: &[impl AsRef<Path>]) -> Result<View> {
-        let is_dataset = |path| {
-            self.locate(path)
-                .is_ok_and(|at| at.name() == MANIFEST || at.is_folder().unwrap_or(false))
-        };
-        if paths.len() < 2 || !paths.iter().any(is_dataset) {
-            return Ok(self.open_shards(paths)?.view());
-        }
-        let parts = paths.iter().map(|path| Ok(self.open(path)?.view()));
-        View::concat(parts.collect::<Result<Vec<_>>>()?)
-    }
-}
-
 impl Concat {
-    fn new(parts: Vec<View>, record_size: u64) -> Self {
+    fn new(parts: Vec<Dataset>, record_size: u64) -> Self {
         let height = match &parts[..] {
             [left, right] => 1 + height(left).max(height(right)),
             _ => 0,
         };
-        Self { ranges: RangeIndex::new(parts.iter().map(View::len)), parts, height, record_size }
+        Self { ranges: RangeIndex::new(parts.iter().map(Dataset::len)), parts, height, record_size }
     }
 
     /// A concat that only other views see. Its `record_size` is by default the mean of the parts'.
-    pub(super) fn inner(parts: Vec<View>, record_size: Option<u64>) -> View {
+    pub(super) fn inner(parts: Vec<Dataset>, record_size: Option<u64>) -> Dataset {
         let record_size = record_size.unwrap_or_else(|| mean_record_size(&parts));
         let concat = Self::new(parts, record_size);
         let len = concat.ranges.total();
         let summary = Summary { len, record_size, ..Summary::inner(&concat.parts) };
-        View::of(concat, summary, None)
+        Dataset::of(concat, summary, None)
     }
 
     /// The slices of the parts that make up `numbers`, which must not be empty.
-    pub(super) fn parts_in(&self, numbers: Range<u64>) -> impl Iterator<Item = View> {
+    pub(super) fn parts_in(&self, numbers: Range<u64>) -> impl Iterator<Item = Dataset> {
         (self.ranges.find(numbers.start)..=self.ranges.find(numbers.end - 1)).map(move |place| {
             let Range { start, end } = self.ranges.range(place);
             let own = numbers.start.max(start) - start..numbers.end.min(end) - start;
@@ -110,7 +91,7 @@ impl Concat {
         (place, number - self.ranges.range(place).start)
     }
 
-    fn part_of(&self, number: u64) -> (&View, u64) {
+    fn part_of(&self, number: u64) -> (&Dataset, u64) {
         let (place, index) = self.find(number);
         (&self.parts[place], index)
     }
@@ -120,12 +101,42 @@ fn shifted(ranges: Vec<Range<u64>>, by: u64) -> impl Iterator<Item = Range<u64>>
     ranges.into_iter().map(move |range| range.start + by..range.end + by)
 }
 
-impl Source for Concat {
+impl View for Concat {
     fn structure(&self) -> Structure {
-        Structure::over(&self.parts)
+        Structure::over(&self.parts, Locality::Contiguous)
     }
 
-    fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
+    fn forward(&self, number: u64) -> Option<(&Dataset, u64)> {
+        Some(self.part_of(number))
+    }
+
+    fn forward_range(&self, numbers: Range<u64>) -> Option<(&Dataset, Range<u64>)> {
+        let (part, first) = self.part_of(numbers.start);
+        Some((part, first..first + (numbers.end - numbers.start)))
+    }
+
+    fn reduced_to(&self, names: &[String]) -> Result<Option<Dataset>> {
+        let parts =
+            self.parts.iter().map(|part| part.reduced_to(names)).collect::<Result<Vec<_>>>()?;
+        let is_same = parts.iter().zip(&self.parts).all(|(new, old)| new.shares_base(old));
+        // Only leaving out a part of a zip changes the size.
+        let record_size = (!self.structure().has_zip).then_some(self.record_size);
+        Ok((!is_same).then(|| Self::inner(parts, record_size)))
+    }
+}
+
+impl Source for Concat {
+    fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
+        let numbers = match request.records {
+            Selection::Indices(numbers) => numbers,
+            Selection::Range(ref numbers) => {
+                let (part, first) = self.part_of(numbers.start);
+                return part.read(
+                    &request.with_range(first..first + (numbers.end - numbers.start)),
+                    batch,
+                );
+            }
+        };
         let mut wanted = vec![Vec::new(); self.parts.len()];
         // For each record, its part and its place among that part's.
         let mut places = Vec::with_capacity(numbers.len());
@@ -137,32 +148,13 @@ impl Source for Concat {
         for (part, indices) in self.parts.iter().zip(wanted) {
             starts.push(batch.len());
             if !indices.is_empty() {
-                let mut own = batch.scratch();
-                own.may_borrow = batch.may_borrow;
-                part.gather(&indices, threads, &mut own)?;
+                let mut own = Batch::default();
+                part.read(&request.with_indices(&indices), &mut own)?;
                 batch.append(own);
             }
         }
         batch.spans = places.iter().map(|&(part, at)| batch.spans[starts[part] + at]).collect();
         Ok(())
-    }
-
-    fn forward(&self, number: u64) -> Option<(&View, u64)> {
-        Some(self.part_of(number))
-    }
-
-    fn forward_range(&self, numbers: Range<u64>) -> Option<(&View, Range<u64>)> {
-        let (part, first) = self.part_of(numbers.start);
-        Some((part, first..first + (numbers.end - numbers.start)))
-    }
-
-    fn reduced_to(&self, names: &[String]) -> Result<Option<View>> {
-        let parts =
-            self.parts.iter().map(|part| part.reduced_to(names)).collect::<Result<Vec<_>>>()?;
-        let is_same = parts.iter().zip(&self.parts).all(|(new, old)| new.shares_base(old));
-        // Only leaving out a part of a zip changes the size.
-        let record_size = (!self.structure().has_zip).then_some(self.record_size);
-        Ok((!is_same).then(|| Self::inner(parts, record_size)))
     }
 
     fn cost(&self, number: u64) -> Cost {
@@ -193,8 +185,8 @@ impl Source for Concat {
         Ok(chunks)
     }
 
-    fn blame(&self, error: Error, number: u64) -> Error {
+    fn with_record_context(&self, error: Error, number: u64) -> Error {
         let (part, index) = self.part_of(number);
-        part.blame_index(error, index)
+        part.with_record_context(error, index)
     }
 }

@@ -1,92 +1,99 @@
-//! Datasets that are derived from others without copying a record. A view turns its own indices
-//! into those of what it was made from, and reads nothing until it is asked for a record.
-//! Each kind of view is one file, with a `Source` and the method of `View` that makes it.
+//! The public [`Dataset`]. All its methods are listed here, and most hand their work to a file of
+//! this folder or to the pipeline.
+//!
+//! A dataset is a slice of a *view*. The simplest view is what is stored (`open.rs`). Every other
+//! kind has a file of its own, turns its own indices into those of its parents, and copies no record.
 
+pub(crate) mod base;
+pub(crate) mod column;
 mod concat;
+pub(crate) mod description;
+mod kind;
 mod lengths;
+pub(crate) mod mix;
+mod open;
 pub(crate) mod pack;
 mod pack_layout;
 mod pack_record;
 mod rebalance;
 mod select;
 mod select_columns;
-pub(crate) mod slice;
-pub(crate) mod source;
-mod split;
-mod stored;
-mod stored_order;
 mod zip;
 
-use std::any::Any;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::ops::{Range, RangeBounds};
+use std::path::Path;
 use std::sync::Arc;
 
-use once_cell::race::OnceBox;
+use serde::de::DeserializeOwned;
 
-use self::slice::Slice;
-use self::source::{Cost, Source, Structure, Summary};
-use crate::dataset::read::Dataset;
-use crate::dataset::read::loss_budget::LossBudget;
+use self::base::Base;
+use self::column::Column;
+use self::description::Description;
+use self::pack::PackOptions;
+use crate::dataset::check::protection::Protection;
+use crate::dataset::read::describe::ChunkInfo;
 use crate::dataset::read::mapped_copy::Located;
-use crate::dataset::read::records::{Records, resolve_range};
-use crate::error::{Error, ErrorKind, Result};
+use crate::dataset::read::open::OpenOptions;
+use crate::error::{Error, Result};
 use crate::format::encoding::Encoding;
-use crate::format::fields::Field;
+use crate::format::fields::schema::Summary;
+use crate::format::fields::{self, Field};
 use crate::format::hash::Digest;
+use crate::format::manifest::ShardInfo;
+use crate::pipeline::epoch::Epoch;
+use crate::pipeline::executor::Pipeline;
+use crate::pipeline::plans::lane_choice::suggest_lanes;
+use crate::pipeline::plans::options::EpochOptions;
+use crate::pipeline::records::{Records, decode_postcard};
+use crate::pipeline::source::{Request, Source};
+use crate::pipeline::stage::Stage;
+use crate::pipeline::stages::digest::DigestStage;
 use crate::shard::read::batch::{Batch, check_batch_size};
 use crate::support::buffer::try_to_vec;
-use crate::support::try_cache::TryCache;
+use crate::support::cancel::Cancel;
+use crate::support::slice::Slice;
 
-/// How deeply views may nest, since a read takes some of the stack for each level. Slices add no
-/// level, and neither do most concats of concats or selections of selections.
-pub const MAX_VIEW_DEPTH: usize = 500;
-/// From this depth on, a new view takes apart the views of its own kind that it is made of.
-const FLATTENING_DEPTH: usize = 8;
-
-/// A dataset, or records that are derived from datasets. Views nest, making one reads no record,
-/// and a clone shares the open shards. One of several datasets skips damage only if all of them do.
+/// Numbered records: those of a dataset's folder or of shard files, or a *view* of other datasets.
+///
+/// Every read is verified. Making a view copies no record, views nest, and one of several datasets
+/// skips damage only if all of them do. A `Dataset` is `Send + Sync`, a clone shares the open shards,
+/// and one that was used before a `fork` works after it.
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;
-/// # let mut writer = recshard::Writer::create(&folder)?;
-/// # for number in 0..10_u8 { writer.write([number])?; }
+/// # let path = folder.path().join("animals");
+/// # let mut writer = recshard::Writer::create(&path)?;
+/// # for name in ["ant", "bee", "cat"] { writer.write(name)?; }
 /// # writer.finish()?;
-/// let odd = recshard::Dataset::open(&folder)?.view().slice(1..)?.step_by(2)?;
-/// assert_eq!((odd.len(), odd.get(2)?), (5, vec![5]));
+/// let dataset = recshard::Dataset::open(&path)?;
+/// assert_eq!(dataset.get(1)?, b"bee");
+/// assert_eq!(&dataset.get_batch(&[2, 0])?[0], b"cat");
+/// assert_eq!(dataset.step_by(-1)?.get(0)?, b"cat");
+///
+/// let mut records = dataset.range(1..)?;
+/// while let Some(record) = records.next_record()? {
+///     assert_eq!(record.len(), 3);
+/// }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct View {
+pub struct Dataset {
     base: Arc<Base>,
-    pub(crate) slice: Slice,
+    slice: Slice,
 }
 
-/// What a view is a slice of.
-struct Base {
-    source: Box<dyn Source>,
-    summary: Summary,
-    /// The source again if it is a dataset, whose fast paths are then used.
-    dataset: Option<Dataset>,
-    structure: Structure,
-    /// These two keep answers of the source. Without them, the work would double with each level of
-    /// views that use one parent twice.
-    shard_ranges: OnceBox<Vec<Range<u64>>>,
-    reduced: TryCache<Option<View>>,
-}
-
-impl fmt::Debug for View {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("View");
-        fields.field("name", &self.name()).field("len", &self.len()).finish_non_exhaustive()
+/// # Opening, and what is known without reading
+impl Dataset {
+    /// Opens `path` with the default [`OpenOptions`]: see [`OpenOptions::open`].
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        OpenOptions::new().open(path)
     }
-}
 
-impl View {
-    /// The number of records.
+    /// The number of records, which includes any that are lost.
     #[inline]
     pub fn len(&self) -> u64 {
         self.slice.len
@@ -97,17 +104,42 @@ impl View {
         self.len() == 0
     }
 
+    /// What stands for it in messages: its path, or how the view was made.
+    pub fn name(&self) -> &str {
+        &self.summary().name
+    }
+
     /// What the records hold.
     pub fn encoding(&self) -> Encoding {
         self.summary().encoding
     }
 
-    /// As [`Dataset::fields`]. The counts are those of the whole datasets that it was made from.
+    /// The names, types and shapes found in a [`fields`] dataset, as its manifest sums them up.
+    /// `None` without a manifest, or with more than 50,000 names. A view has the counts of the
+    /// stored datasets that it was made from.
     pub fn fields(&self) -> Option<&[Field]> {
         self.summary().fields.as_deref()
     }
 
-    /// A hash of the datasets that the view was made from, and of how it was made.
+    /// The size of the records, decoded. For a view, that is an estimate.
+    pub fn record_bytes(&self) -> u64 {
+        match self.whole_stored() {
+            Some(stored) => stored.shards().iter().map(|shard| shard.record_bytes).sum(),
+            None => self.record_size().saturating_mul(self.len()),
+        }
+    }
+
+    /// The mean size of a record, decoded. A slice or a selection has that of its parent.
+    pub fn record_size(&self) -> u64 {
+        self.summary().record_size
+    }
+
+    /// Whether a read may wait for a network.
+    pub fn is_remote(&self) -> bool {
+        self.summary().policy.is_remote
+    }
+
+    /// A hash of exactly these shards in exactly this order, and of how a view was made of them.
     pub fn identity(&self) -> Digest {
         let (whole, Range { start, end }) = (self.summary().identity, self.slice.range());
         if self.is_whole() {
@@ -116,25 +148,44 @@ impl View {
         Digest::of(format!("slice {whole} {start} {end} {}", self.slice.step).as_bytes())
     }
 
-    /// The dataset that this is all of or a slice of, and `None` for any other view.
-    pub fn dataset(&self) -> Option<&Dataset> {
-        self.base.dataset.as_ref()
+    /// The content digest, which survives resharding, shuffling and recompression. No manifest states
+    /// that of a view, so a view gives its [`identity`](Self::identity) here, and its content digest
+    /// by [`read_digest`](Self::read_digest).
+    pub fn digest(&self) -> Digest {
+        self.whole_stored().map_or_else(|| self.identity(), |stored| stored.digest())
     }
 
-    /// The size of the records, decoded. Unless the view is a whole dataset, that is an estimate.
-    pub fn record_bytes(&self) -> u64 {
-        match self.dataset().filter(|dataset| dataset.len() == self.len()) {
-            Some(dataset) => dataset.shards().iter().map(|shard| shard.record_bytes).sum(),
-            None => self.record_size().saturating_mul(self.len()),
-        }
-    }
-
-    /// The [metadata](Dataset::metadata) of the first dataset that the view was made from.
+    /// The values given to [`WriteOptions::metadata`](crate::WriteOptions::metadata), from the first
+    /// shard that has them intact. A view has those of the first dataset that it was made from.
     pub fn metadata(&self) -> Result<BTreeMap<String, Vec<u8>>> {
         self.summary().first_dataset.metadata()
     }
 
-    /// The number that the record at `index` had before any slicing.
+    /// The shards, in order. A slice has all those of its dataset, and any other view none.
+    pub fn shards(&self) -> &[ShardInfo] {
+        self.stored().map_or(&[], |stored| stored.shards())
+    }
+
+    /// The chunks of the shard at `place` in [`shards`](Self::shards). Opens that shard.
+    pub fn chunks(&self, place: usize) -> Result<Vec<ChunkInfo>> {
+        let stored = self.stored().filter(|stored| place < stored.shards().len());
+        stored.ok_or_else(|| self.refuse(format!("there is no shard {place}")))?.chunks(place)
+    }
+
+    /// What the [parity](OpenOptions::protect) of its [`shards`](Self::shards) covers, or `None` if
+    /// there is none.
+    pub fn protection(&self) -> Result<Option<Protection>> {
+        self.stored().map_or(Ok(None), |stored| stored.protection())
+    }
+
+    /// How it was made, for another process to make it again. That fails for a shard that was
+    /// opened from memory or from a pipe.
+    pub fn description(&self) -> Result<Description> {
+        let recipe = self.recipe().ok_or_else(|| self.refuse("it was not opened by a path"))?;
+        Ok(recipe.describe(self.slice))
+    }
+
+    /// The *number* of the record at `index`: the index that it had before any slicing.
     #[inline]
     pub fn number(&self, index: u64) -> Result<u64> {
         if index >= self.len() {
@@ -142,11 +193,155 @@ impl View {
         }
         Ok(self.slice.at(index))
     }
+}
 
-    /// The records in `range`, which must lie within the view.
+/// # Reading by index
+impl Dataset {
+    /// The record at `index`. From a direct chunk, only that record is read and checked.
+    pub fn get(&self, index: u64) -> Result<Vec<u8>> {
+        self.get_into(index, &mut []).map(Cow::into_owned)
+    }
+
+    /// Lends the record at `index` to `consume`. For a stored record, that allocates nothing.
+    #[inline]
+    pub fn get_with<T>(&self, index: u64, consume: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        match self.stored() {
+            Some(stored) => stored.lend(self.number(index)?, consume),
+            None => Ok(consume(&self.get(index)?)),
+        }
+    }
+
+    /// The record at `index` of a `fields` dataset as a `T`, by the rules of
+    /// [`fields::from_record`]. For a `T` that borrows, call that on the result of [`get`](Self::get).
+    pub fn get_fields<T: DeserializeOwned>(&self, index: u64) -> Result<T> {
+        let decoded = self.get_with(index, |record| fields::from_record(record))?;
+        decoded.map_err(|error| self.name_record(error, index))
+    }
+
+    /// The record at `index`, as [`Writer::write_value`](crate::Writer::write_value) stored it.
+    pub fn get_value<T: DeserializeOwned>(&self, index: u64) -> Result<T> {
+        self.get_with(index, decode_postcard)?.map_err(|error| self.name_record(error, index))
+    }
+
+    /// The records at these `indices`, in that order, repeats included. Each chunk is decoded
+    /// once, and a large batch uses several threads. There may be up to
+    /// [`MAX_BATCH_RECORDS`](crate::MAX_BATCH_RECORDS).
+    pub fn get_batch(&self, indices: &[u64]) -> Result<Batch> {
+        check_batch_size(indices.len() as u64)?;
+        indices.iter().try_for_each(|&index| self.number(index).map(drop))?;
+        let mut batch = Batch::default();
+        self.read_in_pieces(&Request::new(indices, self.summary().policy.threads), &mut batch)?;
+        batch.into_intact()
+    }
+
+    /// Names the stored record that the one at `index` comes from, and its file, in `error`.
+    pub fn name_record(&self, error: Error, index: u64) -> Error {
+        if index < self.len() { self.with_record_context(error, index) } else { error }
+    }
+}
+
+/// # Reading many records
+impl Dataset {
+    /// All the records, in order.
+    pub fn iter(&self) -> Records {
+        Records::new(self.input(), 0)
+    }
+
+    /// The records with indices in `range`, which must lie within the dataset.
+    pub fn range(&self, range: impl RangeBounds<u64>) -> Result<Records> {
+        let range = self.resolve(range)?;
+        Ok(Records::new(self.slice(range.clone())?.input(), range.start))
+    }
+
+    /// The results that `stage` makes of all the records, in order, on the reading threads.
+    pub fn pipe<S: Stage>(&self, stage: S) -> Result<Pipeline<S>> {
+        Pipeline::scan(self.input(), stage)
+    }
+
+    /// One rank's pass in a seeded order. Planning it opens no shard and reads nothing.
+    pub fn epoch(&self, options: &EpochOptions) -> Result<Epoch> {
+        self.start_epoch(options, None)
+    }
+
+    /// The [`lanes`](EpochOptions::lanes) and the [`window`](EpochOptions::window) that suit these
+    /// records, or `None` if a full shuffle costs no more. `is_grouped` says whether the epoch will
+    /// group by length.
+    ///
+    /// The choice depends on the data alone, so all ranks make the same. It opens a shard.
+    pub fn suggested_lanes(&self, is_grouped: bool) -> Result<Option<(u32, u32)>> {
+        suggest_lanes(&[self.input()], is_grouped)
+    }
+
+    /// The field `field` of all the records, from one parallel scan. Of a [`zip`](Self::zip), only
+    /// the part that has it is read. A lost record is an error, even if damage is skipped.
+    pub fn column(&self, field: &str) -> Result<Column> {
+        self.column_with_cancel(field, &Cancel::new())
+    }
+
+    /// Like [`column`](Self::column), but `cancel` stops the scan.
+    pub fn column_with_cancel(&self, field: &str, cancel: &Cancel) -> Result<Column> {
+        self.read_column(field, cancel)
+    }
+
+    /// The length of each record's value in `field`: an array's first dimension, a list's items,
+    /// the characters of text, or a number of bytes.
+    ///
+    /// They come from the [index](OpenOptions::index_lengths), or else from one parallel scan that
+    /// the open dataset remembers in 4 bytes a record. A record that has no length is an error.
+    /// So is a lost one that the index does not cover, even if damage is skipped.
+    pub fn lengths(&self, field: &str) -> Result<Vec<u32>> {
+        self.lengths_with_cancel(field, &Cancel::new())
+    }
+
+    /// Like [`lengths`](Self::lengths), but `cancel` stops the scan.
+    pub fn lengths_with_cancel(&self, field: &str, cancel: &Cancel) -> Result<Vec<u32>> {
+        self.require_lengths(field)?;
+        self.require_known_end()?;
+        self.reduced_to(&[field.into()])?.known_lengths(field, 0..self.len(), cancel)
+    }
+
+    /// The content [`digest`](Self::digest) of exactly these records. A view is scanned for it, and a
+    /// lost record is then an error. `cancel` stops the scan.
+    pub fn read_digest(&self, cancel: &Cancel) -> Result<Digest> {
+        if let Some(stored) = self.whole_stored() {
+            return Ok(stored.digest());
+        }
+        let records = self
+            .in_stored_order(cancel)?
+            .map_or_else(|| self.input(), |(sorted, _)| sorted.input());
+        Pipeline::scan(records.skipping(false), DigestStage)?.cancel(cancel).sum()
+    }
+
+    /// Sums up the fields of the records in `range` by reading them, for when
+    /// [`fields`](Self::fields) has nothing. `None` with more than 50,000 names.
+    pub fn survey_fields(&self, range: impl RangeBounds<u64>) -> Result<Option<Vec<Field>>> {
+        let (mut records, mut summary) = (self.range(range)?, Summary::new());
+        while let Some(record) = records.next_record()? {
+            let observed = fields::parse(record).map(|all| summary.observe(all));
+            observed.map_err(|error| self.name_record(error, records.next_number() - 1))?;
+        }
+        Ok(summary.finish())
+    }
+
+    /// Cuts `range` into `parts` ranges of about as many records each, whatever the shards.
+    ///
+    /// The cuts fall between chunks, so that no chunk is read twice. There are fewer parts if
+    /// there are too few chunks, and none is empty. Only shards with a cut in them are opened.
+    pub fn split(&self, range: impl RangeBounds<u64>, parts: usize) -> Result<Vec<Range<u64>>> {
+        if self.slice.step != 1 {
+            return Err(Error::argument("only a slice with a step of 1 can be split"));
+        } else if parts == 0 {
+            return Err(Error::argument("cannot split into 0 parts"));
+        }
+        self.split_between_chunks(self.resolve(range)?, parts)
+    }
+}
+
+/// # Views
+impl Dataset {
+    /// The records in `range`, which must lie within the dataset.
     pub fn slice(&self, range: impl RangeBounds<u64>) -> Result<Self> {
-        let range = resolve_range(range, self.len()).map_err(|what| self.out_of_range(&what))?;
-        Ok(self.narrow(Slice::of(range, 1)))
+        Ok(self.narrow(Slice::of(self.resolve(range)?, 1)))
     }
 
     /// Every `step`th record: from the first on or, if `step` is negative, from the last back.
@@ -157,186 +352,49 @@ impl View {
         Ok(self.narrow(Slice::of(0..self.len(), step)))
     }
 
-    /// The record at `index`.
-    pub fn get(&self, index: u64) -> Result<Vec<u8>> {
-        self.get_into(index, &mut []).map(Cow::into_owned)
+    /// The records at these `indices`, in that order, repeats included. It takes 8 bytes for each.
+    ///
+    /// In ascending order, as from a filter, windows and lanes still read each chunk once.
+    pub fn select(&self, indices: impl Into<Arc<Vec<u64>>>) -> Result<Self> {
+        select::select(self, indices.into())
     }
 
-    /// The records at these `indices`, as [`Dataset::get_batch`] reads them.
-    pub fn get_batch(&self, indices: &[u64]) -> Result<Batch> {
-        check_batch_size(indices.len() as u64)?;
-        indices.iter().try_for_each(|&index| self.number(index).map(drop))?;
-        let (policy, mut batch) = (self.summary().policy, Batch::default());
-        batch.may_borrow = policy.may_borrow;
-        batch.gather_in_pieces(indices, |indices, piece| {
-            self.gather(indices, policy.threads, piece)
-        })?;
-        batch.into_intact()
-    }
-}
-
-/// These are the methods of [`Source`], in terms of the view's own indices.
-impl View {
-    pub(crate) fn gather(&self, indices: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
-        self.base.source.gather(&self.numbers(indices), threads, batch)
+    /// The same records with only the fields `names`. The others are stepped over, not decoded,
+    /// though a record is still read and checked whole. A part of a [`zip`](Self::zip) that has none
+    /// of the fields is not read at all.
+    pub fn select_columns(
+        &self,
+        names: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Self> {
+        self.check_depth()?;
+        self.select_columns_at_any_depth(names.into_iter().map(Into::into).collect())
     }
 
-    #[inline]
-    pub(crate) fn cost(&self, index: u64) -> Cost {
-        self.base.source.cost(self.slice.at(index))
+    /// The records of all the `parts`, one part after another. They must have one encoding.
+    pub fn concat(parts: impl IntoIterator<Item = Self>) -> Result<Self> {
+        concat::concat(Vec::from_iter(parts))
     }
 
-    pub(crate) fn is_cheap(&self, index: u64) -> bool {
-        self.base.source.is_cheap(self.slice.at(index))
+    /// Records that have the fields of all the `parts`, which must be equally long and share no name.
+    pub fn zip(parts: impl IntoIterator<Item = Self>) -> Result<Self> {
+        zip::zip(Vec::from_iter(parts))
     }
 
-    pub(crate) fn shard_ranges(&self) -> Vec<Range<u64>> {
-        let all = self.base.shard_ranges.get_or_init(|| self.base.source.shard_ranges().into());
-        let Range { start, end } = self.slice.range();
-        let from_start = &all[all.partition_point(|range| range.end <= start)..];
-        let entered = &from_start[..from_start.partition_point(|range| range.start < end)];
-        let mut ranges = self.slice.indices_of(entered.to_vec());
-        if self.slice.step < 0 {
-            ranges.reverse();
-        }
-        ranges
-    }
-
-    pub(crate) fn chunk_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Range<u64>>> {
-        let numbers = |range: &Range<u64>| self.slice.narrow(Slice::of(range.clone(), 1)).range();
-        // Going backwards through the ranges, and then through the result, keeps their order.
-        let mut numbers = Vec::from_iter(ranges.iter().map(numbers));
-        if self.slice.step < 0 {
-            numbers.reverse();
-        }
-        let mut chunks = self.slice.indices_of(self.base.source.chunk_ranges(&numbers)?);
-        if self.slice.step < 0 {
-            chunks.reverse();
-        }
-        Ok(chunks)
-    }
-
-    pub(crate) fn blame_index(&self, error: Error, index: u64) -> Error {
-        self.blame(error, self.slice.at(index))
-    }
-}
-
-impl View {
-    fn of(source: impl Source + 'static, summary: Summary, dataset: Option<Dataset>) -> Self {
-        let slice = Slice::of(0..summary.len, 1);
-        let base = Base {
-            structure: source.structure(),
-            source: Box::new(source),
-            summary,
-            dataset,
-            shard_ranges: OnceBox::new(),
-            reduced: TryCache::new(1),
-        };
-        Self { base: Arc::new(base), slice }
-    }
-
-    /// The source, if it is of the kind `T`.
-    fn source<T: Source>(&self) -> Option<&T> {
-        (&*self.base.source as &dyn Any).downcast_ref()
-    }
-
-    pub(crate) fn structure(&self) -> Structure {
-        self.base.structure
-    }
-
-    /// Fails if no further view may be made of this one.
-    fn check_depth(&self) -> Result<()> {
-        if self.structure().depth < MAX_VIEW_DEPTH {
-            return Ok(());
-        }
-        Err(self.refuse(format!("views may nest at most {MAX_VIEW_DEPTH} deep")).with_remedy(
-            "give `concat` or `zip` all the parts at once, combine the indices of selections, \
-             or store the view as a dataset",
-        ))
-    }
-
-    /// That of the unsliced view.
-    pub(crate) fn summary(&self) -> &Summary {
-        &self.base.summary
-    }
-
-    /// For a pass over the records. Shards of unknown length that are lost count from the start.
-    pub(crate) fn loss_budget(&self) -> Result<LossBudget> {
-        let mut budget = LossBudget::new(self.summary().policy);
-        if self.dataset().is_some() && self.is_whole() {
-            budget = budget.counting_whole_gaps();
-        }
-        self.summary().open_ends.iter().try_for_each(|gap| budget.admit(gap.clone()))?;
-        Ok(budget)
-    }
-
-    pub(crate) fn is_whole(&self) -> bool {
-        self.len() == self.summary().len && self.slice.step == 1
-    }
-
-    fn shares_base(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.base, &other.base)
-    }
-
-    fn narrow(&self, inner: Slice) -> Self {
-        Self { slice: self.slice.narrow(inner), ..self.clone() }
-    }
-
-    fn numbers<'a>(&self, indices: &'a [u64]) -> Cow<'a, [u64]> {
-        if self.is_whole() {
-            return indices.into();
-        }
-        indices.iter().map(|&index| self.slice.at(index)).collect()
-    }
-
-    /// An error about an argument, which names this view.
-    pub(crate) fn refuse(&self, problem: impl Into<String>) -> Error {
-        Error::argument(problem).in_file(self.name())
-    }
-
-    /// The summary of the field `name`, or `None` if no manifest sums up the fields.
-    pub(crate) fn field(&self, name: &str) -> Result<Option<&Field>> {
-        self.require_fields()?;
-        let Some(fields) = self.fields().filter(|_| !self.is_empty()) else { return Ok(None) };
-        match fields.binary_search_by(|field| field.name.as_str().cmp(name)) {
-            Ok(place) => Ok(Some(&fields[place])),
-            Err(_) => Err(self.refuse(format!("there is no field {name:?}"))),
-        }
-    }
-
-    fn require_fields(&self) -> Result<()> {
-        match self.encoding() {
-            Encoding::Fields => Ok(()),
-            other => Err(self
-                .refuse(format!("{other} records have no fields"))
-                .with_remedy("write them as dicts")),
-        }
-    }
-
-    #[cold]
-    fn out_of_range(&self, complaint: &str) -> Error {
-        let message = format!("{complaint}: the dataset has {} records", self.len());
-        Error::new(ErrorKind::OutOfRange, message).in_file(self.name())
+    /// Joins the one-dimensional arrays or lists of integers in `field`, and cuts them into records
+    /// that each have an array of `length` tokens in that field. The remainder is left out.
+    /// A record may take up to 1 GiB.
+    ///
+    /// Without an [index](OpenOptions::index_lengths), this scans once and keeps 12 bytes a record.
+    /// Damage then fails the scan, since a document of unknown length would move all the later ones.
+    /// Otherwise a lost document loses only the records that hold a part of it.
+    pub fn pack(&self, field: &str, length: u64, options: &PackOptions) -> Result<Self> {
+        pack::pack(self, field, length, options)
     }
 }
 
 /// For bindings, which copy each record into memory of their own. None of this is stable.
 #[doc(hidden)]
-impl View {
-    pub fn name(&self) -> &str {
-        &self.summary().name
-    }
-
-    /// Whether a read may wait for a network.
-    pub fn is_remote(&self) -> bool {
-        self.summary().policy.is_remote
-    }
-
-    /// The mean size of a record, decoded.
-    pub fn record_size(&self) -> u64 {
-        self.summary().record_size
-    }
-
+impl Dataset {
     /// Like [`get`](Self::get), but a raw record of a mapped file is put in `room` if it fits.
     #[inline]
     pub fn get_into<'a>(
@@ -345,46 +403,59 @@ impl View {
         room: &'a mut [MaybeUninit<u8>],
     ) -> Result<Cow<'a, [u8]>> {
         let number = self.number(index)?;
-        match &self.base.dataset {
-            Some(dataset) => dataset.get_into(number, room),
-            None => self.get_derived(number, room),
+        match self.stored() {
+            Some(stored) => stored.get_into(number, room),
+            None => self.get_from_view(number, room),
         }
     }
 
     #[inline(never)]
-    fn get_derived<'a>(
+    fn get_from_view<'a>(
         &self,
         number: u64,
         room: &'a mut [MaybeUninit<u8>],
     ) -> Result<Cow<'a, [u8]>> {
-        if let Some((view, index)) = self.base.source.forward(number) {
-            return view.get_into(index, room);
+        if let Some((parent, index)) = self.base.view.forward(number) {
+            return parent.get_into(index, room);
         }
         let mut batch = Batch::default();
-        self.base.source.gather(&[number], 1, &mut batch)?;
+        self.base.view.read(&Request::new(&[number], 1), &mut batch)?;
         Ok(try_to_vec(&batch.into_intact()?[0])?.into())
-    }
-
-    /// Whether a full shuffle would cost a request or a whole chunk for each record.
-    pub fn needs_windows(&self) -> bool {
-        // Parts may differ, so look at a few records.
-        let mut samples = (0..self.len()).step_by(self.len().div_ceil(8).max(1) as usize);
-        self.is_remote() || samples.any(|index| !self.is_cheap(index))
     }
 
     /// `None` unless all of these records lie raw in mapped files.
     pub fn locate(&self, indices: &[u64]) -> Result<Option<Located<'_>>> {
-        indices.iter().try_for_each(|&index| self.number(index).map(drop))?;
-        self.dataset().map_or(Ok(None), |dataset| dataset.locate(&self.numbers(indices)))
+        let Some(stored) = self.stored() else { return Ok(None) };
+        stored.locate(&indices.iter().map(|&index| self.number(index)).collect::<Result<Vec<_>>>()?)
     }
 
-    /// A scan by whole chunks, which is the fastest iteration, if the records are consecutive.
-    pub fn scan(&self) -> Option<Records> {
-        self.dataset()?.range(self.slice.range()).ok().filter(|_| self.slice.step == 1)
+    /// The records of the stored dataset that this is all of or a slice of.
+    pub fn stored_len(&self) -> Option<u64> {
+        self.stored().map(|stored| stored.len())
     }
+}
 
-    /// Names the record `number`, as [`number`](Self::number) gives it, and its file in `error`.
-    pub fn blame(&self, error: Error, number: u64) -> Error {
-        self.base.source.blame(error, number)
+impl IntoIterator for &Dataset {
+    type Item = Result<Vec<u8>>;
+    type IntoIter = Records;
+
+    fn into_iter(self) -> Records {
+        self.iter()
+    }
+}
+
+impl IntoIterator for Dataset {
+    type Item = Result<Vec<u8>>;
+    type IntoIter = Records;
+
+    fn into_iter(self) -> Records {
+        self.iter()
+    }
+}
+
+impl fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Dataset");
+        fields.field("name", &self.name()).field("len", &self.len()).finish_non_exhaustive()
     }
 }

@@ -3,11 +3,13 @@
 use std::cell::LazyCell;
 use std::ops::Range;
 
-use super::View;
-use super::pack_layout::{Layout, Piece};
+use super::Dataset;
+use super::description::{Recipe, Step};
+use super::kind::{Structure, Summary, View};
+use super::pack_layout::{PackLayout, Piece};
 use super::pack_record::RecordFormat;
-use super::source::{Cost, Source, Structure, Summary};
 use crate::error::{Error, Result};
+use crate::pipeline::source::{Cost, Locality, Request, Source};
 use crate::shard::read::batch::Batch;
 use crate::support::buffer::try_reserve;
 use crate::support::cancel::Cancel;
@@ -19,13 +21,13 @@ const GROUP_SIZE: u64 = 128 << 10;
 /// Where a document costs a chunk or a request, as many as possible should share those.
 const LONG_GROUP_SIZE: u64 = 64 << 20;
 
-/// The settings of [`View::pack`]. By default there is no separator and there are no segments.
+/// The settings of [`Dataset::pack`]. By default there is no separator and there are no segments.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct PackOptions {
     pub(super) separator: Option<i128>,
     pub(super) segments: bool,
-    cancel: Cancel,
+    pub(super) cancel: Cancel,
 }
 
 impl PackOptions {
@@ -51,36 +53,35 @@ impl PackOptions {
 }
 
 struct Pack {
-    documents: View,
-    layout: Layout,
+    documents: Dataset,
+    layout: PackLayout,
     format: RecordFormat,
     length: u64,
 }
 
-impl View {
-    /// Joins the one-dimensional arrays or lists of integers in `field`, and cuts them into records
-    /// that each have an array of `length` tokens in that field. The remainder is left out.
-    /// A record may take up to 1 GiB.
-    ///
-    /// Without an [index](crate::OpenOptions::index_lengths), this scans once and keeps 12 bytes a
-    /// record. Damage then fails the scan, since a document of unknown length would move all the later
-    /// ones. Otherwise a lost document loses only the records that hold a part of it.
-    pub fn pack(&self, field: &str, length: u64, options: &PackOptions) -> Result<Self> {
-        self.check_depth()?;
-        let format = RecordFormat::new(self, field, length, options)?;
-        let documents = self.reduced_to(&[field.into()])?;
-        let layout = Layout::new(&documents, field, options.separator.is_some(), &options.cancel)?;
-        let separator = options.separator.map_or("none".into(), |token| token.to_string());
-        let arguments = format!("{length} {separator} {} {field}", options.segments);
-        let len = layout.tokens() / length;
-        let summary = Summary {
-            len,
-            fields: Some(format.fields(len)),
-            record_size: format.record_size(),
-            ..Summary::derived("pack", std::slice::from_ref(self), &arguments)
-        };
-        Ok(Self::of(Pack { documents, layout, format, length }, summary, None))
-    }
+pub(super) fn pack(
+    parent: &Dataset,
+    field: &str,
+    length: u64,
+    options: &PackOptions,
+) -> Result<Dataset> {
+    parent.check_depth()?;
+    let format = RecordFormat::new(parent, field, length, options)?;
+    let documents = parent.reduced_to(&[field.into()])?;
+    let layout = PackLayout::new(&documents, field, options.separator.is_some(), &options.cancel)?;
+    let separator = options.separator.map_or("none".into(), |token| token.to_string());
+    let arguments = format!("{length} {separator} {} {field}", options.segments);
+    let len = layout.tokens() / length;
+    let summary = Summary {
+        len,
+        fields: Some(format.fields(len)),
+        record_size: format.record_size(),
+        ..Summary::derived("pack", std::slice::from_ref(parent), &arguments)
+    };
+    let PackOptions { separator, segments, .. } = *options;
+    let recipe =
+        Recipe::new(Step::Pack { field: field.into(), length, separator, segments }, [parent]);
+    Ok(Dataset::of(Pack { documents, layout, format, length }, summary, recipe))
 }
 
 /// Records whose documents are read together.
@@ -117,18 +118,17 @@ impl Pack {
     }
 
     /// Adds the records of `group` to `batch`, and empties the group.
-    fn read(
+    fn read_group(
         &self,
         group: &mut Group,
-        threads: usize,
+        request: &Request,
         scratch: &mut Batch,
         batch: &mut Batch,
     ) -> Result<()> {
         scratch.clear();
-        scratch.is_exact = batch.is_exact;
-        scratch.gather_in_pieces(&group.documents, |documents, piece| {
-            self.documents.gather(documents, threads, piece)
-        })?;
+        let request =
+            Request { fields: None, byte_limit: None, ..request.with_indices(&group.documents) };
+        self.documents.read_in_pieces(&request, scratch)?;
         // The tokens of the document at `place`, which consecutive records may share.
         let (mut place, mut current, mut start) = (0, None, 0);
         for &end in &group.ends {
@@ -145,9 +145,9 @@ impl Pack {
                 let tokens = match &mut current {
                     Some(tokens) => tokens,
                     None => current.insert(
-                        self.format
-                            .tokens(&scratch[place], piece.document_len)
-                            .map_err(|error| self.documents.blame_index(error, piece.document))?,
+                        self.format.tokens(&scratch[place], piece.document_len).map_err(
+                            |error| self.documents.with_record_context(error, piece.document),
+                        )?,
                     ),
                 };
                 filled += self.format.copy(tokens, &piece.tokens, segment, filled, room);
@@ -166,12 +166,15 @@ impl Pack {
     }
 }
 
-impl Source for Pack {
+impl View for Pack {
     fn structure(&self) -> Structure {
-        Structure { has_zip: false, ..Structure::over([&self.documents]) }
+        Structure { has_zip: false, ..Structure::over([&self.documents], Locality::Ascending) }
     }
+}
 
-    fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
+impl Source for Pack {
+    fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
+        let numbers = request.indices();
         // In ascending order, records that share a document are neighbours.
         let mut sorted = numbers.to_vec();
         sorted.sort_unstable();
@@ -185,7 +188,7 @@ impl Source for Pack {
         for &number in &sorted {
             self.layout.pieces(number * self.length..(number + 1) * self.length, &mut pieces)?;
             if is_full(group.size) && group.documents.last() != Some(&pieces[0].document) {
-                self.read(&mut group, threads, &mut scratch, batch)?;
+                self.read_group(&mut group, request, &mut scratch, batch)?;
             }
             try_reserve(&mut group.pieces, pieces.len())?;
             try_reserve(&mut group.documents, pieces.len())?;
@@ -199,7 +202,7 @@ impl Source for Pack {
             }
             group.ends.push(group.pieces.len());
         }
-        self.read(&mut group, threads, &mut scratch, batch)?;
+        self.read_group(&mut group, request, &mut scratch, batch)?;
         let place = |number| sorted.partition_point(|&other| other < number);
         batch.spans = numbers.iter().map(|&number| batch.spans[place(number)]).collect();
         Ok(())
@@ -243,9 +246,9 @@ impl Source for Pack {
         Ok(found)
     }
 
-    fn blame(&self, error: Error, number: u64) -> Error {
+    fn with_record_context(&self, error: Error, number: u64) -> Error {
         match self.first_document(number) {
-            Ok(document) => self.documents.blame_index(error, document),
+            Ok(document) => self.documents.with_record_context(error, document),
             Err(_) => error.in_file(self.documents.name()),
         }
     }

@@ -5,12 +5,13 @@
 
 use std::ops::Range;
 
-use super::View;
-use crate::dataset::read::Dataset;
+use super::Dataset;
+use crate::dataset::read::StoredDataset;
 use crate::dataset::read::lengths::cache::{Lengths, running_sums};
 use crate::dataset::read::lengths::side_file::SideFile;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_NUMBER;
+use crate::pipeline::source::Source;
 use crate::support::buffer::try_reserve;
 use crate::support::cancel::Cancel;
 use crate::support::pool::map_in_parallel;
@@ -29,7 +30,7 @@ pub(super) struct Piece {
     pub tokens: Range<u64>,
 }
 
-pub(super) struct Layout {
+pub(super) struct PackLayout {
     sections: Vec<Section>,
     /// The documents and the tokens of each section.
     documents: RangeIndex,
@@ -58,7 +59,7 @@ struct Run {
 
 impl Run {
     /// `None` unless these `indices` of `view` are a run of a dataset. Its totals are not yet set.
-    fn find(view: &View, field: &str, indices: Range<u64>) -> Option<Self> {
+    fn find(view: &Dataset, field: &str, indices: Range<u64>) -> Option<Self> {
         let (dataset, number) = stored_run(view, indices)?;
         let place = dataset.catalog.ranges.find(number);
         let shard = dataset.catalog.ranges.range(place);
@@ -88,22 +89,22 @@ impl Run {
 }
 
 /// The dataset that stores these `indices` of one shard range in a row, and the first one's number.
-fn stored_run(view: &View, indices: Range<u64>) -> Option<(&Dataset, u64)> {
+fn stored_run(view: &Dataset, indices: Range<u64>) -> Option<(&StoredDataset, u64)> {
     if view.slice.step != 1 {
         return None;
     }
     let first = view.slice.at(indices.start);
-    if let Some(dataset) = view.dataset() {
+    if let Some(dataset) = view.stored() {
         return Some((dataset, first));
     }
     let (part, indices) =
-        view.base.source.forward_range(first..first + (indices.end - indices.start))?;
+        view.base.view.forward_range(first..first + (indices.end - indices.start))?;
     stored_run(part, indices)
 }
 
 impl Section {
     /// The section of the documents `shard`, if an index covers them.
-    fn indexed(view: &View, field: &str, shard: &Range<u64>) -> Result<Option<Self>> {
+    fn indexed(view: &Dataset, field: &str, shard: &Range<u64>) -> Result<Option<Self>> {
         let Some(mut run) = Run::find(view, field, shard.clone()) else { return Ok(None) };
         let Some(total) = run.lengths.total(run.place)? else { return Ok(None) };
         run.shard_total = total;
@@ -120,9 +121,9 @@ impl Section {
     }
 }
 
-impl Layout {
+impl PackLayout {
     pub(super) fn new(
-        view: &View,
+        view: &Dataset,
         field: &str,
         has_separator: bool,
         cancel: &Cancel,

@@ -5,12 +5,13 @@ use std::ops::Range;
 
 use half::f16;
 
-use super::View;
+use super::Dataset;
 use super::pack::PackOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_RECORD_SIZE;
 use crate::format::fields::build::vector_header;
 use crate::format::fields::{self, Dtype, Element, Field, Kind, Value};
+use crate::pipeline::source::Source;
 use crate::shard::read::batch::{Batch, Span};
 use crate::support::buffer::try_with_capacity;
 
@@ -36,7 +37,7 @@ pub(super) struct RecordFormat {
 
 impl RecordFormat {
     pub(super) fn new(
-        view: &View,
+        view: &Dataset,
         field: &str,
         length: u64,
         options: &PackOptions,
@@ -217,7 +218,7 @@ impl RecordFormat {
 
 /// The element type of `field`, from the manifests or else from the first record. Lists give `i8`,
 /// and so do integers of unlike types, unless some need `u8`.
-fn token_type(view: &View, field: &str) -> Result<String> {
+fn token_type(view: &Dataset, field: &str) -> Result<String> {
     let first;
     let summary = match view.field(field)? {
         Some(summary) => summary,
@@ -225,7 +226,9 @@ fn token_type(view: &View, field: &str) -> Result<String> {
         None => {
             let mut summary = fields::schema::Summary::new();
             let record = view.select_columns([field])?.get(0)?;
-            summary.observe(fields::parse(&record).map_err(|error| view.blame_index(error, 0))?);
+            summary.observe(
+                fields::parse(&record).map_err(|error| view.with_record_context(error, 0))?,
+            );
             first = summary.finish().unwrap_or_default().pop();
             first.as_ref().ok_or_else(|| view.refuse(format!("there is no field {field:?}")))?
         }

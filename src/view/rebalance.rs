@@ -5,26 +5,27 @@
 //! nodes with the tree of the round before. The records, the shard ranges and the chunks stay as
 //! they are, and so does every order.
 
-use super::View;
+use super::Dataset;
 use super::concat::Concat;
-use super::slice::Slice;
+use crate::support::slice::Slice;
 
 /// Parts that have the same records as `parts`, with the concats among them taken apart.
-pub(super) fn rebalance(parts: &[View]) -> Vec<View> {
+pub(super) fn rebalance(parts: &[Dataset]) -> Vec<Dataset> {
     let root = parts.iter().filter_map(trim).reduce(join);
     match root.as_ref().and_then(halves) {
         Some(halves) => halves.into(),
         None => {
             vec![root.unwrap_or_else(|| {
-                parts[0].summary().first_dataset.view().narrow(Slice::of(0..0, 1))
+                Dataset::of_stored(parts[0].summary().first_dataset.clone(), None)
+                    .narrow(Slice::of(0..0, 1))
             })]
         }
     }
 }
 
 /// The same records, as a tree of the parts that they lie in. `None` if there are no records.
-fn trim(view: &View) -> Option<View> {
-    match view.source::<Concat>() {
+fn trim(view: &Dataset) -> Option<Dataset> {
+    match view.view::<Concat>() {
         _ if view.is_empty() => None,
         Some(concat) if view.slice.step == 1 && (!view.is_whole() || concat.parts.len() == 1) => {
             concat.parts_in(view.slice.range()).filter_map(|part| trim(&part)).reduce(join)
@@ -33,22 +34,22 @@ fn trim(view: &View) -> Option<View> {
     }
 }
 
-fn halves(view: &View) -> Option<[View; 2]> {
-    let concat = view.source::<Concat>().filter(|_| view.is_whole())?;
-    <&[View; 2]>::try_from(&concat.parts[..]).ok().cloned()
+fn halves(view: &Dataset) -> Option<[Dataset; 2]> {
+    let concat = view.view::<Concat>().filter(|_| view.is_whole())?;
+    <&[Dataset; 2]>::try_from(&concat.parts[..]).ok().cloned()
 }
 
 /// How many levels of pairs the view has.
-pub(super) fn height(view: &View) -> usize {
-    view.source::<Concat>().filter(|_| view.is_whole()).map_or(0, |concat| concat.height)
+pub(super) fn height(view: &Dataset) -> usize {
+    view.view::<Concat>().filter(|_| view.is_whole()).map_or(0, |concat| concat.height)
 }
 
 /// The halves of `view`, if that is more than `margin` levels higher than `other`.
-fn halves_if_higher(view: &View, other: &View, margin: usize) -> Option<[View; 2]> {
+fn halves_if_higher(view: &Dataset, other: &Dataset, margin: usize) -> Option<[Dataset; 2]> {
     (height(view) > height(other) + margin).then(|| halves(view))?
 }
 
-fn join(left: View, right: View) -> View {
+fn join(left: Dataset, right: Dataset) -> Dataset {
     if let Some([outer, inner]) = halves_if_higher(&left, &right, 1) {
         rotate(outer, join(inner, right))
     } else if let Some([inner, outer]) = halves_if_higher(&right, &left, 1) {
@@ -59,7 +60,7 @@ fn join(left: View, right: View) -> View {
 }
 
 /// A pair of two trees whose heights differ by two at most.
-fn rotate(left: View, right: View) -> View {
+fn rotate(left: Dataset, right: Dataset) -> Dataset {
     if let Some([outer, inner]) = halves_if_higher(&left, &right, 1) {
         match halves_if_higher(&inner, &outer, 0) {
             Some([first, second]) => pair(pair(outer, first), pair(second, right)),
@@ -75,6 +76,6 @@ fn rotate(left: View, right: View) -> View {
     }
 }
 
-fn pair(left: View, right: View) -> View {
+fn pair(left: Dataset, right: Dataset) -> Dataset {
     Concat::inner(vec![left, right], None)
 }

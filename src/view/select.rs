@@ -3,47 +3,78 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::source::{Cost, Source, Structure, Summary};
-use super::{FLATTENING_DEPTH, View};
+use super::Dataset;
+use super::base::FLATTENING_DEPTH;
+use super::description::{Recipe, Step};
+use super::kind::{Structure, Summary, View};
 use crate::error::{Error, Result};
 use crate::format::hash::Digest;
+use crate::pipeline::source::{Cost, Locality, Request, Source};
 use crate::shard::read::batch::Batch;
 use crate::support::buffer::try_with_capacity;
+use crate::support::cancel::Cancel;
 
 /// Records in no order share no chunks, so runs of about these many bytes stand in for chunks.
 const RUN_SIZE: u64 = 1 << 20;
 const RUNS_PER_SHARD: u64 = 256;
 
 struct Select {
-    parent: View,
+    parent: Dataset,
     indices: Arc<Vec<u64>>,
     /// Whether the indices never fall, so that neighbours share the parent's chunks.
     is_sorted: bool,
 }
 
-impl View {
-    /// The records at these `indices`, in that order, repeats included. It takes 8 bytes for each.
-    ///
-    /// In ascending order, as from a filter, windows and lanes still read each chunk once.
-    pub fn select(&self, indices: impl Into<Arc<Vec<u64>>>) -> Result<Self> {
-        self.check_depth()?;
-        let indices = indices.into();
-        indices.iter().try_for_each(|&index| self.number(index).map(drop))?;
-        let hash = Digest::of(bytemuck::cast_slice(&indices)).to_string();
-        let summary = Summary::derived("select", std::slice::from_ref(self), &hash);
-        let summary = Summary { len: indices.len() as u64, ..summary };
-        let mut source = Select { parent: self.clone(), is_sorted: indices.is_sorted(), indices };
-        while let Some(flatter) = source.without_parent()? {
-            source = flatter;
-        }
-        Ok(Self::of(source, summary, None))
+pub(super) fn select(parent: &Dataset, indices: Arc<Vec<u64>>) -> Result<Dataset> {
+    parent.check_depth()?;
+    indices.iter().try_for_each(|&index| parent.number(index).map(drop))?;
+    let hash = Digest::of(bytemuck::cast_slice(&indices)).to_string();
+    let summary = Summary::derived("select", std::slice::from_ref(parent), &hash);
+    let summary = Summary { len: indices.len() as u64, ..summary };
+    let recipe = Recipe::new(Step::Select(Arc::clone(&indices)), [parent]);
+    let mut source = Select { parent: parent.clone(), is_sorted: indices.is_sorted(), indices };
+    while let Some(flatter) = source.without_parent()? {
+        source = flatter;
     }
+    Ok(Dataset::of(source, summary, recipe))
+}
 
+impl Dataset {
     /// A selection that only other views and scans see.
     pub(super) fn inner_select(&self, indices: Arc<Vec<u64>>, is_sorted: bool) -> Self {
         let summary = Summary::inner(std::slice::from_ref(self));
         let summary = Summary { len: indices.len() as u64, ..summary };
         Self::of(Select { parent: self.clone(), indices, is_sorted }, summary, None)
+    }
+
+    /// The same records in the order in which they are stored, and the index that each has in this
+    /// view. `None` if the view's own order is as quick to read.
+    ///
+    /// In a permutation of solid or remote data, every run of records needs most of the chunks again.
+    /// Work whose result does not depend on the order reads each chunk once instead.
+    pub(super) fn in_stored_order(&self, cancel: &Cancel) -> Result<Option<(Self, Arc<Vec<u64>>)>> {
+        if self.structure().locality != Locality::Scattered || !self.input().needs_windows() {
+            return Ok(None);
+        }
+        let mut places = try_with_capacity(self.len() as usize)?;
+        for index in 0..self.len() {
+            cancel.check()?;
+            places.push((self.stored_place(index), index));
+        }
+        places.sort_unstable();
+        let mut indices = try_with_capacity(places.len())?;
+        indices.extend(places.into_iter().map(|(_, index)| index));
+        let indices = Arc::new(indices);
+        Ok(Some((self.inner_select(Arc::clone(&indices), false), indices)))
+    }
+
+    /// A key by which records that are stored side by side sort together.
+    pub(super) fn stored_place(&self, index: u64) -> (u64, u64) {
+        let number = self.slice.at(index);
+        match self.base.view.stored_in(number) {
+            Some((view, index)) => view.stored_place(index),
+            None => (self.summary().identity.0 as u64, number),
+        }
     }
 }
 
@@ -53,7 +84,7 @@ impl Select {
     fn without_parent(&self) -> Result<Option<Self>> {
         let (slice, depth) = (self.parent.slice, self.parent.structure().depth);
         let keeps_chunks = |inner: &&Self| !self.is_sorted || (inner.is_sorted && slice.step > 0);
-        let inner = self.parent.source::<Self>().filter(|_| depth >= FLATTENING_DEPTH);
+        let inner = self.parent.view::<Self>().filter(|_| depth >= FLATTENING_DEPTH);
         let Some(inner) = inner.filter(keeps_chunks) else { return Ok(None) };
         let mut indices = try_with_capacity(self.indices.len())?;
         indices.extend(self.indices.iter().map(|&index| inner.at(slice.at(index))));
@@ -82,27 +113,31 @@ fn cut(range: &Range<u64>, length: u64) -> impl Iterator<Item = Range<u64>> {
     runs.map(move |run| (run * length).max(range.start)..((run + 1) * length).min(range.end))
 }
 
-impl Source for Select {
+impl View for Select {
     fn structure(&self) -> Structure {
-        let below = Structure::over([&self.parent]);
-        Structure { is_scattered: below.is_scattered || !self.is_sorted, ..below }
+        Structure::over(
+            [&self.parent],
+            if self.is_sorted { Locality::Ascending } else { Locality::Scattered },
+        )
     }
 
-    fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
-        let indices = Vec::from_iter(numbers.iter().map(|&number| self.at(number)));
-        self.parent.gather(&indices, threads, batch)
-    }
-
-    fn forward(&self, number: u64) -> Option<(&View, u64)> {
+    fn forward(&self, number: u64) -> Option<(&Dataset, u64)> {
         Some((&self.parent, self.at(number)))
     }
 
-    fn reduced_to(&self, names: &[String]) -> Result<Option<View>> {
+    fn reduced_to(&self, names: &[String]) -> Result<Option<Dataset>> {
         let parent = self.parent.reduced_to(names)?;
         if parent.shares_base(&self.parent) {
             return Ok(None);
         }
         Ok(Some(parent.inner_select(Arc::clone(&self.indices), self.is_sorted)))
+    }
+}
+
+impl Source for Select {
+    fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
+        let indices = Vec::from_iter(request.indices().iter().map(|&number| self.at(number)));
+        self.parent.read(&request.with_indices(&indices), batch)
     }
 
     fn cost(&self, number: u64) -> Cost {
@@ -140,7 +175,7 @@ impl Source for Select {
         Ok(found)
     }
 
-    fn blame(&self, error: Error, number: u64) -> Error {
-        self.parent.blame_index(error, self.at(number))
+    fn with_record_context(&self, error: Error, number: u64) -> Error {
+        self.parent.with_record_context(error, self.at(number))
     }
 }

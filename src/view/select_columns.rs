@@ -2,32 +2,24 @@
 
 use std::ops::Range;
 
-use super::View;
-use super::source::{Cost, Source, Structure, Summary};
+use super::Dataset;
+use super::description::{Recipe, Step};
+use super::kind::{Structure, Summary, View};
 use crate::error::{Error, Result};
 use crate::format::fields::shape::Shape;
 use crate::format::hash::Digest;
+use crate::pipeline::source::{Cost, Locality, Request, Source};
 use crate::shard::read::batch::Batch;
 
 struct SelectColumns {
-    parent: View,
+    parent: Dataset,
     /// Sorted, as the fields of a record are.
     names: Vec<String>,
 }
 
-impl View {
-    /// The same records with only the fields `names`. The others are stepped over, not decoded,
-    /// though a record is still read and checked whole. A part of a [`zip`](Self::zip) that has none
-    /// of the fields is not read at all.
-    pub fn select_columns(
-        &self,
-        names: impl IntoIterator<Item = impl Into<String>>,
-    ) -> Result<Self> {
-        self.check_depth()?;
-        self.select_columns_at_any_depth(names.into_iter().map(Into::into).collect())
-    }
-
-    pub(crate) fn select_columns_at_any_depth(&self, mut names: Vec<String>) -> Result<Self> {
+impl Dataset {
+    /// Like [`select_columns`](Self::select_columns), but with no limit on how deeply views nest.
+    pub(super) fn select_columns_at_any_depth(&self, mut names: Vec<String>) -> Result<Self> {
         names.sort();
         names.dedup();
         if names.is_empty() {
@@ -39,13 +31,14 @@ impl View {
         let summary = Summary::derived("select_columns", std::slice::from_ref(self), &arguments);
         let parent = self.reduced_to(&names)?;
         let summary = Summary { fields, record_size: parent.record_size(), ..summary };
-        Ok(Self::of(SelectColumns { parent, names }, summary, None))
+        let recipe = Recipe::new(Step::SelectColumns(names.clone()), [self]);
+        Ok(Self::of(SelectColumns { parent, names }, summary, recipe))
     }
 
     /// A view of the same records that has at least the fields `names`, and may cost less to read.
-    pub(crate) fn reduced_to(&self, names: &[String]) -> Result<Self> {
+    pub(super) fn reduced_to(&self, names: &[String]) -> Result<Self> {
         let key = names.iter().map(|name| Digest::of(name.as_bytes())).sum::<Digest>().0;
-        let reduced = self.base.reduced.get_or_make(key, || self.base.source.reduced_to(names))?;
+        let reduced = self.base.reduced.get_or_make(key, || self.base.view.reduced_to(names))?;
         Ok(match &*reduced {
             Some(reduced) => reduced.narrow(self.slice),
             None => self.clone(),
@@ -53,32 +46,36 @@ impl View {
     }
 }
 
-impl Source for SelectColumns {
+impl View for SelectColumns {
     fn structure(&self) -> Structure {
-        Structure::over([&self.parent])
+        Structure::over([&self.parent], Locality::Contiguous)
     }
 
-    fn stored_in(&self, number: u64) -> Option<(&View, u64)> {
+    fn stored_in(&self, number: u64) -> Option<(&Dataset, u64)> {
         Some((&self.parent, number))
     }
 
-    fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
-        let (mut whole, mut shape) = (batch.scratch(), Shape::new(&self.names));
-        self.parent.gather(numbers, threads, &mut whole)?;
-        for (place, &number) in numbers.iter().enumerate() {
+    fn reduced_to(&self, names: &[String]) -> Result<Option<Dataset>> {
+        let has_all = names.iter().all(|name| self.names.binary_search(name).is_ok());
+        has_all.then(|| self.parent.reduced_to(names)).transpose()
+    }
+}
+
+impl Source for SelectColumns {
+    fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
+        let (mut whole, mut shape) = (Batch::default(), Shape::new(&self.names));
+        self.parent.read(&request.for_parent(), &mut whole)?;
+        for (place, &number) in request.indices().iter().enumerate() {
             if let Some(gap) = whole.gap_at(place) {
                 batch.add_lost(gap);
                 continue;
             }
-            let row = shape.read(&whole[place]).map_err(|error| self.blame(error, number))?;
+            let row = shape
+                .read(&whole[place])
+                .map_err(|error| self.with_record_context(error, number))?;
             batch.add_record((0..self.names.len()).filter_map(|place| row.entry(place)))?;
         }
         Ok(())
-    }
-
-    fn reduced_to(&self, names: &[String]) -> Result<Option<View>> {
-        let has_all = names.iter().all(|name| self.names.binary_search(name).is_ok());
-        has_all.then(|| self.parent.reduced_to(names)).transpose()
     }
 
     fn cost(&self, number: u64) -> Cost {
@@ -97,8 +94,8 @@ impl Source for SelectColumns {
         self.parent.chunk_ranges(ranges)
     }
 
-    fn blame(&self, error: Error, number: u64) -> Error {
-        self.parent.blame_index(error, number)
+    fn with_record_context(&self, error: Error, number: u64) -> Error {
+        self.parent.with_record_context(error, number)
     }
 }
 
@@ -114,9 +111,9 @@ fn a_view_is_reduced_only_once() {
         record.insert(name, Value::Null).unwrap();
         writer.write(record.finish().unwrap().as_record()).unwrap();
         writer.finish().unwrap();
-        crate::Dataset::open(folder.path().join(name)).unwrap().view()
+        Dataset::open(folder.path().join(name)).unwrap()
     });
-    let filtered = View::zip(parts).unwrap().select(vec![0]).unwrap();
+    let filtered = Dataset::zip(parts).unwrap().select(vec![0]).unwrap();
     let [first, again, other] =
         ["a", "a", "b"].map(|name| filtered.reduced_to(&[name.into()]).unwrap());
     assert!(

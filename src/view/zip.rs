@@ -3,91 +3,58 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::View;
-use super::source::{Cost, Source, Structure, Summary};
+use super::Dataset;
+use super::description::{Recipe, Step};
+use super::kind::{Structure, Summary, View};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::fields::raw_entries;
+use crate::pipeline::source::{Cost, Locality, Request, Source};
 use crate::shard::read::batch::Batch;
 
 struct Zip {
-    parts: Vec<View>,
+    parts: Vec<Dataset>,
     /// The place of the part with the largest records, whose chunks the orders follow.
     largest: usize,
 }
 
-impl View {
-    /// Records that have the fields of all the `parts`, which must be equally long and share no name.
-    pub fn zip(parts: impl IntoIterator<Item = Self>) -> Result<Self> {
-        let parts = Vec::from_iter(parts);
-        let first = parts.first().ok_or_else(|| Error::argument("there is nothing to zip"))?;
-        let mut owners = HashMap::new();
-        for part in &parts {
-            part.check_depth()?;
-            part.require_fields()?;
-            if part.len() != first.len() {
-                let (own, other) = (part.len(), first.len());
-                let problem =
-                    format!("its length is {own}, but that of {} is {other}", first.name());
-                return Err(part.refuse(problem).with_remedy("zip needs equal lengths"));
-            }
-            for field in part.fields().unwrap_or_default() {
-                if let Some(owner) = owners.insert(&field.name, part.name()) {
-                    let problem = format!("the field {:?} is in {owner} too", field.name);
-                    return Err(part
-                        .refuse(problem)
-                        .with_remedy("leave one out with select_columns"));
-                }
+pub(super) fn zip(parts: Vec<Dataset>) -> Result<Dataset> {
+    let first = parts.first().ok_or_else(|| Error::argument("there is nothing to zip"))?;
+    let mut owners = HashMap::new();
+    for part in &parts {
+        part.check_depth()?;
+        part.require_fields()?;
+        if part.len() != first.len() {
+            let (own, other) = (part.len(), first.len());
+            let problem = format!("its length is {own}, but that of {} is {other}", first.name());
+            return Err(part.refuse(problem).with_remedy("zip needs equal lengths"));
+        }
+        for field in part.fields().unwrap_or_default() {
+            if let Some(owner) = owners.insert(&field.name, part.name()) {
+                let problem = format!("the field {:?} is in {owner} too", field.name);
+                return Err(part.refuse(problem).with_remedy("leave one out with select_columns"));
             }
         }
-        let mut summary = Summary::derived("zip", &parts, "");
-        let fields = parts.iter().map(Self::fields).collect::<Option<Vec<_>>>();
-        summary.fields = fields.map(|fields| fields.concat());
-        summary.fields.iter_mut().for_each(|fields| fields.sort_by(|a, b| a.name.cmp(&b.name)));
-        summary.record_size = parts.iter().map(Self::record_size).sum();
-        let largest = (0..parts.len()).rev().max_by_key(|&at| parts[at].record_size()).unwrap_or(0);
-        Ok(Self::of(Zip { parts, largest }, summary, None))
     }
+    let mut summary = Summary::derived("zip", &parts, "");
+    let fields = parts.iter().map(Dataset::fields).collect::<Option<Vec<_>>>();
+    summary.fields = fields.map(|fields| fields.concat());
+    summary.fields.iter_mut().for_each(|fields| fields.sort_by(|a, b| a.name.cmp(&b.name)));
+    summary.record_size = parts.iter().map(Dataset::record_size).sum();
+    let largest = (0..parts.len()).rev().max_by_key(|&at| parts[at].record_size()).unwrap_or(0);
+    let recipe = Recipe::new(Step::Zip, &parts);
+    Ok(Dataset::of(Zip { parts, largest }, summary, recipe))
 }
 
-impl Source for Zip {
+impl View for Zip {
     fn structure(&self) -> Structure {
-        Structure { has_zip: true, ..Structure::over(&self.parts) }
+        Structure { has_zip: true, ..Structure::over(&self.parts, Locality::Ascending) }
     }
 
-    fn stored_in(&self, number: u64) -> Option<(&View, u64)> {
+    fn stored_in(&self, number: u64) -> Option<(&Dataset, u64)> {
         Some((&self.parts[self.largest], number))
     }
 
-    fn gather(&self, numbers: &[u64], threads: usize, batch: &mut Batch) -> Result<()> {
-        let mut columns = Vec::new();
-        for part in &self.parts {
-            let mut own = batch.scratch();
-            part.gather(numbers, threads, &mut own)?;
-            columns.push(own);
-        }
-        let mut entries = Vec::new();
-        for (place, &number) in numbers.iter().enumerate() {
-            if let Some(gap) = columns.iter().find_map(|own| own.gap_at(place)) {
-                batch.add_lost(gap);
-                continue;
-            }
-            for (part, own) in self.parts.iter().zip(&columns) {
-                for entry in raw_entries(&own[place]) {
-                    entries.push(entry.map_err(|error| part.blame_index(error, number))?);
-                }
-            }
-            entries.sort_by_key(|&(name, _)| name);
-            if let Some(pair) = entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-                let name = String::from_utf8_lossy(pair[0].0);
-                let problem = format!("two parts of a zip have the field {name:?}");
-                return Err(self.blame(Error::new(ErrorKind::InvalidRecord, problem), number));
-            }
-            batch.add_record(entries.drain(..).map(|(_, bytes)| bytes))?;
-        }
-        Ok(())
-    }
-
-    fn reduced_to(&self, names: &[String]) -> Result<Option<View>> {
+    fn reduced_to(&self, names: &[String]) -> Result<Option<Dataset>> {
         let mut needed = Vec::new();
         for part in &self.parts {
             let own = Vec::from_iter(names.iter().filter(|name| part.field(name).is_ok()).cloned());
@@ -100,8 +67,49 @@ impl Source for Zip {
             [(part, own)] => part.reduced_to(own).map(Some),
             _ if needed.len() == self.parts.len() => Ok(None),
             // Parts that stay zipped are not reduced, since that could bring back a shared name.
-            _ => View::zip(needed.into_iter().map(|(part, _)| part.clone())).map(Some),
+            _ => Dataset::zip(needed.into_iter().map(|(part, _)| part.clone())).map(Some),
         }
+    }
+}
+
+impl Source for Zip {
+    fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
+        let is_wanted = |part: &&Dataset| {
+            request.fields.is_none_or(|names| names.iter().any(|name| part.field(name).is_ok()))
+        };
+        let parts = Vec::from_iter(self.parts.iter().filter(is_wanted));
+        let (numbers, mut columns) = (request.indices(), Vec::new());
+        let request = request.with_indices(&numbers);
+        if let [only] = parts[..] {
+            return only.read(&request, batch);
+        }
+        for part in &parts {
+            let mut own = Batch::default();
+            part.read(&request, &mut own)?;
+            columns.push(own);
+        }
+        let mut entries = Vec::new();
+        for (place, &number) in numbers.iter().enumerate() {
+            if let Some(gap) = columns.iter().find_map(|own| own.gap_at(place)) {
+                batch.add_lost(gap);
+                continue;
+            }
+            for (part, own) in parts.iter().zip(&columns) {
+                for entry in raw_entries(&own[place]) {
+                    entries.push(entry.map_err(|error| part.with_record_context(error, number))?);
+                }
+            }
+            entries.sort_by_key(|&(name, _)| name);
+            if let Some(pair) = entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+                let name = String::from_utf8_lossy(pair[0].0);
+                let problem = format!("two parts of a zip have the field {name:?}");
+                return Err(
+                    self.with_record_context(Error::new(ErrorKind::InvalidRecord, problem), number)
+                );
+            }
+            batch.add_record(entries.drain(..).map(|(_, bytes)| bytes))?;
+        }
+        Ok(())
     }
 
     fn cost(&self, number: u64) -> Cost {
@@ -123,7 +131,7 @@ impl Source for Zip {
         self.parts[self.largest].chunk_ranges(ranges)
     }
 
-    fn blame(&self, error: Error, number: u64) -> Error {
-        self.parts[self.largest].blame_index(error, number)
+    fn with_record_context(&self, error: Error, number: u64) -> Error {
+        self.parts[self.largest].with_record_context(error, number)
     }
 }

@@ -10,7 +10,7 @@ use crate::dataset::publish::kept::read_manifest;
 use crate::dataset::publish::local::try_lock;
 #[cfg(feature = "object-store")]
 use crate::dataset::publish::object_store;
-use crate::dataset::read::Dataset;
+use crate::dataset::read::StoredDataset;
 use crate::dataset::read::catalog::Catalog;
 use crate::dataset::read::discover::{Contents, discover};
 use crate::dataset::read::open::OpenOptions;
@@ -111,9 +111,9 @@ impl HeldFolder {
     }
 
     /// The dataset as it is stored, with no shard open yet.
-    pub(super) fn open(&self) -> Result<Dataset> {
+    pub(super) fn open(&self) -> Result<StoredDataset> {
         let (name, folder) = (self.location.to_string(), Some(self.location.clone()));
-        Ok(Dataset::of(Catalog::new(name, self.manifest.clone()?, folder, &self.options)))
+        Ok(StoredDataset::of(Catalog::new(name, self.manifest.clone()?, folder, &self.options)))
     }
 
     /// Checks every byte of the shards at `places`, and gives the first fault of each damaged one.

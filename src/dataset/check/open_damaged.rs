@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::dataset::publish::leftovers::is_journal;
-use crate::dataset::read::Dataset;
+use crate::dataset::read::StoredDataset;
 use crate::dataset::read::discover::{
     Contents, ShardFile, discover, shards_in, with_missing_shards,
 };
@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::format::names::STAGING;
 
 pub(super) struct DamagedDataset {
-    pub dataset: Dataset,
+    pub dataset: StoredDataset,
     /// Why the folder's manifest could not be used.
     pub manifest_fault: Option<Error>,
     /// Whether a writer stopped before it had sealed all its shards.
@@ -33,13 +33,19 @@ impl OpenOptions {
 }
 
 impl DamagedDataset {
-    pub(super) fn of(dataset: Dataset) -> Self {
+    pub(super) fn of(dataset: StoredDataset) -> Self {
         Self { dataset, manifest_fault: None, is_unfinished: false }
     }
 
     pub(super) fn open(paths: &[impl AsRef<Path>], options: &OpenOptions) -> Result<Self> {
         let options = options.tolerant();
-        let [path] = paths else { return options.open_shards(paths).map(Self::of) };
+        let [path] = paths else {
+            return options
+                .open_locations(
+                    paths.iter().map(|path| options.locate(path)).collect::<Result<_>>()?,
+                )
+                .map(Self::of);
+        };
         let location = options.locate(path)?;
         let (folder, fault) = match discover(&location)? {
             Contents::Unlisted { folder, fault } => (folder, fault),

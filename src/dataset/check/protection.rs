@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::dataset::read::Dataset;
+use crate::dataset::read::StoredDataset;
 use crate::error::Result;
 use crate::format::manifest::ShardInfo;
 use crate::format::parity::PARTS;
@@ -63,10 +63,10 @@ impl Protection {
     }
 }
 
-impl Dataset {
+impl StoredDataset {
     /// What the dataset's [parity](crate::OpenOptions::protect) covers, or `None` if it has none.
     /// This lists the folder and reads the parity's headers, but does not check the parity.
-    pub fn protection(&self) -> Result<Option<Protection>> {
+    pub(crate) fn protection(&self) -> Result<Option<Protection>> {
         let Some(folder) = &self.catalog.folder else { return Ok(None) };
         Ok(Protection::of(&Parity::find(folder)?.sets_of(&self.catalog.manifest), self.shards()))
     }

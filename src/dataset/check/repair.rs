@@ -5,15 +5,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::open_damaged::DamagedDataset;
-use crate::dataset::read::Dataset;
+use crate::dataset::read::StoredDataset;
 use crate::dataset::read::catalog::Catalog;
 use crate::dataset::read::discover::shards_in;
-use crate::dataset::read::loss_budget::LossBudget;
 use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, Gap, Result};
 use crate::format::codec::Compression;
 use crate::format::manifest::ShardInfo;
 use crate::format::names::{STAGING, ShardName};
+use crate::pipeline::losses::LossBudget;
+use crate::pipeline::records::Records;
 use crate::shard::write::options::{Sharding, WriteOptions};
 use crate::storage::location::Location;
 
@@ -58,7 +59,7 @@ impl OpenOptions {
         options.store = self.store.clone();
         let mut format = dataset.first_shard_format()?;
         let mut writer = format.apply(&options).create(output)?;
-        let mut records = dataset.iter();
+        let mut records = Records::new(dataset.input(), 0);
         let (mut shard_end, mut bytes_since_watch) = (0, 0);
         while records.prepare()? {
             let number = records.next_number();
@@ -91,7 +92,7 @@ impl OpenOptions {
                 open_ended: true,
                 cause: "the writer did not finish".to_owned(),
             };
-            LossBudget::new(dataset.catalog.policy()).admit(gap.clone())?;
+            LossBudget::new(&dataset.input()).admit(&gap, 0)?;
             gaps.push(gap);
         }
         Ok(Repaired { shards: writer.finish()?, gaps })
@@ -114,7 +115,7 @@ impl ShardFormat {
     }
 }
 
-impl Dataset {
+impl StoredDataset {
     /// A writer tidies its folder, so it must not be one that holds the input.
     fn refuse_as_output(&self, output: &Location) -> Result<()> {
         let is_used =

@@ -6,14 +6,17 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::open_damaged::DamagedDataset;
-use crate::dataset::read::Dataset;
+use crate::dataset::read::StoredDataset;
 use crate::dataset::read::catalog::Catalog;
 use crate::dataset::read::discover::shards_in;
 use crate::dataset::read::open::{OpenOptions, copy_to_file};
-use crate::dataset::read::scan_plan::{Run, Runs};
 use crate::error::{Error, Result};
 use crate::format::manifest::ShardInfo;
 use crate::parity::discover::Parity;
+use crate::pipeline::executor::Pipeline;
+use crate::pipeline::plans::Route;
+use crate::pipeline::records::KeepRecords;
+use crate::pipeline::source::Input;
 use crate::shard::read::CheckLevel;
 use crate::storage::location::OpenFile;
 
@@ -104,7 +107,7 @@ impl OpenOptions {
         mut advance: impl FnMut(u64),
     ) -> Result<bool> {
         let files = [(listed.name.clone(), Ok(file))].into_iter();
-        let dataset = Dataset::of(Catalog::of_files(listed.name.clone(), files, self)?);
+        let dataset = StoredDataset::of(Catalog::of_files(listed.name.clone(), files, self)?);
         let mut report = Report::default();
         dataset.validate_some(0..1, &mut report, |done, _| advance(done))?;
         match report.problems.iter().find(|problem| !problem.is_corrupt()) {
@@ -114,7 +117,7 @@ impl OpenOptions {
     }
 }
 
-impl Dataset {
+impl StoredDataset {
     /// Checks the shards at `places`, and returns the places of those with a problem.
     pub(super) fn validate_some(
         &self,
@@ -153,20 +156,23 @@ impl Dataset {
         mut advance: impl FnMut(u64) -> Result<()>,
     ) -> Result<()> {
         let (place, shard) = (places.start, self.catalog.first_of(places)?);
-        let mut faults = shard.faults.clone();
-        let mut gaps = Vec::new();
-        let mut runs = Runs::of_shard(self, place, CheckLevel::Body);
-        let (mut spent, mut failure) = (Run::default(), None);
-        while let Some(mut run) = runs.next(spent) {
-            if run.failure.is_some() {
-                failure = run.failure;
-                break;
+        let input = Input { checks: CheckLevel::Body, ..self.input() }.skipping(true);
+        let route = Route::Ranges([self.catalog.ranges.range(place)].into());
+        let (mut scan, mut checked) = (Pipeline::new(input, route, KeepRecords)?, 0);
+        let failure = loop {
+            let next = scan.next_output();
+            while checked < shard.chunks.len()
+                && shard.ranges.range(checked).end <= scan.progress.taken
+            {
+                advance(shard.chunks[checked].header.len())?;
+                checked += 1;
             }
-            faults.append(&mut run.faults);
-            gaps.append(&mut run.batch.gaps);
-            advance(run.stored)?;
-            spent = run;
-        }
+            if !matches!(next, Ok(Some(_))) {
+                break next.err();
+            }
+        };
+        let mut faults = [&shard.faults[..], &scan.progress.faults].concat();
+        let mut gaps = scan.gaps().to_vec();
         gaps.extend(shard.open_end.clone());
         // A gap that a fault caused is reported once, as that fault with the gap's records.
         let mut unmatched: HashMap<String, VecDeque<usize>> = HashMap::new();

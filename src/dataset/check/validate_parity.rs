@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::protection::Protection;
 use super::validate::Report;
-use crate::dataset::read::Dataset;
+use crate::dataset::read::StoredDataset;
 use crate::error::{Error, Result};
 use crate::format::manifest::{Manifest, ShardInfo};
 use crate::format::names::MANIFEST;
@@ -35,7 +35,7 @@ pub(super) fn foreign_manifest(parity: &Parity, stored: &Manifest) -> Result<Opt
     }))
 }
 
-impl Dataset {
+impl StoredDataset {
     /// Completes `report`. `damaged` are the places of the shards in which it has found problems.
     pub(super) fn validate_parity(
         &self,

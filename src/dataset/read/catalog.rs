@@ -8,7 +8,6 @@ use std::sync::{Arc, Mutex};
 use once_cell::race::OnceBox;
 
 use super::open::{Mapping, OpenOptions};
-use super::policy::ReadPolicy;
 use crate::dataset::read::lengths::cache::LengthCaches;
 use crate::error::{Error, ErrorKind, Gap, RESTORE_OR_REPAIR, Result};
 use crate::format::codec::Dictionary;
@@ -16,6 +15,7 @@ use crate::format::hash::Digest;
 use crate::format::manifest::{MAX_MANIFEST_SIZE, Manifest};
 use crate::format::{MAX_NUMBER, names};
 use crate::parity::healer::{Healer, ShardHealer};
+use crate::pipeline::source::ReadPolicy;
 use crate::shard::read::batch::Batch;
 use crate::shard::read::{Opening, Shard};
 use crate::storage::location::{Access, Location, OpenFile};
@@ -323,22 +323,10 @@ impl Catalog {
         *self.identity.get_or_init(|| self.manifest.identity().into())
     }
 
-    /// About how large the record `number` is, whether it has a chunk to itself, and whether that is
-    /// solid. The size is the mean of its chunk or, if its shard is not open, of the shard.
+    /// The shard at `place`, if it is open and will stay so.
     #[inline]
-    pub(crate) fn size_hint(&self, number: u64) -> (u64, bool, bool) {
-        let place = self.ranges.find(number);
-        match self.resident[place].get() {
-            Some(shard) => {
-                let chunk = shard.pick(number).chunk;
-                let (size, count) = (chunk.header.decoded, chunk.header.count);
-                ((size / count.max(1)).into(), count == 1, !chunk.is_direct())
-            }
-            None => {
-                let shard = &self.manifest.shards[place];
-                (shard.record_bytes / shard.records, false, false)
-            }
-        }
+    pub(crate) fn resident(&self, place: usize) -> Option<&Arc<Shard>> {
+        self.resident[place].get()
     }
 
     pub(crate) fn policy(&self) -> ReadPolicy {
@@ -346,7 +334,6 @@ impl Catalog {
         ReadPolicy {
             skip_damaged,
             max_lost,
-            may_borrow: self.options.may_borrow(),
             threads: self.threads(),
             is_remote: self.is_remote(),
             may_be_mapped: mmap != Mapping::Never && !self.is_remote(),

@@ -7,9 +7,10 @@ use std::borrow::Cow;
 use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
-use super::Dataset;
+use super::StoredDataset;
 use crate::error::Result;
 use crate::format::direct::Entry;
+use crate::pipeline::source::Source;
 use crate::shard::read::{Pick, prefetch_start};
 use crate::storage::sigbus;
 use crate::support::buffer::try_to_vec;
@@ -26,8 +27,8 @@ pub struct Located<'a> {
     threads: usize,
 }
 
-impl Dataset {
-    /// Like [`get`](Self::get), but a raw record of a mapped file is put in `room` if it fits.
+impl StoredDataset {
+    /// The record `number`. A raw one of a mapped file is put in `room` if it fits.
     #[inline]
     pub(crate) fn get_into<'a>(
         &self,
@@ -51,8 +52,8 @@ impl Dataset {
                 }
             }
         }
-        let copy = self.lend(number, false, try_to_vec)?;
-        copy.map(Cow::Owned).map_err(|error| self.blame(error.into(), number))
+        let copy = self.lend(number, try_to_vec)?;
+        copy.map(Cow::Owned).map_err(|error| self.with_record_context(error.into(), number))
     }
 
     /// `None` unless all of them lie raw in mapped files.

@@ -1,74 +1,44 @@
-//! Opens a dataset and reads its records by number or in order. The catalog holds the manifest and
-//! opens shards on first use. Shuffled reading belongs in `loader`, and derived datasets in `view`.
+//! Opens a stored dataset, and reads its records by number or by range. The catalog holds the
+//! manifest and opens shards on first use. The public `Dataset` is in `view/`.
 
 pub(crate) mod catalog;
 pub(crate) mod describe;
 pub(crate) mod discover;
-pub(crate) mod get;
+mod get;
 pub(crate) mod lengths;
-pub(crate) mod loss_budget;
 pub(crate) mod mapped_copy;
 pub(crate) mod open;
-pub(crate) mod policy;
-pub(crate) mod records;
-pub(crate) mod scan_plan;
-pub(crate) mod values;
+mod source;
 
-use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use self::catalog::Catalog;
-use self::open::OpenOptions;
-use crate::error::Result;
+use crate::pipeline::source::{Input, Locality};
 
-/// Numbered records, from a dataset's folder or from shard files.
-///
-/// Every read is verified. A `Dataset` is `Send + Sync`, a clone shares the open shards, and
-/// one that was used before a `fork` works after it.
-///
-/// ```
-/// # let folder = tempfile::tempdir()?;
-/// # let path = folder.path().join("animals");
-/// # let mut writer = recshard::Writer::create(&path)?;
-/// # for name in ["ant", "bee", "cat"] { writer.write(name)?; }
-/// # writer.finish()?;
-/// let dataset = recshard::Dataset::open(&path)?;
-/// assert_eq!(dataset.get(1)?, b"bee");
-/// assert_eq!(&dataset.get_batch(&[2, 0])?[0], b"cat");
-///
-/// let mut records = dataset.range(1..)?;
-/// while let Some(record) = records.next_record()? {
-///     assert_eq!(record.len(), 3);
-/// }
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
+/// The records of a dataset's folder or of some shard files. A clone shares the open shards.
 #[derive(Clone)]
-pub struct Dataset {
+pub(crate) struct StoredDataset {
     pub(crate) catalog: Arc<Catalog>,
 }
 
-impl Dataset {
-    /// Opens `path` with the default [`OpenOptions`]: see [`OpenOptions::open`].
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        OpenOptions::new().open(path)
-    }
-
+impl StoredDataset {
     /// The number of records, which includes any that are lost.
     #[inline]
-    pub fn len(&self) -> u64 {
+    pub(crate) fn len(&self) -> u64 {
         self.catalog.ranges.total()
     }
 
-    /// Whether there are no records.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-}
-
-impl fmt::Debug for Dataset {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Dataset");
-        fields.field("name", &self.catalog.name).field("len", &self.len()).finish_non_exhaustive()
+    pub(crate) fn input(&self) -> Input {
+        let policy = self.catalog.policy();
+        Input {
+            source: Arc::new(self.clone()),
+            len: self.len(),
+            record_size: self.catalog.record_size(),
+            locality: Locality::Contiguous,
+            policy,
+            checks: policy.scan_checks(),
+            is_whole_dataset: true,
+            open_ends: self.catalog.open_ends.clone(),
+        }
     }
 }

@@ -4,7 +4,9 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Dataset;
+use serde::{Deserialize, Serialize};
+
+use super::StoredDataset;
 use super::catalog::Catalog;
 use super::discover::{Contents, ShardFile, discover, is_companion, with_missing_shards};
 use crate::error::{Error, Result};
@@ -42,7 +44,7 @@ pub struct OpenOptions {
     pub(crate) store: CustomStore,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Mapping {
     #[default]
     Never,
@@ -73,7 +75,7 @@ impl OpenOptions {
     }
 
     /// Like [`mmap_and_copy`](Self::mmap_and_copy), but these reads lend uncompressed records
-    /// without a copy: [`Dataset::get_with`], [`Dataset::get_batch`],
+    /// without a copy: [`Dataset::get_with`](crate::Dataset::get_with), [`Dataset::get_batch`](crate::Dataset::get_batch),
     /// [`Records::next_record`](crate::Records::next_record) and
     /// [`Epoch::next_sample`](crate::Epoch::next_sample). No signal handler is installed, so a
     /// failing disk ends the process with SIGBUS.
@@ -99,10 +101,6 @@ impl OpenOptions {
         Self { copies, ..self }
     }
 
-    pub(crate) fn may_borrow(&self) -> bool {
-        !self.copies
-    }
-
     /// How to map files that lie at `places`, if at all. `bytes` gives their size together.
     pub(crate) fn maps(
         &self,
@@ -114,7 +112,7 @@ impl OpenOptions {
             Mapping::IfSuitable => places.iter().all(is_local) && mapping::fits_in_memory(bytes()),
             mapping => mapping == Mapping::Always,
         };
-        let lends = self.files_are_frozen && self.may_borrow();
+        let lends = self.files_are_frozen && !self.copies;
         maps.then_some(if lends { MapAccess::Lent } else { MapAccess::Copied })
     }
 
@@ -181,30 +179,12 @@ impl OpenOptions {
         Location::resolve(path.as_ref(), &self.store, &self.cancel)
     }
 
-    /// Opens a dataset's folder, one shard, or a glob pattern of shards. With the feature
-    /// `object-store`, each may be an `s3://`, `gs://`, `az://` or `http(s)://` URL.
-    ///
-    /// A folder costs one read, of its manifest, and its shards open when first needed. Shards
-    /// without a manifest are all opened at once, and a pattern must match all `N` of `-of-N`.
-    pub fn open(&self, path: impl AsRef<Path>) -> Result<Dataset> {
-        self.open_location(&self.locate(path)?)
-    }
-
-    pub(crate) fn open_location(&self, location: &Location) -> Result<Dataset> {
+    pub(crate) fn open_location(&self, location: &Location) -> Result<StoredDataset> {
         self.open_contents(location, discover(location)?)?.require_a_shard()
     }
 
-    /// Opens shard files as one dataset, in the order given. Several must include all `N` of
-    /// their `-of-N`. A manifest or side file among several is passed over, since a shell's
-    /// `train/*` names those too.
-    pub fn open_shards(
-        &self,
-        paths: impl IntoIterator<Item = impl AsRef<Path>>,
-    ) -> Result<Dataset> {
-        let mut files = Vec::new();
-        for path in paths {
-            files.push(self.locate(path)?);
-        }
+    /// Opens shard files as one dataset, or else the one folder, shard or pattern.
+    pub(crate) fn open_locations(&self, mut files: Vec<Location>) -> Result<StoredDataset> {
         if let [only] = &files[..] {
             return self.open_location(only);
         }
@@ -214,30 +194,23 @@ impl OpenOptions {
             .require_a_shard()
     }
 
-    /// Opens one shard from storage of your own, or from a `Vec<u8>`. `name` stands for it in
-    /// errors.
-    pub fn open_source(&self, name: impl Into<String>, source: impl ByteSource) -> Result<Dataset> {
-        self.open_one(&name.into(), source)?.require_a_shard()
-    }
-
-    /// Copies one shard from a pipe to a temporary file, and opens that. Only to scan it, a
-    /// [`StreamReader`](crate::StreamReader) needs no copy.
-    pub fn open_stream(&self, name: impl Into<String>, stream: impl Read) -> Result<Dataset> {
-        let name = name.into();
-        let copy = copy_to_file(&name, stream)?;
-        self.open_source(name, copy)
-    }
-
-    pub(crate) fn open_one(&self, name: &str, source: impl ByteSource) -> Result<Dataset> {
+    pub(crate) fn open_one(&self, name: &str, source: impl ByteSource) -> Result<StoredDataset> {
         let file = (name.to_owned(), Ok(OpenFile::new(name, source)));
-        Catalog::of_files(name.to_owned(), [file].into_iter(), self).map(Dataset::of)
+        Catalog::of_files(name.to_owned(), [file].into_iter(), self).map(StoredDataset::of)
     }
 
-    pub(crate) fn open_contents(&self, location: &Location, contents: Contents) -> Result<Dataset> {
+    pub(crate) fn open_contents(
+        &self,
+        location: &Location,
+        contents: Contents,
+    ) -> Result<StoredDataset> {
         match contents {
-            Contents::Listed { folder, manifest } => {
-                Ok(Dataset::of(Catalog::new(location.to_string(), manifest, Some(folder), self)))
-            }
+            Contents::Listed { folder, manifest } => Ok(StoredDataset::of(Catalog::new(
+                location.to_string(),
+                manifest,
+                Some(folder),
+                self,
+            ))),
             Contents::Unlisted { folder, fault } => {
                 let dataset =
                     self.open_from_parity(&folder)?.map_err(|why| why.explain(fault.clone()))?;
@@ -249,17 +222,20 @@ impl OpenOptions {
     }
 
     /// Opens a folder whose manifest is lost, if its parity has a copy that the folder bears out.
-    pub(crate) fn open_from_parity(&self, folder: &Location) -> Result<Result<Dataset, Refusal>> {
+    pub(crate) fn open_from_parity(
+        &self,
+        folder: &Location,
+    ) -> Result<Result<StoredDataset, Refusal>> {
         let manifest = match Parity::find(folder)?.manifest_copy()? {
             Ok((_, manifest)) => manifest,
             Err(refusal) => return Ok(Err(refusal)),
         };
         let mut catalog = Catalog::new(folder.to_string(), manifest, Some(folder.clone()), self);
         catalog.is_from_parity = true;
-        Ok(Ok(Dataset::of(catalog)))
+        Ok(Ok(StoredDataset::of(catalog)))
     }
 
-    pub(crate) fn open_files(&self, name: String, files: Vec<ShardFile>) -> Result<Dataset> {
+    pub(crate) fn open_files(&self, name: String, files: Vec<ShardFile>) -> Result<StoredDataset> {
         let locations = Vec::from_iter(files.iter().map(|file| file.location.clone()));
         let size = |file: &Location| Some(file.path()?.metadata().ok()?.len());
         let map = self.maps(&locations, || locations.iter().filter_map(size).sum());
@@ -269,7 +245,7 @@ impl OpenOptions {
         };
         let mut catalog = Catalog::of_files(name, files.into_iter().map(open), self)?;
         catalog.files = locations;
-        Ok(Dataset::of(catalog))
+        Ok(StoredDataset::of(catalog))
     }
 }
 
@@ -280,7 +256,7 @@ pub(crate) fn copy_to_file(name: &str, mut stream: impl Read) -> Result<PrivateF
     copy.map_err(|error| Error::io("copy it to a temporary file", error).in_file(name))
 }
 
-impl Dataset {
+impl StoredDataset {
     pub(crate) fn of(catalog: Catalog) -> Self {
         Self { catalog: Arc::new(catalog) }
     }

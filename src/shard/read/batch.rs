@@ -4,17 +4,14 @@ use std::fmt;
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
+use super::Shard;
 use crate::error::{Error, Gap};
 use crate::format::MAX_RECORD_SIZE;
 use crate::storage::map::Map;
-use crate::support::buffer::{Buffer, NoMemory, check_available, try_reserve};
+use crate::support::buffer::{Buffer, NoMemory, try_reserve};
 
 /// The most records that one batch may have: 2^28.
 pub const MAX_BATCH_RECORDS: usize = 1 << 28;
-/// The lists that gathering makes take up to this many bytes for each record.
-const GATHERING_OVERHEAD: usize = 128;
-/// A larger batch is gathered in pieces of this many records.
-const PIECE_RECORDS: usize = 1 << 18;
 
 /// Fails if a batch of `count` records is beyond the limit.
 pub fn check_batch_size(count: u64) -> Result<(), Error> {
@@ -35,10 +32,11 @@ pub struct Batch {
     regions: Vec<Region>,
     /// Why each lost span is lost.
     pub(crate) gaps: Vec<Gap>,
-    /// Whether raw records may stay in their mapped file. If not, each is checked as copied.
-    pub(crate) may_borrow: bool,
-    /// Whether to download only the records that are asked for, even if that takes more requests.
-    pub(crate) is_exact: bool,
+    /// Damage that has cost no record.
+    pub(crate) faults: Vec<Error>,
+    /// The shard and the first number of consecutive records that have no spans, since they were
+    /// left unchecked in their mapped file.
+    pub(crate) deferred: Option<(Arc<Shard>, u64)>,
 }
 
 /// Memory that holds records, besides the batch's own buffer.
@@ -75,6 +73,11 @@ impl Span {
     pub(crate) fn is_lost(self) -> bool {
         self.region == Self::LOST.region
     }
+
+    /// The place of its linked gap, if it is lost.
+    pub(crate) fn gap_place(self) -> Option<usize> {
+        self.is_lost().then_some(self.start)
+    }
 }
 
 impl Batch {
@@ -109,31 +112,22 @@ impl Batch {
         self.spans.iter().map(|span| span.len as usize).sum()
     }
 
-    /// Whether the record at `place` lies in a mapped file, where it could change after its check.
-    pub(crate) fn is_borrowed(&self, place: usize) -> bool {
-        matches!(self.regions.get(self.spans[place].region as usize), Some(Region::Mapped(_)))
-    }
-
     pub(crate) fn clear(&mut self) {
         self.spans.clear();
         self.buffer.clear();
         self.regions.clear();
         self.gaps.clear();
-    }
-
-    /// The gap that holds the lost record `number`. The gaps must be in ascending order.
-    pub(crate) fn gap_of(&self, number: u64) -> &Gap {
-        &self.gaps[self.gaps.partition_point(|gap| gap.records.end <= number)]
+        self.deferred = None;
     }
 
     /// Links each lost span to its gap, so that the spans can be reordered or copied to another
     /// batch. `numbers` are those of the spans' records.
-    pub(crate) fn link_gaps(&mut self, numbers: &[u64]) {
+    pub(crate) fn link_gaps(&mut self, numbers: impl Iterator<Item = u64>) {
         if self.gaps.is_empty() {
             return;
         }
         self.gaps.sort_by_key(|gap| gap.records.end);
-        for (span, &number) in self.spans.iter_mut().zip(numbers).filter(|(s, _)| s.is_lost()) {
+        for (span, number) in self.spans.iter_mut().zip(numbers).filter(|(s, _)| s.is_lost()) {
             span.start = self.gaps.partition_point(|gap| gap.records.end <= number);
         }
     }
@@ -175,33 +169,6 @@ impl Batch {
         Ok(())
     }
 
-    /// An empty batch with the same limit, whose records are checked as they are copied.
-    pub(crate) fn scratch(&self) -> Self {
-        let mut batch = Self::default();
-        (batch.buffer.limit, batch.is_exact) = (self.buffer.limit, self.is_exact);
-        batch
-    }
-
-    /// Fills an empty batch with the records `numbers`. `gather` does so for a bounded number of
-    /// them, and a lack of memory for more is an error.
-    pub(crate) fn gather_in_pieces(
-        &mut self,
-        numbers: &[u64],
-        gather: impl Fn(&[u64], &mut Self) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        if numbers.len() <= PIECE_RECORDS {
-            return gather(numbers, self);
-        }
-        try_reserve(&mut self.spans, numbers.len())?;
-        for numbers in numbers.chunks(PIECE_RECORDS) {
-            let mut piece = Self { may_borrow: self.may_borrow, ..self.scratch() };
-            check_available(numbers.len() * GATHERING_OVERHEAD)?;
-            gather(numbers, &mut piece)?;
-            self.append(piece);
-        }
-        Ok(())
-    }
-
     /// Adds `gap`, as part of the last one if it continues that.
     pub(crate) fn add_gap(&mut self, gap: Gap) {
         match self.gaps.last_mut() {
@@ -227,12 +194,31 @@ impl Batch {
         }) as u32
     }
 
-    /// A copy of a batch that has no lost record.
-    pub(crate) fn try_clone(&self) -> Result<Self, NoMemory> {
+    /// A batch of copies of `records`.
+    pub(crate) fn try_from_records<'a>(
+        records: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+    ) -> Result<Self, NoMemory> {
         let mut copy = Self::default();
-        copy.buffer.spare(self.record_bytes())?;
-        self.iter().try_for_each(|record| copy.add_record([record]))?;
+        try_reserve(&mut copy.spans, records.len())?;
+        copy.buffer.spare(records.clone().map(<[u8]>::len).sum())?;
+        records.into_iter().try_for_each(|record| copy.add_record([record]))?;
         Ok(copy)
+    }
+
+    /// Adds the records of `other` at these `places`, lost ones included.
+    #[inline]
+    pub(crate) fn copy_records(
+        &mut self,
+        other: &Self,
+        places: Range<usize>,
+    ) -> Result<(), NoMemory> {
+        for place in places {
+            match other.gap_at(place) {
+                Some(gap) => self.add_lost(gap),
+                None => self.add_record([&other[place]])?,
+            }
+        }
+        Ok(())
     }
 
     /// Copies a record of `other` into this batch, and returns where it now is.
@@ -255,6 +241,7 @@ impl Batch {
         self.regions.push(Region::Adopted(other.buffer));
         let gaps = self.gaps.len();
         self.gaps.extend(other.gaps);
+        self.faults.extend(other.faults);
         self.spans.extend(other.spans.into_iter().map(|span| match span.region {
             Span::OWN => Span { region: adopted, ..span },
             _ if span.is_lost() => Span { start: span.start + gaps, ..span },

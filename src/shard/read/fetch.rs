@@ -28,17 +28,17 @@ impl OpenFile {
         self.fetch_into(range, &mut bytes).map(|()| bytes)
     }
 
-    /// Appends `ranges`, which all lie within the file, one after another. If `is_exact`, requests
+    /// Appends `ranges`, which all lie within the file, one after another. If `skips_range_merging`, requests
     /// are not saved by downloading what lies between them.
     pub(crate) fn fetch_ranges(
         &self,
         ranges: &[Range<u64>],
-        is_exact: bool,
+        skips_range_merging: bool,
         out: &mut Buffer,
     ) -> Result<()> {
         let len = ranges.iter().map(|range| (range.end - range.start) as usize).sum();
         let room = out.spare(len).map_err(|error| Error::from(error).in_file(&self.name))?;
-        let read = if is_exact {
+        let read = if skips_range_merging {
             self.source.read_exact_ranges(ranges, room)
         } else {
             self.source.read_ranges(ranges, room)

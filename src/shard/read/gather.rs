@@ -20,10 +20,14 @@ const PREFETCH_GROUP: usize = 16;
 impl Pick<'_> {
     /// Sets `batch.spans` to the records of `picks`, with gaps for those that are lost. Unless
     /// all are direct and mapped, they must be distinct and ascending.
-    pub(crate) fn gather(picks: &[Self], batch: &mut Batch) -> Result<()> {
+    pub(crate) fn gather(
+        picks: &[Self],
+        skips_range_merging: bool,
+        batch: &mut Batch,
+    ) -> Result<()> {
         batch.spans.clear();
         batch.spans.resize(picks.len(), Span::LOST);
-        let is_copied = |pick: &&Self| !(batch.may_borrow && pick.is_raw_and_mapped());
+        let is_copied = |pick: &&Self| !(pick.is_raw_and_mapped() && pick.shard.lends_records());
         if let Some(first) = picks.first().filter(|pick| pick.chunk.is_direct()).filter(is_copied) {
             // Reserve an estimate, so that the buffer does not grow step by step.
             let mean = first.chunk.header.decoded / first.chunk.header.count;
@@ -35,7 +39,7 @@ impl Pick<'_> {
             gather_mapped(picks, batch, scratch);
             let mut first = 0;
             for of_shard in picks.chunk_by(|a, b| std::ptr::eq(a.shard, b.shard)) {
-                if batch.is_exact && of_shard[0].shard.is_remote() {
+                if skips_range_merging && of_shard[0].shard.is_remote() {
                     gather_runs(of_shard, first, batch, scratch)?;
                 } else if !of_shard[0].shard.is_mapped() {
                     match gather_sparse(of_shard, first, batch, scratch) {
@@ -49,7 +53,7 @@ impl Pick<'_> {
             Ok::<_, Error>(())
         })?;
         if batch.spans.iter().any(|span| span.is_lost()) {
-            gather_rest(picks, batch)
+            gather_rest(picks, skips_range_merging, batch)
         } else {
             Ok(())
         }
@@ -73,8 +77,8 @@ fn gather_mapped(picks: &[Pick], batch: &mut Batch, scratch: &mut Scratch) {
         }
         let (Some(body), Some(map)) = (body(pick), &pick.shard.file.map) else { continue };
         let span = pick.locate(body).and_then(|(entry, stored)| {
-            let may_lend = batch.may_borrow && pick.chunk.header.codec == Codec::NONE;
-            let Some(record) = stored.as_slice().filter(|_| may_lend) else {
+            let is_raw = pick.chunk.header.codec == Codec::NONE;
+            let Some(record) = stored.as_slice().filter(|_| is_raw) else {
                 return pick.decode(&entry, stored, batch, scratch);
             };
             entry.verify(record)?;
@@ -134,12 +138,11 @@ fn gather_sparse(
 }
 
 /// Reads the whole chunk for whatever is still missing: solid, dense or damaged.
-fn gather_rest(picks: &[Pick], batch: &mut Batch) -> Result<()> {
+fn gather_rest(picks: &[Pick], skips_range_merging: bool, batch: &mut Batch) -> Result<()> {
     let missing = picks.iter().enumerate().filter(|&(at, _)| batch.spans[at].is_lost());
     let mut missing: Vec<(usize, &Pick)> = missing.collect();
     missing.sort_by_key(|(_, pick)| pick.number);
     let (mut whole, mut rest) = (Batch::default(), &missing[..]);
-    whole.is_exact = batch.is_exact;
     while let Some(&(_, &Pick { shard, chunk, .. })) = rest.first() {
         let (mut wanted, mut size, mut count) = (Vec::new(), 0, 0);
         for of_chunk in rest.chunk_by(|(_, a), (_, b)| std::ptr::eq(a.chunk, b.chunk)) {
@@ -162,7 +165,7 @@ fn gather_rest(picks: &[Pick], batch: &mut Batch) -> Result<()> {
             continue;
         }
         whole.clear();
-        shard.read_chunks(&wanted, CheckLevel::Records, &mut whole)?;
+        shard.read_chunks(&wanted, CheckLevel::Records, skips_range_merging, &mut whole)?;
         for (same, &span) in
             rest[..count].chunk_by(|(_, a), (_, b)| a.number == b.number).zip(&whole.spans)
         {

@@ -98,6 +98,12 @@ impl Shard {
         self.file.usable_map().is_some()
     }
 
+    /// Whether its file is mapped and will not change, so that raw records need no copy.
+    #[inline]
+    pub(crate) fn lends_records(&self) -> bool {
+        self.file.map.as_ref().is_some_and(|map| map.bytes().as_slice().is_some())
+    }
+
     /// Whether another chunk should be read together with those that have this `weight`.
     pub(crate) fn takes_more(&self, weight: u64) -> bool {
         weight == 0 || (self.file.remote && weight < REMOTE_READ_SIZE)

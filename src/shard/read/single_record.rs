@@ -74,20 +74,16 @@ impl<'a> Pick<'a> {
     }
 
     /// Lends the verified record of a direct chunk to `consume`. Gives `consume` back if a check
-    /// fails, so that the caller can take the slow path that says why. Unless it `may_borrow`, a
-    /// raw record of a mapped file is copied first, and the copy is checked.
+    /// fails, so that the caller can take the slow path that says why. Unless its map lends
+    /// records, a raw one is copied first, and the copy is checked.
     #[inline]
-    pub(crate) fn lend<T, F: FnOnce(&[u8]) -> T>(
-        &self,
-        may_borrow: bool,
-        consume: F,
-    ) -> Result<Result<T, F>> {
+    pub(crate) fn lend<T, F: FnOnce(&[u8]) -> T>(&self, consume: F) -> Result<Result<T, F>> {
         let is_raw = self.chunk.header.codec == Codec::NONE;
         sigbus::keep_installed();
         let mapped = self.shard.mapped_body(self.chunk).map(|body| self.locate(body));
         if let Some(Ok((entry, stored))) = &mapped {
             prefetch_start(*stored);
-            if let Some(record) = stored.as_slice().filter(|_| is_raw && may_borrow)
+            if let Some(record) = stored.as_slice().filter(|_| is_raw)
                 && entry.verify(record).is_ok()
             {
                 return Ok(Ok(consume(record)));

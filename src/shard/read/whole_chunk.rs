@@ -32,6 +32,7 @@ impl Shard {
         &self,
         wanted: &[(&Chunk, impl Iterator<Item = u32> + Clone)],
         check_level: CheckLevel,
+        skips_range_merging: bool,
         batch: &mut Batch,
     ) -> Result<Vec<Error>> {
         let clamp = |offset: u64| offset.min(self.file.size());
@@ -40,7 +41,7 @@ impl Shard {
         );
         let (mut fetched, mut faults) = (Buffer::default(), Vec::new());
         if self.file.remote {
-            self.file.fetch_ranges(&extents, batch.is_exact, &mut fetched)?;
+            self.file.fetch_ranges(&extents, skips_range_merging, &mut fetched)?;
         }
         let mut rest = self.file.remote.then_some(&fetched[..]);
         for ((chunk, indices), extent) in wanted.iter().zip(extents) {
@@ -128,7 +129,7 @@ impl Shard {
         if let (Some(map), Some(bytes)) = (&self.file.map, self.mapped_chunk(chunk))
             && (check_level != CheckLevel::Body || bytes.as_slice().is_some())
         {
-            let resident = (is_raw && batch.may_borrow && bytes.as_slice().is_some())
+            let resident = (is_raw && bytes.as_slice().is_some())
                 .then(|| (batch.region_of(map), chunk.body_position() as usize));
             return decode(bytes, resident, batch, scratch, indices);
         }

@@ -6,12 +6,16 @@ use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
-use super::scan::UNKNOWN;
 use super::side_file::{SideFile, find, if_usable, read_totals};
-use crate::dataset::read::Dataset;
+use crate::dataset::read::StoredDataset;
 use crate::error::{Error, Result};
 use crate::format::hash::{Digest, mix};
-use crate::format::length_index::{Subject, may_total};
+use crate::format::length_index::{Encoder, Subject, may_total};
+use crate::pipeline::executor::Pipeline;
+use crate::pipeline::plans::Route;
+use crate::pipeline::source::Input;
+use crate::pipeline::stages::lengths::{LengthStage, UNKNOWN};
+use crate::shard::read::CheckLevel;
 use crate::storage::location::OpenFile;
 use crate::support::cancel::Cancel;
 use crate::support::pool::map_in_parallel;
@@ -43,7 +47,7 @@ struct ShardCache {
 /// The lengths of a dataset's records in one field.
 #[derive(Clone)]
 pub(crate) struct Lengths {
-    dataset: Dataset,
+    dataset: StoredDataset,
     cache: Arc<FieldCache>,
 }
 
@@ -58,7 +62,7 @@ struct Lookup<'a> {
 }
 
 impl Lengths {
-    pub(crate) fn new(dataset: &Dataset, field: &str) -> Self {
+    pub(crate) fn new(dataset: &StoredDataset, field: &str) -> Self {
         let empty = || FieldCache {
             field: field.into(),
             totals: OnceBox::new(),
@@ -113,7 +117,7 @@ impl Lengths {
         let side_file = match self.stored(place)? {
             Some(stored) => stored,
             None => self.cache.shards[place].rebuilt.get_or_try_init(|| {
-                let bytes = self.dataset.scan_side_file(&self.cache.field, place, |_| Ok(()))?;
+                let bytes = self.scan_side_file(place, |_| Ok(()))?;
                 let (file, subject) = (OpenFile::new("a scan", bytes), self.subject(place));
                 SideFile::of(file, subject, self.dataset.shards()[place].records).map(Box::new)
             })?,
@@ -136,7 +140,7 @@ impl Lengths {
                 Some(lengths) => lengths,
                 None => {
                     let records = self.records_of(place, side_file, block);
-                    self.dataset.scan_all_lengths(&self.cache.field, records)?
+                    self.scan_range(records, true)?
                 }
             };
             if !side_file.blocks.agrees(block, &lengths) {
@@ -177,6 +181,7 @@ impl Lengths {
         {
             lookups.extend(planned?);
         }
+        self.scan_new_chunks(&lookups, cancel)?;
         let look_up = |lookup: &Lookup| cancel.check().and_then(|()| self.look_up(lookup));
         for (lookup, found) in lookups.iter().zip(map_in_parallel(&lookups, threads, look_up)) {
             for (&(_, at), length) in lookup.wanted.iter().zip(found?) {
@@ -215,25 +220,110 @@ impl Lengths {
     fn look_up(&self, lookup: &Lookup) -> Result<Vec<u32>> {
         let &Lookup { place, side_file, unit, ref records, wanted } = lookup;
         let indices = wanted.iter().map(|&(number, _)| (number - records.start) as usize);
-        let scan = || self.dataset.scan_lengths(&self.cache.field, records.clone());
         if let Some(side_file) = side_file {
             return match self.sums(place, side_file, unit) {
                 Ok(sums) => Ok(indices.map(|at| (sums[at + 1] - sums[at]) as u32).collect()),
                 // The block is damaged, and so are some of its records.
-                Err(error) if error.is_corrupt() => {
-                    scan().map(|lengths| indices.map(|at| lengths[at]).collect())
-                }
+                Err(error) if error.is_corrupt() => self
+                    .scan_range(records.clone(), false)
+                    .map(|lengths| indices.map(|at| lengths[at]).collect()),
                 Err(error) => Err(error),
             };
         }
-        let shard = self.dataset.catalog.shard(place)?;
-        if shard.chunks[unit].lost().is_some() {
-            return Ok(vec![UNKNOWN; wanted.len()]);
+        let scanned = self.cache.shards[place].scanned.get().and_then(|chunks| chunks[unit].get());
+        Ok(indices.map(|at| scanned.map_or(UNKNOWN, |lengths| lengths[at])).collect())
+    }
+
+    /// Scans, in one pass, the chunks of those `lookups` that neither an index nor an earlier scan
+    /// covers. A chunk that is known to be lost stays without lengths.
+    fn scan_new_chunks(&self, lookups: &[Lookup], cancel: &Cancel) -> Result<()> {
+        let (mut ranges, mut slots, mut last_place) = (Vec::<Range<u64>>::new(), Vec::new(), None);
+        for lookup in lookups.iter().filter(|lookup| lookup.side_file.is_none()) {
+            let shard = self.dataset.catalog.shard(lookup.place)?;
+            let unscanned = || Vec::from_iter(shard.chunks.iter().map(|_| OnceBox::new())).into();
+            let slot = &self.cache.shards[lookup.place].scanned.get_or_init(unscanned)[lookup.unit];
+            if slot.get().is_some() || shard.chunks[lookup.unit].lost().is_some() {
+                continue;
+            }
+            slots.push((lookup.records.clone(), slot));
+            let is_same_shard = last_place.replace(lookup.place) == Some(lookup.place);
+            match ranges.last_mut() {
+                Some(last) if is_same_shard && last.end == lookup.records.start => {
+                    last.end = lookup.records.end
+                }
+                _ => ranges.push(lookup.records.clone()),
+            }
         }
-        let unscanned = || Vec::from_iter(shard.chunks.iter().map(|_| OnceBox::new())).into();
-        let chunks = self.cache.shards[place].scanned.get_or_init(unscanned);
-        let lengths = chunks[unit].get_or_try_init(|| scan().map(Box::new))?;
-        Ok(indices.map(|at| lengths[at]).collect())
+        let mut scan = self.scan(ranges, false, cancel)?;
+        for (records, slot) in slots {
+            // Another thread may have been quicker, with the same lengths.
+            let _ = slot.set(scan.take(records)?.into());
+        }
+        Ok(())
+    }
+
+    /// The side file of the shard at `place`. `advance` gets the number of records done so far.
+    pub(crate) fn scan_side_file(
+        &self,
+        place: usize,
+        mut advance: impl FnMut(u64) -> Result<()>,
+    ) -> Result<Vec<u8>> {
+        let (catalog, mut encoder) = (&self.dataset.catalog, Encoder::default());
+        let shard = catalog.shard(place)?;
+        if let Some(gap) = shard.chunks.iter().find_map(|chunk| chunk.lost()) {
+            return Err(gap.clone().into());
+        }
+        let mut scan =
+            self.scan(vec![catalog.ranges.range(place)], true, &catalog.options.cancel)?;
+        for Range { start, end } in (0..shard.chunks.len()).map(|at| shard.ranges.range(at)) {
+            encoder.add_chunk(&scan.take(shard.base + start..shard.base + end)?);
+            advance(end)?;
+        }
+        Ok(encoder.finish(self.subject(place)))
+    }
+
+    fn scan_range(&self, records: Range<u64>, is_strict: bool) -> Result<Vec<u32>> {
+        self.scan(vec![records.clone()], is_strict, &Cancel::new())?.take(records)
+    }
+
+    /// Measures the records of `ranges`. Unless it `is_strict`, a length may be [`UNKNOWN`].
+    fn scan(
+        &self,
+        ranges: Vec<Range<u64>>,
+        is_strict: bool,
+        cancel: &Cancel,
+    ) -> Result<LengthScan> {
+        let input =
+            Input { checks: CheckLevel::Records, ..self.dataset.input() }.skipping(!is_strict);
+        let stage = LengthStage { field: self.cache.field.clone(), is_strict };
+        let pipeline = Pipeline::new(input, Route::Ranges(ranges.into()), stage)?.cancel(cancel);
+        Ok(LengthScan { pipeline, first: 0, lengths: Vec::new() })
+    }
+}
+
+struct LengthScan {
+    pipeline: Pipeline<LengthStage>,
+    /// The last result: the lengths of the records from `first` on.
+    first: u64,
+    lengths: Vec<u32>,
+}
+
+impl LengthScan {
+    /// The lengths of `records`, which must come after those of the call before.
+    fn take(&mut self, records: Range<u64>) -> Result<Vec<u32>> {
+        let mut found = vec![UNKNOWN; (records.end - records.start) as usize];
+        loop {
+            let end = self.first + self.lengths.len() as u64;
+            for number in self.first.max(records.start)..end.min(records.end) {
+                found[(number - records.start) as usize] =
+                    self.lengths[(number - self.first) as usize];
+            }
+            if end >= records.end {
+                return Ok(found);
+            }
+            let Some(next) = self.pipeline.next_output()? else { return Ok(found) };
+            (self.first, self.lengths) = next;
+        }
     }
 }
 

@@ -2,5 +2,4 @@
 //! index, and `cache` takes each length from the cheaper of the two.
 
 pub(crate) mod cache;
-pub(crate) mod scan;
 pub(crate) mod side_file;

@@ -1,0 +1,243 @@
+//! An epoch in batches, as records or as arrays of their fields.
+
+use std::sync::Arc;
+
+use super::epoch::Epoch;
+use super::executor::Executor;
+use super::plans::Route;
+use super::plans::state::EpochState;
+use super::stage::{RecordFailure, Samples, Stage};
+use super::stages::columns::Columns;
+use super::stages::stacker::{StackStage, Stacked, Stacker};
+use super::stages::tensor::Tensor;
+use super::task::RecordsUse;
+use crate::error::{Error, Gap, Result};
+use crate::format::encoding::Encoding;
+use crate::shard::read::batch::Batch;
+use crate::support::buffer::{NoMemory, try_with_capacity};
+
+/// How [`Epoch::batches`] groups records, and which arrays it makes of them.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct BatchOptions {
+    size: usize,
+    drop_last: bool,
+    columns: Vec<Columns>,
+}
+
+impl BatchOptions {
+    /// Batches of `size` records, with no arrays. The size may be beyond
+    /// [`MAX_BATCH_RECORDS`](crate::MAX_BATCH_RECORDS) only if the epoch has no more than that.
+    pub fn new(size: usize) -> Self {
+        Self { size, drop_last: false, columns: Vec::new() }
+    }
+
+    /// Adds an array to each batch. A missing, null, ragged or non-numeric value is an error.
+    pub fn tensor(mut self, columns: Columns) -> Self {
+        self.columns.push(columns);
+        self
+    }
+
+    /// Whether to leave out a last batch that is short.
+    pub fn drop_last(self, drop_last: bool) -> Self {
+        Self { drop_last, ..self }
+    }
+}
+
+/// One batch of an epoch.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct TypedBatch {
+    /// An array for each call of [`BatchOptions::tensor`], in that order.
+    pub tensors: Vec<Tensor>,
+    /// The records themselves, if no array was asked for.
+    pub records: Batch,
+    /// The [index](crate::Sample::index) of each record.
+    pub indices: Vec<u64>,
+    /// The [position](crate::Samples::position) of each record.
+    pub positions: Vec<u64>,
+    /// The [number](crate::Sample::number) of each record.
+    pub numbers: Vec<u64>,
+    /// Whether each record is a [filler](crate::Sample::is_filler).
+    pub is_filler: Vec<bool>,
+}
+
+/// The rest of an epoch in batches. It ends after the first error. Where lost records are left out,
+/// their batches are that much shorter.
+///
+/// ```
+/// use recshard::{BatchOptions, Columns, Dataset, EpochOptions};
+/// # use recshard::fields::{MapBuilder, Value};
+/// # let folder = tempfile::tempdir()?;
+/// # let options = recshard::WriteOptions::new().encoding(recshard::Encoding::Fields);
+/// # let mut writer = options.create(&folder)?;
+/// # for n in 0..10 {
+/// #     let mut record = MapBuilder::new();
+/// #     for name in ["area", "rooms", "sold"] { record.insert(name, Value::Int(n))?; }
+/// #     writer.write(record.finish()?.as_record())?;
+/// # }
+/// # writer.finish()?;
+///
+/// let options = BatchOptions::new(5)
+///     .tensor(Columns::matrix(["area", "rooms"]).dtype("f4"))
+///     .tensor(Columns::field("sold"));
+/// for batch in Dataset::open(&folder)?.epoch(&EpochOptions::new())?.batches(&options)? {
+///     let batch = batch?;
+///     assert_eq!(batch.tensors[0].shape(), [5, 2]);
+///     assert_eq!(batch.tensors[1].as_slice::<i64>().unwrap().len(), 5);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Batches {
+    epoch: Epoch,
+    batcher: Batcher,
+    has_failed: bool,
+}
+
+impl Epoch {
+    /// The rest of the epoch in batches.
+    pub fn batches(self, options: &BatchOptions) -> Result<Batches> {
+        Ok(Batches { batcher: Batcher::new(&self, options)?, epoch: self, has_failed: false })
+    }
+}
+
+impl Batches {
+    /// The next batch, or `None` at the end. An error repeats on every later call.
+    pub fn next_batch(&mut self) -> Result<Option<TypedBatch>> {
+        self.batcher.next(&mut self.epoch)
+    }
+
+    /// How many batches are still to come, unless one loses all its records.
+    pub fn remaining(&self) -> u64 {
+        self.batcher.remaining(&self.epoch)
+    }
+
+    /// As [`Epoch::state`]. Only the batches that were returned count.
+    pub fn state(&self) -> EpochState {
+        self.epoch.state()
+    }
+
+    /// As [`Epoch::gaps`].
+    pub fn gaps(&self) -> &[Gap] {
+        self.epoch.gaps()
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<TypedBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = if self.has_failed { None } else { self.next_batch().transpose() };
+        self.has_failed |= matches!(next, Some(Err(_)));
+        next
+    }
+}
+
+/// Makes batches of an epoch that the caller keeps, as a binding must.
+#[doc(hidden)]
+pub struct Batcher {
+    executor: Executor<BatchStage>,
+    options: BatchOptions,
+    /// The types and shapes of the batches so far.
+    stacker: Stacker,
+}
+
+impl Batcher {
+    pub fn new(epoch: &Epoch, options: &BatchOptions) -> Result<Self> {
+        let plan = &epoch.plan;
+        if !options.columns.is_empty() && plan.encoding != Encoding::Fields {
+            return Err(Error::argument(format!("{} records have no columns", plan.encoding))
+                .in_file(&plan.name)
+                .with_remedy("write them as dicts, or leave out features"));
+        }
+        let arrays = StackStage::new(&options.columns, plan.fields.as_deref())?;
+        let stacker = arrays.stacker();
+        let stage = BatchStage {
+            size: options.size,
+            arrays: (!options.columns.is_empty()).then_some(arrays),
+        };
+        let route = Route::Epoch(Arc::clone(plan));
+        let mut executor = Executor::new(plan.input.clone(), route, stage, RecordsUse::Dropped);
+        executor.drops_last = options.drop_last;
+        executor.check_batch_size(epoch.remaining())?;
+        Ok(Self { executor, options: options.clone(), stacker })
+    }
+
+    pub fn options(&self) -> &BatchOptions {
+        &self.options
+    }
+
+    /// As [`Batches::remaining`].
+    pub fn remaining(&self, epoch: &Epoch) -> u64 {
+        let (remaining, size) = (epoch.remaining(), self.options.size as u64);
+        if self.options.drop_last { remaining / size } else { remaining.div_ceil(size) }
+    }
+
+    /// Whether [`next`](Self::next) has a batch at hand and will not wait.
+    pub fn is_ready(&self, epoch: &Epoch) -> bool {
+        !epoch.is_ready() && self.executor.is_ready(&epoch.cursor.progress)
+    }
+
+    /// Takes the next batch of `epoch`, which must be the one that this was made for.
+    pub fn next(&mut self, epoch: &mut Epoch) -> Result<Option<TypedBatch>> {
+        let progress = epoch.cursor.rewind();
+        let before = progress.taken;
+        let Some((mut batch, arrays)) = self.executor.next(progress)? else { return Ok(None) };
+        batch.tensors =
+            self.stacker.reconcile(arrays).map_err(|RecordFailure { place, error }| {
+                progress.taken = before;
+                let index = epoch.plan.indices.index_of(batch.indices[place]);
+                epoch.plan.input.source.with_record_context(error, index)
+            })?;
+        Ok(Some(batch))
+    }
+}
+
+struct BatchStage {
+    size: usize,
+    /// `None` if the records themselves are wanted.
+    arrays: Option<StackStage>,
+}
+
+impl Stage for BatchStage {
+    type Output = (TypedBatch, Stacked);
+    type State = Option<Stacker>;
+
+    fn batch_size(&self) -> Option<usize> {
+        Some(self.size)
+    }
+
+    fn fields(&self) -> Option<&[String]> {
+        self.arrays.as_ref()?.fields()
+    }
+
+    fn run(
+        &self,
+        samples: &Samples,
+        stacker: &mut Self::State,
+    ) -> Result<Self::Output, RecordFailure> {
+        let lacks_memory = |error: NoMemory| RecordFailure::from_error(0, error);
+        let mut batch = TypedBatch {
+            indices: list(samples, Samples::index).map_err(lacks_memory)?,
+            positions: list(samples, Samples::position).map_err(lacks_memory)?,
+            numbers: list(samples, Samples::number).map_err(lacks_memory)?,
+            is_filler: list(samples, Samples::is_filler).map_err(lacks_memory)?,
+            ..TypedBatch::default()
+        };
+        let Some(arrays) = &self.arrays else {
+            batch.records = Batch::try_from_records(samples.records()).map_err(lacks_memory)?;
+            return Ok((batch, Stacked::default()));
+        };
+        Ok((batch, arrays.run(samples, stacker)?))
+    }
+}
+
+#[inline]
+fn list<'a, T>(
+    samples: &Samples<'a>,
+    of: impl Fn(&Samples<'a>, usize) -> T,
+) -> Result<Vec<T>, NoMemory> {
+    let mut items = try_with_capacity(samples.len())?;
+    items.extend((0..samples.len()).map(|place| of(samples, place)));
+    Ok(items)
+}

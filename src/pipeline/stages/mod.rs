@@ -1,0 +1,9 @@
+//! The library's own stages: arrays of numeric fields, the lengths of a field, and the digest.
+
+pub(crate) mod columns;
+pub(crate) mod digest;
+pub(crate) mod lengths;
+pub(crate) mod number;
+mod stack;
+pub(crate) mod stacker;
+pub(crate) mod tensor;

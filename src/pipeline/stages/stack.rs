@@ -1,0 +1,395 @@
+//! Stacks numeric fields of many records into one array.
+//!
+//! A batch is first measured, to find its type and shape, and then written. Once that layout is
+//! known, later batches are written in one pass that only confirms it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::columns::Columns;
+use super::number::{Cast, Number, NumberType, cast_all, with_type};
+use super::tensor::Tensor;
+use crate::error::{Error, Result};
+use crate::format::fields::schema::Numbers;
+use crate::format::fields::shape::StoredValue;
+use crate::format::fields::{Field, Kind, Value};
+use crate::pipeline::stage::RecordFailure;
+use crate::support::buffer::try_with_capacity;
+
+#[derive(Clone)]
+pub(crate) struct Stack {
+    columns: Arc<Columns>,
+    wanted: Option<NumberType>,
+    /// For each column, whether its summary says that the types are mixed, but not which they are.
+    is_vague: Arc<[bool]>,
+    pub layout: Arc<StackLayout>,
+}
+
+/// What the batches so far have shown.
+#[derive(Clone)]
+pub(crate) struct StackLayout {
+    /// The shape of each column, or nothing before the first batch.
+    shapes: Vec<Vec<u64>>,
+    /// The type that holds every value so far.
+    common: Option<NumberType>,
+    /// How each column was last stored, unless one holds lists or is padded.
+    forms: Option<Vec<Form>>,
+}
+
+#[derive(Clone)]
+enum Form {
+    Scalar,
+    /// `header` is all that comes before the elements, so it holds their type and shape.
+    Array {
+        header: Vec<u8>,
+        element: NumberType,
+        count: usize,
+    },
+}
+
+impl Stack {
+    /// With the dataset's `fields`, the first batch has the type that the last one needs.
+    pub(crate) fn new(columns: &Columns, fields: &HashMap<&str, &Field>) -> Result<Self> {
+        if columns.names.is_empty() {
+            return Err(Error::argument("a matrix needs at least one column"));
+        }
+        let parse = |name: &String| {
+            let problem = || format!("a batch cannot have the type {name:?}; choose a numeric one");
+            NumberType::from_name(name).ok_or_else(|| Error::argument(problem()))
+        };
+        let wanted = columns.dtype.as_ref().map(parse).transpose()?;
+        let (mut common, mut is_vague) = (None, Vec::new());
+        for field in columns.names.iter().map(|name| fields.get(&**name).copied()) {
+            let numbers = field.map_or(Numbers::None, Field::numbers);
+            if let Numbers::Of(name) = numbers {
+                NumberType::from_name(name).into_iter().for_each(|own| widen(&mut common, own));
+            }
+            let innermost = std::iter::successors(field, |field| field.fields.first()).last();
+            is_vague.push(
+                numbers == Numbers::Unknown
+                    && innermost.is_some_and(|field| field.kind == Kind::Mixed),
+            );
+        }
+        let columns = Arc::new(columns.clone());
+        let layout = StackLayout { shapes: Vec::new(), common, forms: None };
+        Ok(Self { columns, wanted, is_vague: is_vague.into(), layout: Arc::new(layout) })
+    }
+
+    /// How many values it takes from each record.
+    pub(crate) fn width(&self) -> usize {
+        self.columns.names.len()
+    }
+
+    /// Checks a `tensor` that another thread has made, which had this `layout` afterwards, against
+    /// the batches so far. Gives it the type that holds those as well.
+    pub(crate) fn reconcile(
+        &mut self,
+        tensor: Tensor,
+        layout: Arc<StackLayout>,
+    ) -> Result<Tensor, RecordFailure> {
+        if Arc::ptr_eq(&self.layout, &layout) {
+            return Ok(tensor);
+        }
+        for (column, (usual, shape)) in self.layout.shapes.iter().zip(&layout.shapes).enumerate() {
+            let padded = usize::from(self.columns.pads[column].is_some());
+            if usual.get(padded..) != shape.get(padded..) {
+                return Err(self.fault(column, ragged(shape, usual)));
+            }
+        }
+        let mut common = self.layout.common;
+        layout.common.into_iter().for_each(|own| widen(&mut common, own));
+        self.layout = match common == layout.common {
+            true => layout,
+            false => Arc::new(StackLayout { common, ..(*layout).clone() }),
+        };
+        let (output, may_round) = self.output(&self.layout);
+        if output == tensor.number_type {
+            return Ok(tensor);
+        }
+        let wider = Tensor::zeroed(output, tensor.shape().to_vec());
+        let mut wider = wider.map_err(|error| RecordFailure::from_error(0, error))?;
+        let rows = tensor.shape()[0] as usize;
+        let (from, to) = (tensor.data().len() / rows, wider.data().len() / rows);
+        let both = tensor.data().chunks(from.max(1)).zip(wider.data_mut().chunks_mut(to.max(1)));
+        for (row, (from, to)) in both.enumerate() {
+            let cast =
+                with_type!(output, T => cast_all::<T>(tensor.number_type, from, may_round, to));
+            cast.map_err(|number| {
+                self.fault(row * self.width(), too_wide(number, output.name(), may_round))
+            })?;
+        }
+        Ok(wider)
+    }
+
+    /// `values` has, for each record in turn, one for each of the names. An error changes nothing.
+    pub(crate) fn fill(&mut self, values: &[Option<StoredValue>]) -> Result<Tensor, RecordFailure> {
+        if let Some(tensor) = self.write_if_unchanged(values) {
+            return Ok(tensor);
+        }
+        let mut decoded =
+            try_with_capacity(values.len()).map_err(|error| RecordFailure::from_error(0, error))?;
+        for (at, value) in values.iter().enumerate() {
+            let value = value.ok_or_else(|| self.fault(at, "is missing".into()))?;
+            decoded.push(
+                value
+                    .decode()
+                    .map_err(|error| RecordFailure::from_error(at / self.width(), error))?,
+            );
+        }
+        let mut layout = self.measure(&decoded)?;
+        let tensor = self.write(&layout, &decoded)?;
+        let last = values.iter().flatten().zip(&decoded).skip(values.len() - self.width());
+        layout.forms = last.map(|(stored, &value)| Form::of(stored.bytes(), value)).collect();
+        layout.forms.take_if(|_| self.columns.pads.iter().any(Option::is_some));
+        self.layout = Arc::new(layout);
+        Ok(tensor)
+    }
+
+    fn fault(&self, at: usize, problem: String) -> RecordFailure {
+        let message = format!("the column {:?} {problem}", self.columns.names[at % self.width()]);
+        RecordFailure::new(at / self.width(), message)
+    }
+
+    /// The array's type, and whether integers may be rounded to it, since they were to be cast.
+    fn output(&self, layout: &StackLayout) -> (NumberType, bool) {
+        let common = layout.common.unwrap_or(NumberType::F8);
+        let wanted = self.wanted.filter(|_| self.columns.casts_integers || common.is_float());
+        (wanted.unwrap_or(common), wanted.is_some() && self.columns.casts_integers)
+    }
+
+    fn shape(&self, layout: &StackLayout, values: usize) -> Vec<u64> {
+        let (mut shape, shapes) = (vec![(values / self.width()) as u64], layout.shapes.iter());
+        if self.columns.is_matrix {
+            shape.push(shapes.map(|shape| shape.iter().product::<u64>()).sum());
+        } else {
+            shape.extend(shapes.flatten());
+        }
+        shape
+    }
+
+    fn allocate(&self, layout: &StackLayout, values: usize) -> Result<Tensor> {
+        Ok(Tensor::zeroed(self.output(layout).0, self.shape(layout, values))?)
+    }
+
+    /// `None` unless every value is stored as the last batch's were, and fits.
+    fn write_if_unchanged(&self, values: &[Option<StoredValue>]) -> Option<Tensor> {
+        let layout = &*self.layout;
+        let (forms, common) = layout.forms.as_deref().zip(layout.common)?;
+        if let &[Form::Array { ref header, element, count }] = forms
+            && element == self.output(layout).0
+            && element != NumberType::B1
+            && (count * element.size()).is_multiple_of(8)
+        {
+            let rows = values.iter().map(|value| (*value)?.bytes().strip_prefix(&header[..]));
+            let shape = self.shape(layout, values.len());
+            return Tensor::from_rows(element, shape, count * element.size() / 8, rows);
+        }
+        let mut tensor = self.allocate(layout, values.len()).ok()?;
+        let ((output, may_round), out) = (self.output(layout), tensor.data_mut());
+        with_type!(output, T => write_forms::<T>(forms, common, may_round, values, out))?;
+        Some(tensor)
+    }
+
+    /// The layout that holds `values` as well.
+    fn measure(&self, values: &[Value]) -> Result<StackLayout, RecordFailure> {
+        let pads = &self.columns.pads;
+        let (mut shapes, mut common) = (self.layout.shapes.clone(), self.layout.common);
+        let padded = shapes.iter_mut().zip(pads).filter(|(_, pad)| pad.is_some());
+        padded.flat_map(|(shape, _)| shape.first_mut()).for_each(|length| *length = 0);
+        let mut shape = Vec::new();
+        for ((at, &value), column) in values.iter().enumerate().zip((0..self.width()).cycle()) {
+            shape.clear();
+            measure(value, &mut shape, &mut common).map_err(|problem| self.fault(at, problem))?;
+            if self.is_vague[column] {
+                // The values of later batches are a guess. Arrays mostly differ in the width of their
+                // type, and plain numbers in whether they are floats.
+                let is_array = matches!(value, Value::Array(_));
+                widen(&mut common, if is_array { NumberType::I8 } else { NumberType::F8 });
+            }
+            if column == shapes.len() {
+                shapes.push(shape.clone());
+            }
+            let usual = &mut shapes[column];
+            if let (Some(_), [longest, usual @ ..], [length, rest @ ..]) =
+                (pads[column], &mut usual[..], &shape[..])
+                && usual == rest
+            {
+                *longest = *length.max(longest);
+            } else if *usual != shape {
+                return Err(self.fault(at, ragged(&shape, usual)));
+            }
+        }
+        Ok(StackLayout { shapes, common, forms: None })
+    }
+
+    /// `layout` has measured the values.
+    fn write(&self, layout: &StackLayout, values: &[Value]) -> Result<Tensor, RecordFailure> {
+        let mut tensor = self
+            .allocate(layout, values.len())
+            .map_err(|error| RecordFailure::from_error(0, error))?;
+        let (output, may_round) = self.output(layout);
+        let columns = layout.shapes.iter().zip(&self.columns.pads).cycle();
+        let (dtype, mut out) = (tensor.dtype(), tensor.data_mut());
+        with_type!(output, T => {
+            for ((at, &value), (shape, pad)) in values.iter().enumerate().zip(columns) {
+                let size = shape.iter().product::<u64>() as usize;
+                let mut room = out.split_off_mut(..size * size_of::<T>()).unwrap_or_default();
+                let Err(number) = append::<T>(value, may_round, &mut room) else {
+                    if let Some(pad) = pad.filter(|&pad| !fill_up::<T>(room, pad)) {
+                        let problem = format!("cannot be padded with {pad} as {dtype}; give a dtype");
+                        return Err(self.fault(at, problem));
+                    }
+                    continue;
+                };
+                return Err(self.fault(at, too_wide(number, dtype, may_round)));
+            }
+        });
+        Ok(tensor)
+    }
+}
+
+fn ragged(shape: &[u64], usual: &[u64]) -> String {
+    format!("is ragged: its shape is {shape:?} here, but {usual:?} before")
+}
+
+fn too_wide(number: Number, dtype: &str, may_round: bool) -> String {
+    match number {
+        Number::Int(_) if !may_round => {
+            format!("has an integer that the array's type, {dtype}, cannot hold: {number}")
+        }
+        _ => format!("holds {number}, which {dtype} cannot; choose a wider type"),
+    }
+}
+
+impl Form {
+    /// `stored` are the bytes of `value`, which has been measured.
+    fn of(stored: &[u8], value: Value) -> Option<Self> {
+        match value {
+            Value::Array(array) => {
+                let element = NumberType::from_name(array.dtype().name())?;
+                let header = stored[..stored.len() - array.data().len()].to_vec();
+                Some(Self::Array { header, element, count: array.data().len() / element.size() })
+            }
+            Value::List(_) => None,
+            _ => Some(Self::Scalar),
+        }
+    }
+}
+
+/// Fills `out` with `values`, as long as each has its column's form and `common` holds its type.
+fn write_forms<T: Cast>(
+    forms: &[Form],
+    common: NumberType,
+    may_round: bool,
+    values: &[Option<StoredValue>],
+    mut out: &mut [u8],
+) -> Option<()> {
+    let [bools, signed, unsigned, floats] =
+        [NumberType::B1, NumberType::I8, NumberType::U8, NumberType::F8]
+            .map(|own| common.widen(own) == common);
+    for row in values.chunks_exact(forms.len()) {
+        for (value, form) in row.iter().zip(forms) {
+            let is_written = match *form {
+                Form::Scalar => {
+                    let room = out.split_off_mut(..size_of::<T>())?;
+                    let mut write = |number| T::write(number, may_round, room);
+                    match (*value)?.try_decode()? {
+                        Value::Float(float) => floats && write(Number::Float(float)),
+                        Value::Int(int) => {
+                            (if int > i64::MAX.into() { unsigned } else { signed })
+                                && write(Number::Int(int))
+                        }
+                        Value::Bool(truth) => bools && write(Number::Int(truth.into())),
+                        _ => false,
+                    }
+                }
+                Form::Array { ref header, element, count } => {
+                    let data = (*value)?.bytes().strip_prefix(&header[..])?;
+                    let room = out.split_off_mut(..count * size_of::<T>())?;
+                    (element != NumberType::B1 || data.iter().all(|&byte| byte <= 1))
+                        && cast_all::<T>(element, data, may_round, room).is_ok()
+                }
+            };
+            is_written.then_some(())?;
+        }
+    }
+    Some(())
+}
+
+#[inline]
+fn widen(common: &mut Option<NumberType>, other: NumberType) {
+    *common = Some(common.map_or(other, |common| common.widen(other)));
+}
+
+/// Appends the value's dimensions to `shape`, and widens `common` to hold it.
+fn measure(
+    value: Value,
+    shape: &mut Vec<u64>,
+    common: &mut Option<NumberType>,
+) -> Result<(), String> {
+    let not_numeric = |what: &str| format!("is not numeric: it holds {what}");
+    let own = match value {
+        Value::Bool(_) => NumberType::B1,
+        Value::Int(int) if int > i64::MAX.into() => NumberType::U8,
+        Value::Int(_) => NumberType::I8,
+        Value::Float(_) => NumberType::F8,
+        Value::Array(array) => {
+            shape.extend(array.shape());
+            NumberType::from_name(array.dtype().name())
+                .ok_or_else(|| not_numeric(&format!("an array of {}", array.dtype())))?
+        }
+        Value::List(list) => {
+            let (mut first, mut inner, mut count) = (None, Vec::new(), 0);
+            for item in list.iter() {
+                inner.clear();
+                measure(item, &mut inner, common)?;
+                if *first.get_or_insert_with(|| inner.clone()) != inner {
+                    return Err("is ragged: its lists differ in length".into());
+                }
+                count += 1;
+            }
+            shape.push(count);
+            shape.extend(inner);
+            return Ok(());
+        }
+        Value::Null => return Err("is missing: it is null".into()),
+        Value::Text(_) => return Err(not_numeric("text")),
+        Value::Bytes(_) => return Err(not_numeric("bytes")),
+        Value::Map(_) => return Err(not_numeric("a map")),
+    };
+    widen(common, own);
+    Ok(())
+}
+
+/// Writes a measured value at the start of `out`, and moves `out` past it. Fails with the first
+/// number that would change.
+fn append<T: Cast>(value: Value, may_round: bool, out: &mut &mut [u8]) -> Result<(), Number> {
+    let mut room = |count| out.split_off_mut(..count * size_of::<T>()).unwrap_or_default();
+    let number = match value {
+        Value::Bool(truth) => Number::Int(truth.into()),
+        Value::Int(int) => Number::Int(int),
+        Value::Float(float) => Number::Float(float),
+        Value::Array(array) => {
+            let from = NumberType::from_name(array.dtype().name()).expect("it was measured");
+            return cast_all::<T>(
+                from,
+                array.data(),
+                may_round,
+                room(array.data().len() / from.size()),
+            );
+        }
+        Value::List(list) => {
+            return list.iter().try_for_each(|item| append::<T>(item, may_round, out));
+        }
+        _ => unreachable!("it was measured"),
+    };
+    if T::write(number, may_round, room(1)) { Ok(()) } else { Err(number) }
+}
+
+/// Fills `room` with `pad`, and returns whether `T` holds that.
+fn fill_up<T: Cast>(room: &mut [u8], pad: Number) -> bool {
+    let element = &mut [0; 8][..size_of::<T>()];
+    let fits = T::write(pad, true, element);
+    room.chunks_exact_mut(size_of::<T>()).for_each(|slot| slot.copy_from_slice(element));
+    fits
+}

@@ -1,0 +1,332 @@
+//! The inside of a [`Dataset`]: a slice of a shared view, and how the pipeline reads that.
+
+use std::any::Any;
+use std::ops::{Bound, Range, RangeBounds};
+use std::sync::Arc;
+
+use once_cell::race::OnceBox;
+
+use super::Dataset;
+use super::description::Recipe;
+use super::kind::{Structure, Summary, View};
+use crate::dataset::read::StoredDataset;
+use crate::error::{Error, ErrorKind, Gap, Result};
+use crate::format::encoding::Encoding;
+use crate::format::fields::Field;
+use crate::format::hash::Digest;
+use crate::pipeline::epoch::Epoch;
+use crate::pipeline::plans::epoch::EpochPlan;
+use crate::pipeline::plans::mix::MixedSources;
+use crate::pipeline::plans::options::EpochOptions;
+use crate::pipeline::source::{Cost, Input, LengthLookup, Locality, Request, Selection, Source};
+use crate::shard::read::batch::Batch;
+use crate::support::slice::Slice;
+use crate::support::try_cache::TryCache;
+
+/// How deeply views may nest, since a read takes some of the stack for each level. Slices add no
+/// level, and neither do most concats of concats or selections of selections.
+pub const MAX_VIEW_DEPTH: usize = 500;
+/// From this depth on, a new view takes apart the views of its own kind that it is made of.
+pub(super) const FLATTENING_DEPTH: usize = 8;
+
+/// What a dataset is a slice of.
+pub(super) struct Base {
+    pub view: Box<dyn View>,
+    summary: Summary,
+    /// The view again if it is a stored dataset, whose fast paths are then used.
+    stored: Option<StoredDataset>,
+    structure: Structure,
+    /// `None` if it cannot be described.
+    recipe: Option<Arc<Recipe>>,
+    /// These two keep answers of the view. Without them, the work would double with each level of
+    /// views that use one parent twice.
+    shard_ranges: OnceBox<Vec<Range<u64>>>,
+    pub reduced: TryCache<Option<Dataset>>,
+}
+
+impl Dataset {
+    /// All the records of `view`.
+    pub(super) fn of(view: impl View, summary: Summary, recipe: Option<Arc<Recipe>>) -> Self {
+        let slice = Slice::of(0..summary.len, 1);
+        let base = Base {
+            stored: (&view as &dyn Any).downcast_ref().cloned(),
+            structure: view.structure(),
+            view: Box::new(view),
+            summary,
+            recipe,
+            shard_ranges: OnceBox::new(),
+            reduced: TryCache::new(1),
+        };
+        Self { base: Arc::new(base), slice }
+    }
+
+    /// The view that this is a slice of, if it is of the kind `T`.
+    pub(super) fn view<T: View>(&self) -> Option<&T> {
+        (&*self.base.view as &dyn Any).downcast_ref()
+    }
+
+    /// The stored dataset that this is all of or a slice of, and `None` for any other view.
+    #[inline]
+    pub(super) fn stored(&self) -> Option<&StoredDataset> {
+        self.base.stored.as_ref()
+    }
+
+    /// Likewise, if this has all of its records.
+    pub(super) fn whole_stored(&self) -> Option<&StoredDataset> {
+        self.stored().filter(|stored| stored.len() == self.len())
+    }
+
+    /// The summary of the view that this is a slice of.
+    pub(super) fn summary(&self) -> &Summary {
+        &self.base.summary
+    }
+
+    pub(super) fn recipe(&self) -> Option<&Arc<Recipe>> {
+        self.base.recipe.as_ref()
+    }
+
+    pub(super) fn structure(&self) -> Structure {
+        let own = if self.slice.step == 1 { Locality::Contiguous } else { Locality::Ascending };
+        Structure { locality: own.max(self.base.structure.locality), ..self.base.structure }
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.len() == self.summary().len && self.slice.step == 1
+    }
+
+    pub(super) fn shares_base(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.base, &other.base)
+    }
+
+    /// The records at the indices that `inner` lists.
+    pub(super) fn narrow(&self, inner: Slice) -> Self {
+        Self { slice: self.slice.narrow(inner), ..self.clone() }
+    }
+
+    /// The records as the pipeline takes them.
+    pub(super) fn input(&self) -> Input {
+        let Summary { policy, record_size, ref open_ends, .. } = *self.summary();
+        Input {
+            source: Arc::new(self.clone()),
+            len: self.len(),
+            record_size,
+            locality: self.structure().locality,
+            policy,
+            checks: policy.scan_checks(),
+            is_whole_dataset: self.whole_stored().is_some(),
+            open_ends: open_ends.clone(),
+        }
+    }
+
+    /// An epoch of these records, or of a mix whose sources they are in turn.
+    pub(super) fn start_epoch(
+        &self,
+        options: &EpochOptions,
+        mix: Option<(MixedSources, &[Self])>,
+    ) -> Result<Epoch> {
+        let asked = options.range.clone().unwrap_or(0..self.len());
+        let records = self.slice(asked.clone())?.step_by(options.step)?;
+        // Saved states hold the bounds of an unsliced dataset as they were given.
+        let (range, step) = match self.is_whole() {
+            true => (asked.clone(), options.step),
+            false => (records.slice.range(), records.slice.step),
+        };
+        let reading = format!("{} {range:?} {step} {}", self.summary().identity, options.shuffle);
+        let (mix, sources) = mix.unzip();
+        let lengths = options.by_length.clone().map(|(field, _)| -> LengthLookup {
+            let records = records.clone();
+            Box::new(move |indices, cancel| records.lengths_at(&field, indices, cancel))
+        });
+        let plan = EpochPlan {
+            name: self.name().into(),
+            encoding: self.encoding(),
+            fields: self.fields().map(Arc::from),
+            indices: Slice::of(asked, options.step),
+            numbers: records.slice,
+            identity: Some(Digest::of(reading.as_bytes())),
+            mix,
+            lengths,
+            options: options.clone(),
+            ..EpochPlan::in_order(records.input())
+        };
+        let plan = plan.checked()?;
+        if let Some((field, _)) = &options.by_length {
+            sources.unwrap_or(&[records]).iter().try_for_each(|one| one.require_lengths(field))?;
+        }
+        Epoch::new(plan)
+    }
+
+    /// See [`split`](Self::split). The step must be 1.
+    pub(super) fn split_between_chunks(
+        &self,
+        range: Range<u64>,
+        parts: usize,
+    ) -> Result<Vec<Range<u64>>> {
+        let (Range { start, end }, len) = (range.clone(), u128::from(range.end - range.start));
+        let parts = (parts as u128).min(len);
+        let mut cuts = Vec::from_iter((1..parts).map(|part| start + (len * part / parts) as u64));
+        let shards = self.shard_ranges();
+        let mut cut_shards = Vec::from_iter(cuts.iter().filter_map(|&cut| around(&shards, cut)));
+        cut_shards.dedup();
+        let chunks = self.chunk_ranges(&cut_shards)?;
+        for cut in &mut cuts {
+            if let Some(chunk) = around(&chunks, *cut) {
+                let is_start_nearer = *cut - chunk.start <= chunk.end - *cut;
+                *cut = if is_start_nearer { chunk.start } else { chunk.end }.clamp(start, end);
+            }
+        }
+        let starts = [start].into_iter().chain(cuts.iter().copied());
+        let ranges = starts.zip(cuts.iter().copied().chain([end])).map(|(from, to)| from..to);
+        Ok(ranges.filter(|range| !range.is_empty()).collect())
+    }
+
+    /// The bounds as a range of indices, which must lie within the dataset.
+    pub(super) fn resolve(&self, range: impl RangeBounds<u64>) -> Result<Range<u64>> {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&start) => start.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&end) => end.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => self.len(),
+        };
+        if start > end || end > self.len() {
+            return Err(self.out_of_range(&format!("there is no range {start}..{end}")));
+        }
+        Ok(start..end)
+    }
+
+    #[cold]
+    pub(super) fn out_of_range(&self, complaint: &str) -> Error {
+        let message = format!("{complaint}: the dataset has {} records", self.len());
+        Error::new(ErrorKind::OutOfRange, message).in_file(self.name())
+    }
+
+    /// An error about an argument, which names this dataset.
+    pub(super) fn refuse(&self, problem: impl Into<String>) -> Error {
+        Error::argument(problem).in_file(self.name())
+    }
+
+    /// Fails if no further view may be made of this one.
+    pub(super) fn check_depth(&self) -> Result<()> {
+        if self.structure().depth < MAX_VIEW_DEPTH {
+            return Ok(());
+        }
+        Err(self.refuse(format!("views may nest at most {MAX_VIEW_DEPTH} deep")).with_remedy(
+            "give `concat` or `zip` all the parts at once, combine the indices of selections, \
+             or store the view as a dataset",
+        ))
+    }
+
+    /// The summary of the field `name`, or `None` if no manifest sums up the fields.
+    pub(super) fn field(&self, name: &str) -> Result<Option<&Field>> {
+        self.require_fields()?;
+        let Some(fields) = self.fields().filter(|_| !self.is_empty()) else { return Ok(None) };
+        match fields.binary_search_by(|field| field.name.as_str().cmp(name)) {
+            Ok(place) => Ok(Some(&fields[place])),
+            Err(_) => Err(self.refuse(format!("there is no field {name:?}"))),
+        }
+    }
+
+    pub(super) fn require_fields(&self) -> Result<()> {
+        match self.encoding() {
+            Encoding::Fields => Ok(()),
+            other => Err(self
+                .refuse(format!("{other} records have no fields"))
+                .with_remedy("write them as dicts")),
+        }
+    }
+
+    /// The numbers, in the view, that lie from the first to the last of these indices.
+    fn numbers(&self, indices: &Range<u64>) -> Range<u64> {
+        self.slice.narrow(Slice::of(indices.clone(), 1)).range()
+    }
+}
+
+/// The one of the ascending `ranges` that has records on both sides of `cut`.
+fn around(ranges: &[Range<u64>], cut: u64) -> Option<Range<u64>> {
+    let next = ranges.get(ranges.partition_point(|range| range.end <= cut))?;
+    (next.start < cut).then(|| next.clone())
+}
+
+/// Each method turns the slice's indices into the view's numbers, and asks the view.
+impl Source for Dataset {
+    fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
+        let view = &self.base.view;
+        batch.buffer.limit = request.byte_limit;
+        let read = match &request.records {
+            _ if self.is_whole() => view.read(request, batch),
+            Selection::Range(range) if self.slice.step == 1 => {
+                view.read(&request.with_range(self.numbers(range)), batch)
+            }
+            _ => {
+                let numbers =
+                    Vec::from_iter(request.indices().iter().map(|&index| self.slice.at(index)));
+                view.read(&request.with_indices(&numbers), batch)
+            }
+        };
+        batch.buffer.limit = None;
+        read
+    }
+
+    #[inline]
+    fn cost(&self, index: u64) -> Cost {
+        match self.stored() {
+            Some(stored) => stored.cost(self.slice.at(index)),
+            None => self.base.view.cost(self.slice.at(index)),
+        }
+    }
+
+    fn is_cheap(&self, index: u64) -> bool {
+        self.base.view.is_cheap(self.slice.at(index))
+    }
+
+    fn shard_ranges(&self) -> Vec<Range<u64>> {
+        let all = self.base.shard_ranges.get_or_init(|| self.base.view.shard_ranges().into());
+        let Range { start, end } = self.slice.range();
+        let from_start = &all[all.partition_point(|range| range.end <= start)..];
+        let entered = &from_start[..from_start.partition_point(|range| range.start < end)];
+        let mut ranges = self.slice.indices_of(entered.to_vec());
+        if self.slice.step < 0 {
+            ranges.reverse();
+        }
+        ranges
+    }
+
+    fn chunk_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Range<u64>>> {
+        // Going backwards through the ranges, and then through the result, keeps their order.
+        let mut numbers = Vec::from_iter(ranges.iter().map(|range| self.numbers(range)));
+        if self.slice.step < 0 {
+            numbers.reverse();
+        }
+        let mut chunks = self.slice.indices_of(self.base.view.chunk_ranges(&numbers)?);
+        if self.slice.step < 0 {
+            chunks.reverse();
+        }
+        Ok(chunks)
+    }
+
+    fn with_record_context(&self, error: Error, index: u64) -> Error {
+        self.base.view.with_record_context(error, self.slice.at(index))
+    }
+
+    fn known_gap(&self, chunk: &Range<u64>) -> Option<Gap> {
+        self.base.view.known_gap(&self.numbers(chunk))
+    }
+
+    fn check_border(&self, index: u64) -> Result<Vec<Gap>> {
+        let Some(stored) = self.stored() else {
+            // In a view, a shard of unknown length has no place, so it counts from the start.
+            return Ok(if index == 0 { self.summary().open_ends.clone() } else { Vec::new() });
+        };
+        // What follows a slice is no part of it, unless the stored records end there too.
+        let number = self.slice.at(index);
+        if index == self.len() && number < stored.len() {
+            Ok(Vec::new())
+        } else {
+            stored.check_border(number)
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! How a dataset was made, as data that serde can store, and how to make it again from that.
+//!
+//! A loop can make a chain of views of any length, so nothing here recurses along one.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Dataset;
+use super::pack::PackOptions;
+use crate::dataset::read::open::{Mapping, OpenOptions};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::hash::Digest;
+use crate::storage::location::absolute;
+use crate::support::slice::Slice;
+
+/// How a [`Dataset`] was opened, and which views were made of it. It holds absolute paths, the
+/// options for reading and the identity of each stored dataset, but no record and no credential.
+///
+/// Store it with serde, and give it to [`OpenOptions::open_described`]. It is for handing a dataset
+/// to another process of the same release.
+///
+/// ```
+/// # use recshard::{Dataset, OpenOptions};
+/// # let folder = tempfile::tempdir()?;
+/// # let mut writer = recshard::Writer::create(&folder)?;
+/// # for number in 0..10_u8 { writer.write([number])?; }
+/// # writer.finish()?;
+/// let chosen = Dataset::open(&folder)?.select(vec![7, 2])?;
+/// let json = serde_json::to_string(&chosen.description()?)?;
+/// assert_eq!(OpenOptions::new().open_described(&serde_json::from_str(&json)?)?.get(0)?, [7]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Description {
+    /// Each comes after its parents. The last makes what the dataset is a slice of.
+    steps: Vec<ListedStep>,
+    slice: Slice,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct ListedStep {
+    step: Step,
+    /// The places of the steps that made its parents, and which slice of each it takes.
+    parents: Vec<(usize, Slice)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Step {
+    Open(Box<Opening>),
+    Select(
+        #[serde(serialize_with = "write_shared", deserialize_with = "read_shared")] Arc<Vec<u64>>,
+    ),
+    SelectColumns(Vec<String>),
+    Concat,
+    Zip,
+    Pack {
+        field: String,
+        length: u64,
+        separator: Option<i128>,
+        segments: bool,
+    },
+}
+
+fn write_shared<S: Serializer>(indices: &Arc<Vec<u64>>, out: S) -> Result<S::Ok, S::Error> {
+    Vec::serialize(indices, out)
+}
+
+fn read_shared<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Vec<u64>>, D::Error> {
+    Vec::deserialize(input).map(Arc::new)
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Opening {
+    paths: Vec<AnyPath>,
+    identity: Digest,
+    mmap: Mapping,
+    skip_damaged: bool,
+    max_lost: Option<u64>,
+    threads: usize,
+    cache: Option<(AnyPath, u64)>,
+}
+
+/// Serde stores a `PathBuf` only if it is text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum AnyPath {
+    Text(String),
+    Native(OsString),
+}
+
+impl From<PathBuf> for AnyPath {
+    fn from(path: PathBuf) -> Self {
+        path.into_os_string().into_string().map_or_else(Self::Native, Self::Text)
+    }
+}
+
+impl AnyPath {
+    fn to_path(&self) -> PathBuf {
+        match self {
+            Self::Text(text) => text.into(),
+            Self::Native(native) => native.into(),
+        }
+    }
+}
+
+/// A step with its parents, as an open dataset keeps it. Unlike the views themselves, which may be
+/// rebalanced and freed, it says exactly which calls were made, and so gives the same identity.
+pub(super) struct Recipe {
+    step: Step,
+    parents: Vec<(Arc<Recipe>, Slice)>,
+}
+
+impl Recipe {
+    /// `None` if a parent has no recipe.
+    pub(super) fn new<'a>(
+        step: Step,
+        parents: impl IntoIterator<Item = &'a Dataset>,
+    ) -> Option<Arc<Self>> {
+        let parents =
+            parents.into_iter().map(|parent| Some((parent.recipe()?.clone(), parent.slice)));
+        Some(Arc::new(Self { step, parents: parents.collect::<Option<_>>()? }))
+    }
+
+    pub(super) fn opened(
+        options: &OpenOptions,
+        paths: Vec<PathBuf>,
+        identity: Digest,
+    ) -> Result<Arc<Self>> {
+        // The keys of a store of the caller's own do not depend on the working folder.
+        let fixed = |path| if options.store.is_set() { Ok(path) } else { absolute(path) };
+        let cache = options
+            .cache
+            .as_deref()
+            .map(|cache| Ok::<_, Error>((absolute(&cache.folder)?.into(), cache.limit)));
+        let OpenOptions { mmap, skip_damaged, max_lost, threads, .. } = *options;
+        let paths =
+            paths.into_iter().map(|path| fixed(path).map(AnyPath::from)).collect::<Result<_>>()?;
+        let opening = Opening {
+            paths,
+            identity,
+            mmap,
+            skip_damaged,
+            max_lost,
+            threads,
+            cache: cache.transpose()?,
+        };
+        Ok(Arc::new(Self { step: Step::Open(opening.into()), parents: Vec::new() }))
+    }
+
+    /// The description of this `slice` of what it makes.
+    pub(super) fn describe(&self, slice: Slice) -> Description {
+        let (mut steps, mut places) = (Vec::new(), HashMap::new());
+        // Each recipe, and whether its parents are listed already.
+        let mut pending = vec![(self, false)];
+        while let Some((recipe, is_ready)) = pending.pop() {
+            if places.contains_key(&std::ptr::from_ref(recipe)) {
+                continue;
+            } else if !is_ready {
+                pending.push((recipe, true));
+                pending.extend(recipe.parents.iter().rev().map(|(parent, _)| (&**parent, false)));
+                continue;
+            }
+            let parents =
+                recipe.parents.iter().map(|(parent, slice)| (places[&Arc::as_ptr(parent)], *slice));
+            steps.push(ListedStep { step: recipe.step.clone(), parents: parents.collect() });
+            places.insert(std::ptr::from_ref(recipe), steps.len() - 1);
+        }
+        Description { steps, slice }
+    }
+}
+
+impl Drop for Recipe {
+    fn drop(&mut self) {
+        while let Some((parent, _)) = self.parents.pop() {
+            if let Some(mut parent) = Arc::into_inner(parent) {
+                self.parents.append(&mut parent.parents);
+            }
+        }
+    }
+}
+
+impl OpenOptions {
+    /// Opens the dataset that `description` describes, and makes its views again. It is an error if
+    /// a stored dataset has been replaced or appended to since.
+    ///
+    /// The description says how to read, and mapped files are [copied from](Self::mmap_and_copy).
+    /// These options give the rest: the store, and the callbacks for rebuilding and cancelling.
+    pub fn open_described(&self, description: &Description) -> Result<Dataset> {
+        let Description { steps, slice } = description;
+        // A view is freed after the last step that needs it.
+        let uses = steps
+            .iter()
+            .enumerate()
+            .flat_map(|(at, step)| step.parents.iter().map(move |(place, _)| (*place, at)));
+        let (last_uses, mut made) = (HashMap::<_, _>::from_iter(uses), HashMap::new());
+        for (at, ListedStep { step, parents }) in steps.iter().enumerate() {
+            let datasets = parents.iter().map(|(place, slice)| slice_of(made.get(place), *slice));
+            let dataset = self.take_step(step, datasets.collect::<Result<_>>()?)?;
+            for (place, _) in parents.iter().filter(|(place, _)| last_uses[place] == at) {
+                made.remove(place);
+            }
+            made.insert(at, dataset);
+        }
+        slice_of(made.get(&steps.len().wrapping_sub(1)), *slice)
+    }
+
+    fn take_step(&self, step: &Step, parents: Vec<Dataset>) -> Result<Dataset> {
+        match (step, &parents[..]) {
+            (Step::Open(opening), []) => self.open_again(opening),
+            (Step::Concat, _) => Dataset::concat(parents),
+            (Step::Zip, _) => Dataset::zip(parents),
+            (Step::Select(indices), [parent]) => parent.select(Arc::clone(indices)),
+            (Step::SelectColumns(names), [parent]) => parent.select_columns(names),
+            (&Step::Pack { ref field, length, separator, segments }, [parent]) => {
+                let options = PackOptions { separator, segments, cancel: self.cancel.clone() };
+                parent.pack(field, length, &options)
+            }
+            _ => Err(invalid()),
+        }
+    }
+
+    fn open_again(&self, opening: &Opening) -> Result<Dataset> {
+        let Opening { ref paths, identity, mmap, skip_damaged, max_lost, threads, ref cache } =
+            *opening;
+        let mut options =
+            Self { mmap, skip_damaged, max_lost, threads, ..self.clone().mmap_and_copy(false) };
+        if let Some((folder, limit)) = cache {
+            options = options.cache(folder.to_path(), *limit);
+        }
+        let dataset = options.open_shards(paths.iter().map(AnyPath::to_path))?;
+        if dataset.identity() == identity {
+            return Ok(dataset);
+        }
+        let error = Error::new(
+            ErrorKind::Changed,
+            "was replaced or changed since it was pickled or described",
+        );
+        Err(error.in_file(dataset.name()).with_remedy("open it again"))
+    }
+}
+
+fn slice_of(whole: Option<&Dataset>, slice: Slice) -> Result<Dataset> {
+    whole.and_then(|whole| Some(whole.narrow(slice.within(whole.len())?))).ok_or_else(invalid)
+}
+
+fn invalid() -> Error {
+    Error::argument("this is the description of no dataset")
+}

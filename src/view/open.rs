@@ -1,0 +1,89 @@
+//! The ways to open a dataset. What is stored is the view that all the others are made of.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Dataset;
+use super::description::Recipe;
+use super::kind::{Structure, Summary, View};
+use crate::dataset::read::StoredDataset;
+use crate::dataset::read::open::{OpenOptions, copy_to_file};
+use crate::error::Result;
+use crate::format::names::MANIFEST;
+use crate::storage::ByteSource;
+
+impl OpenOptions {
+    /// Opens a dataset's folder, one shard, or a glob pattern of shards. With the feature
+    /// `object-store`, each may be an `s3://`, `gs://`, `az://` or `http(s)://` URL.
+    ///
+    /// A folder costs one read, of its manifest, and its shards open when first needed. Shards
+    /// without a manifest are all opened at once, and a pattern must match all `N` of `-of-N`.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Dataset> {
+        self.open_shards([path])
+    }
+
+    /// Opens shard files as one dataset, in the order given. Several must include all `N` of
+    /// their `-of-N`. A manifest or side file among several is passed over, since a shell's
+    /// `train/*` names those too.
+    pub fn open_shards(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<Dataset> {
+        let paths = Vec::from_iter(paths.into_iter().map(|path| path.as_ref().to_owned()));
+        let locations = paths.iter().map(|path| self.locate(path)).collect::<Result<_>>()?;
+        let stored = self.open_locations(locations)?;
+        let recipe = Recipe::opened(self, paths, stored.identity())?;
+        Ok(Dataset::of_stored(stored, Some(recipe)))
+    }
+
+    /// Opens `paths` as one dataset. Shards are opened as by [`open_shards`](Self::open_shards).
+    /// If any is a dataset's folder, each is opened alone and they are [joined](Dataset::concat).
+    pub fn open_all(&self, paths: &[impl AsRef<Path>]) -> Result<Dataset> {
+        let is_dataset = |path| {
+            self.locate(path)
+                .is_ok_and(|at| at.name() == MANIFEST || at.is_folder().unwrap_or(false))
+        };
+        if paths.len() < 2 || !paths.iter().any(is_dataset) {
+            return self.open_shards(paths);
+        }
+        Dataset::concat(paths.iter().map(|path| self.open(path)).collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Opens one shard from storage of your own, or from a `Vec<u8>`. `name` stands for it in
+    /// errors.
+    pub fn open_source(&self, name: impl Into<String>, source: impl ByteSource) -> Result<Dataset> {
+        Ok(Dataset::of_stored(self.open_one(&name.into(), source)?.require_a_shard()?, None))
+    }
+
+    /// Copies one shard from a pipe to a temporary file, and opens that. Only to scan it, a
+    /// [`StreamReader`](crate::StreamReader) needs no copy.
+    pub fn open_stream(&self, name: impl Into<String>, stream: impl Read) -> Result<Dataset> {
+        let name = name.into();
+        let copy = copy_to_file(&name, stream)?;
+        self.open_source(name, copy)
+    }
+}
+
+impl Dataset {
+    pub(super) fn of_stored(stored: StoredDataset, recipe: Option<Arc<Recipe>>) -> Self {
+        let summary = Summary {
+            name: stored.catalog.name.clone(),
+            len: stored.len(),
+            encoding: stored.encoding(),
+            fields: stored.fields().map(<[_]>::to_vec),
+            identity: stored.identity(),
+            record_size: stored.catalog.record_size(),
+            policy: stored.catalog.policy(),
+            open_ends: stored.catalog.open_ends.clone(),
+            first_dataset: stored.clone(),
+        };
+        Self::of(stored, summary, recipe)
+    }
+}
+
+impl View for StoredDataset {
+    fn structure(&self) -> Structure {
+        Structure::default()
+    }
+}
