@@ -1,35 +1,36 @@
-//! Finds the columns of a view: from its manifests where those suffice, and otherwise by a scan.
+//! Finds the columns of a dataset: from its manifests where those suffice, and otherwise by a scan.
 
 use std::collections::HashMap;
 
 use recshard::fields::{self, Field, Kind};
 use recshard::internal::{Summary, merge_fields};
-use recshard::{Cancel, Encoding, Error, ErrorKind, Result, View};
+use recshard::{Cancel, Encoding, Error, ErrorKind, Result};
+use recshard::{Dataset, RecordFailure, Samples, Stage};
 
 use crate::Note;
 
-/// A note for each column of `view`: in the order of the table that it was converted from, and
+/// A note for each column of `dataset`: in the order of the table that it was converted from, and
 /// otherwise by name. A field that a record lacks is a null there.
 ///
 /// If no manifest gives each field one type, the records are scanned until `cancel` is set. The first
 /// whose field differs in type from the earlier ones is then an error.
-pub fn columns(view: &View, cancel: &Cancel) -> Result<Vec<Note>> {
-    let (mut fields, count) = match view.fields() {
-        _ if view.encoding() != Encoding::Fields => (Vec::new(), 0),
-        Some(fields) if find_mixed(fields).is_none() => (fields.to_vec(), summed_up(view)),
-        _ => scan(view, cancel)?,
+pub fn columns(dataset: &Dataset, cancel: &Cancel) -> Result<Vec<Note>> {
+    let (mut fields, count) = match dataset.fields() {
+        _ if dataset.encoding() != Encoding::Fields => (Vec::new(), 0),
+        Some(fields) if find_mixed(fields).is_none() => (fields.to_vec(), summed_up(dataset)),
+        _ => scan(dataset, cancel)?,
     };
     fields.iter_mut().for_each(|field| treat_absent_as_null(field, count));
-    let places: HashMap<String, usize> = table_order(view)?.into_iter().zip(0..).collect();
+    let places: HashMap<String, usize> = table_order(dataset)?.into_iter().zip(0..).collect();
     fields.sort_by_key(|field| places.get(&field.name).map_or(usize::MAX, |&place| place));
-    Ok(Note::all(view.encoding(), Some(&fields), count).unwrap_or_default())
+    Ok(Note::all(dataset.encoding(), Some(&fields), count).unwrap_or_default())
 }
 
 /// How many records the view's summary covers. For a view of several datasets this is an estimate,
 /// which only decides whether a null becomes an absent field again.
-fn summed_up(view: &View) -> u64 {
-    let most = view.fields().unwrap_or_default().iter().map(|field| field.count).max();
-    view.dataset().map_or(most.unwrap_or(0).max(view.len()), |dataset| dataset.len())
+fn summed_up(dataset: &Dataset) -> u64 {
+    let most = dataset.fields().unwrap_or_default().iter().map(|field| field.count).max();
+    dataset.stored_len().unwrap_or(most.unwrap_or(0).max(dataset.len()))
 }
 
 /// Counts a field as present in all of its `maps` if it is null in some, so that it keeps its type.
@@ -43,8 +44,8 @@ fn treat_absent_as_null(field: &mut Field, maps: u64) {
 }
 
 /// The names in the metadata `columns`, which a conversion from a table writes.
-fn table_order(view: &View) -> Result<Vec<String>> {
-    let metadata = match view.metadata() {
+fn table_order(dataset: &Dataset) -> Result<Vec<String>> {
+    let metadata = match dataset.metadata() {
         // Reading the records reports the damage, or skips it.
         Err(error) if error.kind() == ErrorKind::Corrupt => return Ok(Vec::new()),
         metadata => metadata?,
@@ -54,22 +55,17 @@ fn table_order(view: &View) -> Result<Vec<String>> {
 }
 
 /// The summary of the intact records, and their count.
-fn scan(view: &View, cancel: &Cancel) -> Result<(Vec<Field>, u64)> {
-    let blamed = view.clone();
-    let runs = view.map_chunks(move |indices, records| {
-        (indices.to_vec(), summarize(&blamed, indices.iter().copied().zip(records)))
-    })?;
+fn scan(dataset: &Dataset, cancel: &Cancel) -> Result<(Vec<Field>, u64)> {
     let (mut known, mut count) = (Vec::new(), 0);
-    for run in runs {
-        cancel.check()?;
+    for run in dataset.pipe(SummaryStage)?.cancel(cancel) {
         let (indices, fields) = run?;
         count += indices.len() as u64;
-        match merge_fields(Some(known.clone()), fields?) {
+        match merge_fields(Some(known.clone()), fields) {
             Some(merged) if find_mixed(&merged).is_none() => known = merged,
             // Going through the run again finds the record that is at fault.
             _ => {
-                for (&index, record) in indices.iter().zip(&view.get_batch(&indices)?) {
-                    known = add_record(view, known, index, record)?;
+                for (&index, record) in indices.iter().zip(&dataset.get_batch(&indices)?) {
+                    known = add_record(dataset, known, index, record)?;
                 }
             }
         }
@@ -77,21 +73,43 @@ fn scan(view: &View, cancel: &Cancel) -> Result<(Vec<Field>, u64)> {
     Ok((known, count))
 }
 
-fn summarize<'a>(
-    view: &View,
-    records: impl IntoIterator<Item = (u64, &'a [u8])>,
-) -> Result<Option<Vec<Field>>> {
-    let mut summary = Summary::new();
-    for (index, record) in records {
-        summary.observe(fields::parse(record).map_err(|error| blame(view, error, index))?);
+/// Sums up the fields of each run of records, and gives their indices with that.
+struct SummaryStage;
+
+impl Stage for SummaryStage {
+    type Output = (Vec<u64>, Option<Vec<Field>>);
+    type State = ();
+
+    fn batch_size(&self) -> Option<usize> {
+        None
     }
-    Ok(summary.finish())
+
+    fn output_size(&self, _: u64) -> u64 {
+        size_of::<u64>() as u64
+    }
+
+    fn run(&self, samples: &Samples, (): &mut ()) -> Result<Self::Output, RecordFailure> {
+        let mut summary = Summary::new();
+        for (place, record) in samples.records().enumerate() {
+            let parsed = fields::parse(record);
+            summary.observe(parsed.map_err(|error| RecordFailure::from_error(place, error))?);
+        }
+        Ok(((0..samples.len()).map(|place| samples.index(place)).collect(), summary.finish()))
+    }
 }
 
 /// Adds a record to the summary of those before it, unless that leaves a field without one type.
-fn add_record(view: &View, known: Vec<Field>, index: u64, record: &[u8]) -> Result<Vec<Field>> {
-    let refuse = |problem| blame(view, Error::new(ErrorKind::InvalidRecord, problem), index);
-    let own = summarize(view, [(index, record)])?;
+fn add_record(
+    dataset: &Dataset,
+    known: Vec<Field>,
+    index: u64,
+    record: &[u8],
+) -> Result<Vec<Field>> {
+    let refuse =
+        |problem| dataset.name_record(Error::new(ErrorKind::InvalidRecord, problem), index);
+    let mut summary = Summary::new();
+    summary.observe(fields::parse(record).map_err(|error| dataset.name_record(error, index))?);
+    let own = summary.finish();
     let merged = merge_fields(Some(known.clone()), own.clone())
         .ok_or_else(|| refuse("the records have too many names to be columns".into()))?;
     let Some(path) = find_mixed(&merged) else { return Ok(merged) };
@@ -123,9 +141,4 @@ fn follow<'a>(fields: &'a [Field], path: &[&str]) -> Option<&'a Field> {
     let (name, rest) = path.split_first()?;
     let field = fields.iter().find(|field| field.name == *name)?;
     if rest.is_empty() { Some(field) } else { follow(&field.fields, rest) }
-}
-
-/// Names the stored record at `index` of the view, and its file, in `error`.
-pub fn blame(view: &View, error: Error, index: u64) -> Error {
-    view.number(index).map_or_else(|outside| outside, |number| view.blame(error, number))
 }

@@ -17,7 +17,7 @@
 //! recshard_arrow::write(&mut writer, RecordBatchIterator::new([Ok(batch.clone())], batch.schema()))?;
 //! writer.finish()?;
 //!
-//! for batch in ViewReader::new(&Dataset::open(&folder)?.view())? {
+//! for batch in ViewReader::new(&Dataset::open(&folder)?)? {
 //!     assert_eq!(batch?.column(0), &labels);
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())

@@ -1,16 +1,14 @@
-//! Streams a view as record batches, which the reading threads build.
+//! Streams a dataset as record batches, which the reading threads build.
 
 use std::fmt;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
-use recshard::internal::ChunkMap;
-use recshard::{Batch, Cancel, Error, ErrorKind, Gap, Result, View};
+use recshard::{Cancel, Dataset, Error, ErrorKind, Gap, Pipeline, RecordFailure, Result};
+use recshard::{Samples, Stage};
 
-use crate::columns::blame;
 use crate::{BatchBuilder, Note, Types, columns};
 
 /// A batch holds records of at most this many bytes, or else one record. No column can then
@@ -21,23 +19,27 @@ const OUTPUT_LIMIT: usize = 16 << 20;
 /// The columns get their memory once this share of a batch has shown how large they will be.
 const SAMPLE_SHARE: usize = 16;
 
-/// The records of a view in order, as batches of about a chunk each, and of less where the columns
+/// The records of a dataset or view in order, as batches of about a chunk each, and of less where the columns
 /// take far more memory than the records. Every record is verified, and the
 /// threads stay a bounded way ahead. Dropping the reader stops them.
 ///
 /// After an error, every later call returns that error. As an iterator it never panics and its
 /// messages hold no NUL, so it can be exported through Arrow's C stream interface.
 pub struct ViewReader {
-    maker: Arc<BatchMaker>,
-    runs: ChunkMap<Result<(RecordBatch, Leftover)>>,
+    stage: ArrowStage,
+    runs: Pipeline<ArrowStage>,
     leftover: Leftover,
     failure: Option<Error>,
 }
 
-struct BatchMaker {
-    view: View,
+/// Makes a batch of each run of records that the pipeline reads together.
+#[derive(Clone)]
+struct ArrowStage {
+    dataset: Dataset,
     notes: Vec<Note>,
     schema: SchemaRef,
+    /// How many bytes of a batch each record takes, however small it is.
+    row_size: u64,
 }
 
 /// The records of a run that did not fit its first batch. They become batches only when those are
@@ -52,19 +54,18 @@ struct Leftover {
 }
 
 impl ViewReader {
-    /// Reads all the [`columns`] of `view`, in [their own types](Types::Native).
-    pub fn new(view: &View) -> Result<Self> {
-        Self::with_notes(view, columns(view, &Cancel::new())?, Types::Native)
+    /// Reads all the [`columns`] of `dataset`, in [their own types](Types::Native).
+    pub fn new(dataset: &Dataset) -> Result<Self> {
+        Self::with_notes(dataset, columns(dataset, &Cancel::new())?, Types::Native)
     }
 
     /// Reads a column for each note, in that order. Other fields are stepped over.
-    pub fn with_notes(view: &View, notes: Vec<Note>, types: Types) -> Result<Self> {
+    pub fn with_notes(dataset: &Dataset, notes: Vec<Note>, types: Types) -> Result<Self> {
         let builder = BatchBuilder::new(&notes, types);
-        let maker = Arc::new(BatchMaker { view: view.clone(), notes, schema: builder.schema() });
-        let shared = Arc::clone(&maker);
-        let runs = view.map_chunks(move |indices, records| shared.first_batch(indices, records))?;
-        let runs = runs.row_size(builder.row_size());
-        Ok(Self { maker, runs, leftover: Leftover::default(), failure: None })
+        let (schema, row_size) = (builder.schema(), builder.row_size() as u64);
+        let stage = ArrowStage { dataset: dataset.clone(), notes, schema, row_size };
+        let runs = dataset.pipe(stage.clone())?;
+        Ok(Self { stage, runs, leftover: Leftover::default(), failure: None })
     }
 
     /// The next batch, which is never empty. Unlike the iterator, this keeps the library's error.
@@ -80,11 +81,11 @@ impl ViewReader {
         if let Some((_, next)) = places.get(*taken) {
             let rest =
                 places[*taken..].iter().map(|(index, place)| (*index, &bytes[place.clone()]));
-            let batch = self.maker.batch(rest, bytes.len() - next.start)?;
+            let batch = self.stage.batch(rest, bytes.len() - next.start)?;
             *taken += batch.num_rows();
             return Ok(Some(batch));
         }
-        let Some((batch, leftover)) = self.runs.next().transpose()?.transpose()? else {
+        let Some((batch, leftover)) = self.runs.next_output()?.transpose()? else {
             return Ok(None);
         };
         self.leftover = leftover;
@@ -97,10 +98,27 @@ impl ViewReader {
     }
 }
 
-impl BatchMaker {
-    fn first_batch(&self, indices: &[u64], records: &Batch) -> Result<(RecordBatch, Leftover)> {
-        let all = || indices.iter().copied().zip(records.iter());
-        let batch = self.batch(all(), records.iter().map(<[u8]>::len).sum())?;
+impl Stage for ArrowStage {
+    type Output = Result<(RecordBatch, Leftover)>;
+    type State = ();
+
+    fn batch_size(&self) -> Option<usize> {
+        None
+    }
+
+    fn output_size(&self, record_size: u64) -> u64 {
+        record_size + self.row_size
+    }
+
+    fn run(&self, samples: &Samples, (): &mut ()) -> Result<Self::Output, RecordFailure> {
+        Ok(self.first_batch(samples))
+    }
+}
+
+impl ArrowStage {
+    fn first_batch(&self, samples: &Samples) -> Result<(RecordBatch, Leftover)> {
+        let all = || (0..samples.len()).map(|place| (samples.index(place), samples.record(place)));
+        let batch = self.batch(all(), samples.records().map(<[u8]>::len).sum())?;
         let mut leftover = Leftover::default();
         for (index, record) in all().skip(batch.num_rows()) {
             let start = leftover.bytes.len();
@@ -138,7 +156,7 @@ impl BatchMaker {
     }
 
     fn refuse(&self, error: crate::Error, index: u64) -> Error {
-        blame(&self.view, error.about("field"), index)
+        self.dataset.name_record(error.about("field"), index)
     }
 }
 
@@ -167,12 +185,12 @@ fn to_arrow_error(error: Error) -> ArrowError {
 
 impl RecordBatchReader for ViewReader {
     fn schema(&self) -> SchemaRef {
-        self.maker.schema.clone()
+        self.stage.schema.clone()
     }
 }
 
 impl fmt::Debug for ViewReader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ViewReader").field("schema", &self.maker.schema).finish_non_exhaustive()
+        f.debug_struct("ViewReader").field("schema", &self.stage.schema).finish_non_exhaustive()
     }
 }

@@ -18,7 +18,7 @@ fn store(path: &Path, options: WriteOptions, records: &[&[u8]]) -> Dataset {
 }
 
 fn copy(dataset: &Dataset, path: &Path) -> recshard::Result<Dataset> {
-    let batches = ViewReader::new(&dataset.view())?;
+    let batches = ViewReader::new(&dataset)?;
     let mut writer = options().encoding(encoding_of(&batches.schema())).create(path)?;
     write(&mut writer, batches)?;
     writer.finish()?;
@@ -45,7 +45,7 @@ fn a_copy_keeps_the_encoding_and_damage_keeps_its_error() {
 #[test]
 fn a_large_run_of_records_is_cut_into_batches() {
     let (folder, record) = (tempfile::tempdir().unwrap(), vec![7; 22 << 20]);
-    let repeated = store(folder.path(), options(), &[&record]).view().select(vec![0; 3]).unwrap();
+    let repeated = store(folder.path(), options(), &[&record]).select(vec![0; 3]).unwrap();
     let rows = ViewReader::new(&repeated).unwrap().map(|batch| batch.unwrap().num_rows());
     assert_eq!(Vec::from_iter(rows), [2, 1]);
 }

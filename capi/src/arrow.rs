@@ -26,7 +26,7 @@ pub unsafe extern "C" fn recshard_arrow_stream(
         let (out, handle) = unsafe {
             (output(out, FFI_ArrowArrayStream::empty(), "out")?, shared(dataset, "dataset")?)
         };
-        let reader = ViewReader::new(&handle.dataset.view())?;
+        let reader = ViewReader::new(&handle.dataset)?;
         check_for_nul(reader.schema().fields())?;
         *out = FFI_ArrowArrayStream::new(Box::new(reader));
         Ok(())

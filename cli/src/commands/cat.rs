@@ -123,7 +123,7 @@ fn report(gap: &Gap) {
 fn copy_table(dataset: &Dataset, args: &Args, out: &mut (dyn Write + Send)) -> Result<()> {
     args.check_range(dataset.len())?;
     let Range { start, end } = args.range();
-    let view = dataset.view().slice(start..end.min(dataset.len()))?;
+    let view = dataset.slice(start..end.min(dataset.len()))?;
     let mut gaps = Vec::new();
     export_table(&view, &args.fields, &args.export_options(), out, &interrupt::cancel(), |gap| {
         report(gap);
@@ -136,7 +136,7 @@ fn copy_dataset(dataset: &Dataset, args: &Args, out: &mut dyn Write) -> Result<(
     let mut export = Export::new(args, dataset.encoding(), out)?;
     if !args.fields.is_empty() {
         // This refuses a name that the manifest does not list.
-        dataset.view().select_columns(&args.fields)?;
+        dataset.select_columns(&args.fields)?;
     }
     args.check_range(dataset.len())?;
     let Range { start, end } = args.range();

@@ -19,7 +19,7 @@ mod time;
 
 use std::io::Write;
 
-use recshard::{Cancel, Encoding, Gap, View};
+use recshard::{Cancel, Dataset, Encoding, Gap};
 
 use self::exporter::Method;
 pub use self::exporter::{ExportFormat, Exporter};
@@ -68,26 +68,26 @@ pub fn exporter(encoding: Encoding, options: &ExportOptions) -> Result<Box<dyn E
     }
 }
 
-/// Writes `view` as one file of a [format with columns](ExportFormat::is_table), in bounded memory.
+/// Writes `dataset` as one file of a [format with columns](ExportFormat::is_table), in bounded memory.
 ///
 /// The columns are `fields` in that order, or all of them if that is empty. `on_gap` gets each loss
 /// that is skipped. After a failure or a `cancel` the file has no footer, so no reader opens it.
 #[cfg_attr(not(feature = "arrow"), allow(unused_variables, unused_mut))]
 pub fn export_table(
-    view: &View,
+    dataset: &Dataset,
     fields: &[String],
     options: &ExportOptions,
     out: &mut (dyn Write + Send),
     cancel: &Cancel,
     mut on_gap: impl FnMut(&Gap),
 ) -> Result<()> {
-    let format = choose_format(view.encoding(), options)?;
+    let format = choose_format(dataset.encoding(), options)?;
     match format.method {
         Method::Records(_) => {
             Err(Error::usage(format!("{} has no columns; use an exporter", format.name)))
         }
         #[cfg(feature = "arrow")]
-        Method::Table(start) => table::export(view, fields, start, out, cancel, &mut on_gap),
+        Method::Table(start) => table::export(dataset, fields, start, out, cancel, &mut on_gap),
     }
 }
 

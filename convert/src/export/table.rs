@@ -4,7 +4,7 @@ use std::io::Write;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::Schema;
-use recshard::{Cancel, Gap, View};
+use recshard::{Cancel, Dataset, Gap};
 use recshard_arrow::{Types, ViewReader};
 
 use crate::error::Result;
@@ -20,22 +20,23 @@ pub trait TableFile {
 }
 
 pub fn export(
-    view: &View,
+    dataset: &Dataset,
     fields: &[String],
     start: Start,
     out: &mut (dyn Write + Send),
     cancel: &Cancel,
     on_gap: &mut dyn FnMut(&Gap),
 ) -> Result<()> {
-    let chosen = if fields.is_empty() { view.clone() } else { view.select_columns(fields)? };
+    let chosen =
+        if fields.is_empty() { dataset.clone() } else { dataset.select_columns(fields)? };
     let mut notes = recshard_arrow::columns(&chosen, cancel)?;
     let is_missing = |name: &&String| notes.iter().all(|note| note.name() != *name);
-    if let Some(name) = fields.iter().find(is_missing).filter(|_| !view.is_empty()) {
-        return Err(crate::Error::usage(format!("{}: there is no field {name:?}", view.name())));
+    if let Some(name) = fields.iter().find(is_missing).filter(|_| !dataset.is_empty()) {
+        return Err(crate::Error::usage(format!("{}: there is no field {name:?}", dataset.name())));
     }
     notes.sort_by_key(|note| fields.iter().position(|name| name == note.name()));
     // The reader steps over the other fields itself, which spares a copy of each record.
-    let mut batches = ViewReader::with_notes(view, notes, Types::Native)?;
+    let mut batches = ViewReader::with_notes(dataset, notes, Types::Native)?;
     let (mut file, mut reported) = (start(&batches.schema(), out)?, 0);
     loop {
         cancel.check()?;
