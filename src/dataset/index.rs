@@ -32,8 +32,8 @@ pub struct Indexed {
 }
 
 impl OpenOptions {
-    /// Stores the [lengths](crate::View::lengths) of `field` in side files in the dataset's folder,
-    /// so that [`pack`](crate::View::pack) and grouping by length need no scan. `progress` gets the
+    /// Stores the [lengths](crate::Dataset::lengths) of `field` in side files in the dataset's folder,
+    /// so that [`pack`](crate::Dataset::pack) and grouping by length need no scan. `progress` gets the
     /// records done and the records in all.
     ///
     /// It scans only shards that have no sound side file, and deletes the field's stale ones. Each

@@ -5,8 +5,8 @@ use super::{length_index, parity};
 /// Put before a hidden name, this makes the visible one.
 const VISIBLE_PREFIX: &str = "recshard";
 
-/// New side files are visible, so that `cp train/* elsewhere/` takes them along. Earlier releases
-/// stored them under hidden names, which readers still accept.
+/// New side files are visible, so that `cp train/* elsewhere/` takes them along. Stored datasets
+/// may also have them under hidden names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Naming {
     Visible,

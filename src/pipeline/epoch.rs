@@ -18,7 +18,8 @@ use crate::support::cancel::Cancel;
 ///
 /// The order is the same on every platform, and a saved state resumes in every later release. With
 /// [`skip_damaged`](crate::OpenOptions::skip_damaged), a filler takes the place of each lost
-/// record, so that ranks keep in step; only a lone rank with [`Tail::Keep`] just leaves it out.
+/// record, so that ranks keep in step; only a lone rank with
+/// [`Tail::Keep`](crate::Tail::Keep) leaves it out.
 ///
 /// ```
 /// use recshard::{Dataset, EpochOptions};

@@ -22,6 +22,7 @@ const TASK_TIME: Duration = Duration::from_millis(1);
 const MAX_TASK_OUTPUT: u64 = 8 << 20;
 /// Two tasks are under way at once even if each takes this much memory. A larger one runs alone.
 const MAX_PAIRED_MEMORY: u64 = 256 << 20;
+/// A task that may run beside another counts as this much at most: half of the pool's budget.
 const HALF_THE_BUDGET: u64 = 32 << 20;
 
 /// How far a pass has come. It outlives an executor, so that another can go on with another stage.
@@ -107,8 +108,8 @@ impl<S: Stage> Executor<S> {
 
     /// Whether [`next`](Self::next) has a result at hand and will not wait.
     pub(super) fn is_ready(&self, progress: &Progress) -> bool {
-        let first = self.current.pieces.front().filter(|_| progress.taken == self.taken);
-        first.is_some_and(|piece| matches!(piece.output, Ok(Some(_))))
+        let first = self.current.results.front().filter(|_| progress.taken == self.taken);
+        first.is_some_and(|result| matches!(result.output, Ok(Some(_))))
     }
 
     /// Drops all that was read ahead.
@@ -137,12 +138,12 @@ impl<S: Stage> Executor<S> {
 
     fn advance(&mut self, progress: &mut Progress) -> Result<Option<S::Output>> {
         loop {
-            if let Some(piece) = self.current.pieces.pop_front() {
-                for (gap, count) in &piece.losses {
+            if let Some(result) = self.current.results.pop_front() {
+                for (gap, count) in &result.losses {
                     progress.losses.admit(gap, *count)?;
                 }
-                let output = piece.output?;
-                progress.taken += piece.covered;
+                let output = result.output?;
+                progress.taken += result.record_count;
                 if output.is_some() {
                     return Ok(output);
                 }

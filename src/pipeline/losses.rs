@@ -107,7 +107,7 @@ impl LossRule {
 /// weight at `position`.
 fn first_intact_record(epoch: &EpochPlan, position: u64) -> Result<Option<(Vec<u8>, u64)>> {
     for (offset, source) in epoch.sources_at(position) {
-        let mut records = Records::new(source.clone().skipping(true), 0);
+        let mut records = Records::new(source.clone().with_skip_damaged(true), 0);
         if let Some(record) = records.next().transpose()? {
             return Ok(Some((record, offset + records.next_number() - 1)));
         }

@@ -17,7 +17,7 @@
 //!    filler in its place.
 //! 5. The **stage** (`stage.rs`, `stages/`) turns the records into what the caller gets, on the
 //!    same thread, while they are still in its cache.
-//! 6. The executor hands the results back in order, and holds the losses to their budget.
+//! 6. The executor hands the results back in order, and checks the losses against their budget.
 //!    `records.rs`, `epoch.rs` and `batches.rs` are the iterators that callers see.
 //!
 //! A single `get` has a shorter path of its own, in `dataset/read/get.rs`.

@@ -40,32 +40,32 @@ impl Stage for KeepRecords {
 /// A place among the records of a pass.
 pub(super) struct Cursor {
     pub executor: Executor<KeepRecords>,
-    /// It counts the records that are at hand as taken.
+    /// This already counts the `ready` and `deferred` records as taken.
     pub progress: Progress,
-    /// The places, in the executor's records, of those that are at hand.
-    at_hand: Range<usize>,
-    /// Likewise for those that are still in their mapped file.
+    /// The places, in the executor's records, of those that are read but not handed out.
+    ready: Range<usize>,
+    /// The places of the records that are still unchecked in their mapped file.
     deferred: Range<usize>,
 }
 
 impl Cursor {
     pub(super) fn new(input: Input, route: Route, progress: Progress) -> Self {
         let executor = Executor::new(input, route, KeepRecords, RecordsUse::Lent);
-        Self { executor, progress, at_hand: 0..0, deferred: 0..0 }
+        Self { executor, progress, ready: 0..0, deferred: 0..0 }
     }
 
     #[inline]
     pub(super) fn is_ready(&self) -> bool {
-        self.at_hand.start < self.at_hand.end
+        self.ready.start < self.ready.end
     }
 
     /// How many records have been handed out or skipped.
     #[inline]
     pub(super) fn taken(&self) -> u64 {
-        self.progress.taken - (self.at_hand.len() + self.deferred.len()) as u64
+        self.progress.taken - (self.ready.len() + self.deferred.len()) as u64
     }
 
-    /// Waits until a record is at hand or deferred, and returns `false` if there are no more.
+    /// Waits until a record is ready or deferred, and returns `false` if there are no more.
     #[inline(never)]
     pub(super) fn prepare(&mut self) -> Result<bool> {
         if self.is_ready() {
@@ -77,7 +77,7 @@ impl Cursor {
         let Some(places) = self.executor.next(&mut self.progress)? else { return Ok(false) };
         match self.executor.records().batch.deferred {
             Some(_) => self.deferred = places,
-            None => self.at_hand = places,
+            None => self.ready = places,
         }
         Ok(true)
     }
@@ -90,13 +90,13 @@ impl Cursor {
                 return Ok(None);
             }
         }
-        Ok(self.at_hand.next())
+        Ok(self.ready.next())
     }
 
     /// Gives back the records that were read ahead, so that the progress is exact.
     pub(super) fn rewind(&mut self) -> &mut Progress {
         self.progress.taken = self.taken();
-        (self.at_hand, self.deferred) = (0..0, 0..0);
+        (self.ready, self.deferred) = (0..0, 0..0);
         self.executor.stop();
         &mut self.progress
     }

@@ -126,7 +126,7 @@ pub(super) struct Segment {
     pub places: Range<usize>,
 }
 
-/// Records by their indices, each with where it is to be had.
+/// Records by their indices, and the shared reads that hold some of them.
 #[derive(Default)]
 pub(super) struct IndexList {
     pub indices: VecDeque<u64>,

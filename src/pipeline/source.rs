@@ -167,7 +167,7 @@ pub(crate) struct Input {
 
 impl Input {
     /// The same records, with another rule for lost ones: they are all skipped, or an error.
-    pub(crate) fn skipping(mut self, skip_damaged: bool) -> Self {
+    pub(crate) fn with_skip_damaged(mut self, skip_damaged: bool) -> Self {
         (self.policy.skip_damaged, self.policy.max_lost) = (skip_damaged, None);
         self
     }

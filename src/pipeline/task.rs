@@ -32,14 +32,14 @@ pub(super) enum RecordsUse {
     Dropped,
     /// The caller reads them from the task.
     Lent,
-    /// Likewise, but large records may be left in their mapped file, for the caller to check.
+    /// Like `Lent`, but large records may be left in their mapped file, for the caller to check.
     LentOrDeferred,
 }
 
 /// The result of one call of the stage, or of lost records, in the order of the pass.
-pub(super) struct Piece<T> {
+pub(super) struct CallResult<T> {
     /// How many of the reader's records it stands for, lost ones included.
-    pub covered: u64,
+    pub record_count: u64,
     pub losses: Losses,
     /// `None` if all of its records are left out.
     pub output: Result<Option<T>>,
@@ -54,13 +54,13 @@ pub(super) struct Task<S: Stage> {
     count: usize,
     limit: usize,
     pub records: TaskRecords,
-    pub pieces: VecDeque<Piece<S::Output>>,
+    pub results: VecDeque<CallResult<S::Output>>,
     /// How long the stage took for each of its calls, on average.
     pub time_per_call: Option<Duration>,
 }
 
 impl<S: Stage> Task<S> {
-    /// `spare` lends its buffers.
+    /// The task reuses the buffers of `spare`.
     pub(super) fn new(pass: &Arc<Pass<S>>, first: u64, work: Option<Work>, spare: Batch) -> Self {
         Self {
             pass: Arc::clone(pass),
@@ -69,7 +69,7 @@ impl<S: Stage> Task<S> {
             work,
             first,
             records: TaskRecords { batch: spare, ..TaskRecords::default() },
-            pieces: VecDeque::new(),
+            results: VecDeque::new(),
             time_per_call: None,
         }
     }
@@ -87,8 +87,8 @@ impl<S: Stage> Task<S> {
         match work {
             Work::Failed(error) => return Err(error),
             Work::Lost(gap, count) => {
-                self.pieces.push_back(Piece {
-                    covered: count,
+                self.results.push_back(CallResult {
+                    record_count: count,
                     losses: vec![(gap, count)],
                     output: Ok(None),
                 });
@@ -113,9 +113,9 @@ impl<S: Stage> Task<S> {
         while start < self.records.len {
             let span = next_span(&self.records, start, batch_size);
             (start, calls) = (span.end, calls + 1);
-            let piece = self.run_stage(span, state);
-            let has_failed = piece.output.is_err();
-            self.pieces.push_back(piece);
+            let result = self.run_stage(span, state);
+            let has_failed = result.output.is_err();
+            self.results.push_back(result);
             if has_failed {
                 self.work = None;
                 break;
@@ -156,8 +156,8 @@ impl<S: Stage> Task<S> {
         }
     }
 
-    fn run_stage(&self, span: Range<usize>, state: &mut S::State) -> Piece<S::Output> {
-        let (pass, records, covered) = (&*self.pass, &self.records, span.len() as u64);
+    fn run_stage(&self, span: Range<usize>, state: &mut S::State) -> CallResult<S::Output> {
+        let (pass, records, record_count) = (&*self.pass, &self.records, span.len() as u64);
         let (losses, kept) = pass.loss_rule.account(records, span.clone());
         let output = kept.and_then(|kept| {
             let samples =
@@ -169,12 +169,16 @@ impl<S: Stage> Task<S> {
                 .then(|| pass.stage.run(&samples, state).map_err(name_record))
                 .transpose()
         });
-        Piece { covered, losses, output }
+        CallResult { record_count, losses, output }
     }
 
     fn fail(&mut self, error: Error) {
         self.work = None;
-        self.pieces.push_back(Piece { covered: 0, losses: Vec::new(), output: Err(error) });
+        self.results.push_back(CallResult {
+            record_count: 0,
+            losses: Vec::new(),
+            output: Err(error),
+        });
     }
 }
 

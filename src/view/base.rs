@@ -38,7 +38,7 @@ pub(super) struct Base {
     structure: Structure,
     /// `None` if it cannot be described.
     recipe: Option<Arc<Recipe>>,
-    /// These two keep answers of the view. Without them, the work would double with each level of
+    /// These two cache results of the view. Without them, the work would double with each level of
     /// views that use one parent twice.
     shard_ranges: OnceBox<Vec<Range<u64>>>,
     pub reduced: TryCache<Option<Dataset>>,
@@ -46,7 +46,11 @@ pub(super) struct Base {
 
 impl Dataset {
     /// All the records of `view`.
-    pub(super) fn of(view: impl View, summary: Summary, recipe: Option<Arc<Recipe>>) -> Self {
+    pub(super) fn from_view(
+        view: impl View,
+        summary: Summary,
+        recipe: Option<Arc<Recipe>>,
+    ) -> Self {
         let slice = Slice::of(0..summary.len, 1);
         let base = Base {
             stored: (&view as &dyn Any).downcast_ref().cloned(),
@@ -61,7 +65,7 @@ impl Dataset {
     }
 
     /// The view that this is a slice of, if it is of the kind `T`.
-    pub(super) fn view<T: View>(&self) -> Option<&T> {
+    pub(super) fn as_view<T: View>(&self) -> Option<&T> {
         (&*self.base.view as &dyn Any).downcast_ref()
     }
 
@@ -71,7 +75,7 @@ impl Dataset {
         self.base.stored.as_ref()
     }
 
-    /// Likewise, if this has all of its records.
+    /// The stored dataset, if this has all of its records.
     pub(super) fn whole_stored(&self) -> Option<&StoredDataset> {
         self.stored().filter(|stored| stored.len() == self.len())
     }
@@ -199,13 +203,13 @@ impl Dataset {
     }
 
     #[cold]
-    pub(super) fn out_of_range(&self, complaint: &str) -> Error {
-        let message = format!("{complaint}: the dataset has {} records", self.len());
+    pub(super) fn out_of_range(&self, problem: &str) -> Error {
+        let message = format!("{problem}: the dataset has {} records", self.len());
         Error::new(ErrorKind::OutOfRange, message).in_file(self.name())
     }
 
     /// An error about an argument, which names this dataset.
-    pub(super) fn refuse(&self, problem: impl Into<String>) -> Error {
+    pub(super) fn argument_error(&self, problem: impl Into<String>) -> Error {
         Error::argument(problem).in_file(self.name())
     }
 
@@ -214,10 +218,12 @@ impl Dataset {
         if self.structure().depth < MAX_VIEW_DEPTH {
             return Ok(());
         }
-        Err(self.refuse(format!("views may nest at most {MAX_VIEW_DEPTH} deep")).with_remedy(
-            "give `concat` or `zip` all the parts at once, combine the indices of selections, \
+        Err(self
+            .argument_error(format!("views may nest at most {MAX_VIEW_DEPTH} deep"))
+            .with_remedy(
+                "give `concat` or `zip` all the parts at once, combine the indices of selections, \
              or store the view as a dataset",
-        ))
+            ))
     }
 
     /// The summary of the field `name`, or `None` if no manifest sums up the fields.
@@ -226,7 +232,7 @@ impl Dataset {
         let Some(fields) = self.fields().filter(|_| !self.is_empty()) else { return Ok(None) };
         match fields.binary_search_by(|field| field.name.as_str().cmp(name)) {
             Ok(place) => Ok(Some(&fields[place])),
-            Err(_) => Err(self.refuse(format!("there is no field {name:?}"))),
+            Err(_) => Err(self.argument_error(format!("there is no field {name:?}"))),
         }
     }
 
@@ -234,7 +240,7 @@ impl Dataset {
         match self.encoding() {
             Encoding::Fields => Ok(()),
             other => Err(self
-                .refuse(format!("{other} records have no fields"))
+                .argument_error(format!("{other} records have no fields"))
                 .with_remedy("write them as dicts")),
         }
     }

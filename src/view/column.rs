@@ -57,7 +57,9 @@ impl Dataset {
             read.map_or(Ok(narrow), |read| read.select_columns_at_any_depth(vec![field.into()]))?;
         let mut values = Batch::default();
         try_reserve(&mut values.spans, self.len() as usize)?;
-        for part in Pipeline::scan(narrow.input().skipping(false), CopyRecords)?.cancel(cancel) {
+        for part in
+            Pipeline::scan(narrow.input().with_skip_damaged(false), CopyRecords)?.cancel(cancel)
+        {
             values.append(part?);
         }
         if let Some(indices) = indices {
@@ -69,7 +71,7 @@ impl Dataset {
                 .for_each(|(&index, span)| values.spans[index as usize] = span);
         }
         if summary.is_none() && values.iter().all(<[u8]>::is_empty) {
-            return Err(self.refuse(format!("there is no field {field:?}")));
+            return Err(self.argument_error(format!("there is no field {field:?}")));
         }
         Ok(stack_elements(&values, field)?.unwrap_or(Column::Values(values)))
     }
@@ -85,7 +87,7 @@ impl Dataset {
         let summary = summary.filter(|summary| summary.numbers() != Numbers::Unknown);
         let stage = StackStage::new(&[Columns::field(field)], summary.map(std::slice::from_ref))?;
         let mut parts = Vec::new();
-        for part in Pipeline::scan(self.input().skipping(false), stage)?.cancel(cancel) {
+        for part in Pipeline::scan(self.input().with_skip_damaged(false), stage)?.cancel(cancel) {
             match part {
                 Ok(Stacked(arrays)) => parts.extend(arrays.into_iter().map(|(tensor, _)| tensor)),
                 Err(error) if error.kind() == ErrorKind::InvalidRecord => return Ok(None),

@@ -31,7 +31,7 @@ pub(super) fn concat(parts: Vec<Dataset>) -> Result<Dataset> {
         if part.encoding() != first.encoding() {
             let (own, other) = (part.encoding(), first.encoding());
             let problem = format!("its encoding is {own}, but that of {} is {other}", first.name());
-            return Err(part.refuse(problem).with_remedy("convert them to one encoding"));
+            return Err(part.argument_error(problem).with_remedy("convert them to one encoding"));
         }
         summary.fields = schema::merge(summary.fields, part.summary().fields.clone());
     }
@@ -43,13 +43,13 @@ pub(super) fn concat(parts: Vec<Dataset>) -> Result<Dataset> {
     // Above a zip, the mean size of some of the fields depends on how the concats nest. Orders
     // depend on that size, so such concats must stay as they were made.
     let is_deep = |part: &Dataset| {
-        part.view::<Concat>().is_some() && part.structure().depth >= FLATTENING_DEPTH
+        part.as_view::<Concat>().is_some() && part.structure().depth >= FLATTENING_DEPTH
     };
     let rebalances =
         parts.iter().any(is_deep) && !parts.iter().any(|part| part.structure().has_zip);
     let recipe = Recipe::new(Step::Concat, &parts);
     let parts = if rebalances { rebalance(&parts) } else { parts };
-    Ok(Dataset::of(Concat::new(parts, summary.record_size), summary, recipe))
+    Ok(Dataset::from_view(Concat::new(parts, summary.record_size), summary, recipe))
 }
 
 fn mean_record_size(parts: &[Dataset]) -> u64 {
@@ -73,7 +73,7 @@ impl Concat {
         let concat = Self::new(parts, record_size);
         let len = concat.ranges.total();
         let summary = Summary { len, record_size, ..Summary::inner(&concat.parts) };
-        Dataset::of(concat, summary, None)
+        Dataset::from_view(concat, summary, None)
     }
 
     /// The slices of the parts that make up `numbers`, which must not be empty.

@@ -51,7 +51,7 @@ struct ListedStep {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Step {
-    Open(Box<Opening>),
+    Open(Box<OpenArguments>),
     Select(
         #[serde(serialize_with = "write_shared", deserialize_with = "read_shared")] Arc<Vec<u64>>,
     ),
@@ -75,7 +75,7 @@ fn read_shared<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Vec<u64>>, D::
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Opening {
+pub(super) struct OpenArguments {
     paths: Vec<AnyPath>,
     identity: Digest,
     mmap: Mapping,
@@ -140,7 +140,7 @@ impl Recipe {
         let OpenOptions { mmap, skip_damaged, max_lost, threads, .. } = *options;
         let paths =
             paths.into_iter().map(|path| fixed(path).map(AnyPath::from)).collect::<Result<_>>()?;
-        let opening = Opening {
+        let arguments = OpenArguments {
             paths,
             identity,
             mmap,
@@ -149,7 +149,7 @@ impl Recipe {
             threads,
             cache: cache.transpose()?,
         };
-        Ok(Arc::new(Self { step: Step::Open(opening.into()), parents: Vec::new() }))
+        Ok(Arc::new(Self { step: Step::Open(arguments.into()), parents: Vec::new() }))
     }
 
     /// The description of this `slice` of what it makes.
@@ -200,7 +200,7 @@ impl OpenOptions {
         let (last_uses, mut made) = (HashMap::<_, _>::from_iter(uses), HashMap::new());
         for (at, ListedStep { step, parents }) in steps.iter().enumerate() {
             let datasets = parents.iter().map(|(place, slice)| slice_of(made.get(place), *slice));
-            let dataset = self.take_step(step, datasets.collect::<Result<_>>()?)?;
+            let dataset = self.apply_step(step, datasets.collect::<Result<_>>()?)?;
             for (place, _) in parents.iter().filter(|(place, _)| last_uses[place] == at) {
                 made.remove(place);
             }
@@ -209,9 +209,9 @@ impl OpenOptions {
         slice_of(made.get(&steps.len().wrapping_sub(1)), *slice)
     }
 
-    fn take_step(&self, step: &Step, parents: Vec<Dataset>) -> Result<Dataset> {
+    fn apply_step(&self, step: &Step, parents: Vec<Dataset>) -> Result<Dataset> {
         match (step, &parents[..]) {
-            (Step::Open(opening), []) => self.open_again(opening),
+            (Step::Open(arguments), []) => self.open_again(arguments),
             (Step::Concat, _) => Dataset::concat(parents),
             (Step::Zip, _) => Dataset::zip(parents),
             (Step::Select(indices), [parent]) => parent.select(Arc::clone(indices)),
@@ -224,9 +224,9 @@ impl OpenOptions {
         }
     }
 
-    fn open_again(&self, opening: &Opening) -> Result<Dataset> {
-        let Opening { ref paths, identity, mmap, skip_damaged, max_lost, threads, ref cache } =
-            *opening;
+    fn open_again(&self, arguments: &OpenArguments) -> Result<Dataset> {
+        let OpenArguments { ref paths, identity, mmap, skip_damaged, max_lost, threads, ref cache } =
+            *arguments;
         let mut options =
             Self { mmap, skip_damaged, max_lost, threads, ..self.clone().mmap_and_copy(false) };
         if let Some((folder, limit)) = cache {
@@ -249,5 +249,5 @@ fn slice_of(whole: Option<&Dataset>, slice: Slice) -> Result<Dataset> {
 }
 
 fn invalid() -> Error {
-    Error::argument("this is the description of no dataset")
+    Error::argument("the description of the dataset is not valid")
 }

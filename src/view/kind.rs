@@ -50,7 +50,7 @@ pub(super) struct Structure {
 }
 
 impl Structure {
-    /// That of a view of `parents`, whose own records have this `locality` in theirs.
+    /// The structure of a view of `parents`. `locality` says how its records lie in those parents.
     pub(super) fn over<'a>(
         parents: impl IntoIterator<Item = &'a Dataset>,
         locality: Locality,
@@ -67,7 +67,7 @@ impl Structure {
 /// What is known of a view without reading it.
 #[derive(Clone)]
 pub(super) struct Summary {
-    /// Stands for it in messages.
+    /// What messages call the view.
     pub name: String,
     pub len: u64,
     pub encoding: Encoding,

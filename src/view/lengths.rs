@@ -18,7 +18,9 @@ const LOOKUP_RECORDS: usize = 1 << 18;
 impl Dataset {
     /// Fails if the manifests show that the values of `field` have no length.
     pub(super) fn require_lengths(&self, field: &str) -> Result<()> {
-        self.field(field)?.and_then(lack_of_length).map_or(Ok(()), |why| Err(self.refuse(why)))
+        self.field(field)?
+            .and_then(lack_of_length)
+            .map_or(Ok(()), |why| Err(self.argument_error(why)))
     }
 
     /// Fails if an unknown number of records is lost, so that later ones have moved up.
@@ -93,8 +95,8 @@ impl Dataset {
             self.inner_select(Arc::new(unknown.iter().map(|&at| indices[at]).collect()), false);
         unknown.iter().for_each(|&at| lengths[at] = if_lost.unwrap_or(UNKNOWN));
         let stage = LengthStage { field: field.into(), is_strict: true };
-        for part in
-            Pipeline::scan(others.input().skipping(if_lost.is_some()), stage)?.cancel(cancel)
+        for part in Pipeline::scan(others.input().with_skip_damaged(if_lost.is_some()), stage)?
+            .cancel(cancel)
         {
             let (first, found) = part?;
             unknown[first as usize..]

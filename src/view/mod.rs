@@ -104,7 +104,7 @@ impl Dataset {
         self.len() == 0
     }
 
-    /// What stands for it in messages: its path, or how the view was made.
+    /// What messages call the dataset: its path, or how the view was made.
     pub fn name(&self) -> &str {
         &self.summary().name
     }
@@ -169,7 +169,9 @@ impl Dataset {
     /// The chunks of the shard at `place` in [`shards`](Self::shards). Opens that shard.
     pub fn chunks(&self, place: usize) -> Result<Vec<ChunkInfo>> {
         let stored = self.stored().filter(|stored| place < stored.shards().len());
-        stored.ok_or_else(|| self.refuse(format!("there is no shard {place}")))?.chunks(place)
+        stored
+            .ok_or_else(|| self.argument_error(format!("there is no shard {place}")))?
+            .chunks(place)
     }
 
     /// What the [parity](OpenOptions::protect) of its [`shards`](Self::shards) covers, or `None` if
@@ -181,7 +183,8 @@ impl Dataset {
     /// How it was made, for another process to make it again. That fails for a shard that was
     /// opened from memory or from a pipe.
     pub fn description(&self) -> Result<Description> {
-        let recipe = self.recipe().ok_or_else(|| self.refuse("it was not opened by a path"))?;
+        let recipe =
+            self.recipe().ok_or_else(|| self.argument_error("it was not opened by a path"))?;
         Ok(recipe.describe(self.slice))
     }
 
@@ -309,7 +312,7 @@ impl Dataset {
         let records = self
             .in_stored_order(cancel)?
             .map_or_else(|| self.input(), |(sorted, _)| sorted.input());
-        Pipeline::scan(records.skipping(false), DigestStage)?.cancel(cancel).sum()
+        Pipeline::scan(records.with_skip_damaged(false), DigestStage)?.cancel(cancel).sum()
     }
 
     /// Sums up the fields of the records in `range` by reading them, for when

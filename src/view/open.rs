@@ -34,7 +34,7 @@ impl OpenOptions {
         let locations = paths.iter().map(|path| self.locate(path)).collect::<Result<_>>()?;
         let stored = self.open_locations(locations)?;
         let recipe = Recipe::opened(self, paths, stored.identity())?;
-        Ok(Dataset::of_stored(stored, Some(recipe)))
+        Ok(Dataset::from_stored(stored, Some(recipe)))
     }
 
     /// Opens `paths` as one dataset. Shards are opened as by [`open_shards`](Self::open_shards).
@@ -53,7 +53,7 @@ impl OpenOptions {
     /// Opens one shard from storage of your own, or from a `Vec<u8>`. `name` stands for it in
     /// errors.
     pub fn open_source(&self, name: impl Into<String>, source: impl ByteSource) -> Result<Dataset> {
-        Ok(Dataset::of_stored(self.open_one(&name.into(), source)?.require_a_shard()?, None))
+        Ok(Dataset::from_stored(self.open_one(&name.into(), source)?.require_a_shard()?, None))
     }
 
     /// Copies one shard from a pipe to a temporary file, and opens that. Only to scan it, a
@@ -66,7 +66,7 @@ impl OpenOptions {
 }
 
 impl Dataset {
-    pub(super) fn of_stored(stored: StoredDataset, recipe: Option<Arc<Recipe>>) -> Self {
+    pub(super) fn from_stored(stored: StoredDataset, recipe: Option<Arc<Recipe>>) -> Self {
         let summary = Summary {
             name: stored.catalog.name.clone(),
             len: stored.len(),
@@ -78,7 +78,7 @@ impl Dataset {
             open_ends: stored.catalog.open_ends.clone(),
             first_dataset: stored.clone(),
         };
-        Self::of(stored, summary, recipe)
+        Self::from_view(stored, summary, recipe)
     }
 }
 

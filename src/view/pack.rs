@@ -81,7 +81,7 @@ pub(super) fn pack(
     let PackOptions { separator, segments, .. } = *options;
     let recipe =
         Recipe::new(Step::Pack { field: field.into(), length, separator, segments }, [parent]);
-    Ok(Dataset::of(Pack { documents, layout, format, length }, summary, recipe))
+    Ok(Dataset::from_view(Pack { documents, layout, format, length }, summary, recipe))
 }
 
 /// Records whose documents are read together.

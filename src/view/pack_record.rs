@@ -43,9 +43,11 @@ impl RecordFormat {
         options: &PackOptions,
     ) -> Result<Self> {
         if length == 0 {
-            return Err(view.refuse("the length to pack to must be at least 1"));
+            return Err(view.argument_error("the length to pack to must be at least 1"));
         } else if options.segments && field == SEGMENTS {
-            return Err(view.refuse("segments cannot be added beside a field named \"segments\""));
+            return Err(
+                view.argument_error("segments cannot be added beside a field named \"segments\"")
+            );
         }
         let dtype = token_type(view, field)?;
         let parsed = Dtype::parse(&dtype)?;
@@ -56,11 +58,13 @@ impl RecordFormat {
         let width: u64 = arrays.iter().map(|(_, dtype)| dtype.size() as u64).sum();
         let room = (MAX_RECORD_SIZE as u64).saturating_sub(OVERHEAD + field.len() as u64);
         if length > room / width {
-            return Err(view.refuse(format!("the length {length} makes records of over 1 GiB")));
+            return Err(
+                view.argument_error(format!("the length {length} makes records of over 1 GiB"))
+            );
         }
         let separator = match options.separator {
             Some(token) => encode_token(token, parsed).ok_or_else(|| {
-                view.refuse(format!(
+                view.argument_error(format!(
                     "the separator {token} does not fit {field:?}, of type {dtype}"
                 ))
             })?,
@@ -230,7 +234,9 @@ fn token_type(view: &Dataset, field: &str) -> Result<String> {
                 fields::parse(&record).map_err(|error| view.with_record_context(error, 0))?,
             );
             first = summary.finish().unwrap_or_default().pop();
-            first.as_ref().ok_or_else(|| view.refuse(format!("there is no field {field:?}")))?
+            first
+                .as_ref()
+                .ok_or_else(|| view.argument_error(format!("there is no field {field:?}")))?
         }
     };
     match (summary.kind, &summary.dtype, summary.shape.as_deref(), &summary.fields[..]) {
@@ -241,9 +247,9 @@ fn token_type(view: &Dataset, field: &str) -> Result<String> {
         }
         (Kind::Mixed, Some(dtype), ..) if dtype == "i8" || dtype == "u8" => Ok(dtype.clone()),
         (Kind::Mixed, ..) => Err(view
-            .refuse(format!("the field {field:?} has mixed types or dtypes"))
+            .argument_error(format!("the field {field:?} has mixed types or dtypes"))
             .with_remedy("store all its values as arrays of one dtype")),
-        _ => Err(view.refuse(format!(
+        _ => Err(view.argument_error(format!(
             "the field {field:?} is no one-dimensional array or list of integers: it holds {summary}"
         ))),
     }

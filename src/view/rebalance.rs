@@ -16,7 +16,7 @@ pub(super) fn rebalance(parts: &[Dataset]) -> Vec<Dataset> {
         Some(halves) => halves.into(),
         None => {
             vec![root.unwrap_or_else(|| {
-                Dataset::of_stored(parts[0].summary().first_dataset.clone(), None)
+                Dataset::from_stored(parts[0].summary().first_dataset.clone(), None)
                     .narrow(Slice::of(0..0, 1))
             })]
         }
@@ -25,7 +25,7 @@ pub(super) fn rebalance(parts: &[Dataset]) -> Vec<Dataset> {
 
 /// The same records, as a tree of the parts that they lie in. `None` if there are no records.
 fn trim(view: &Dataset) -> Option<Dataset> {
-    match view.view::<Concat>() {
+    match view.as_view::<Concat>() {
         _ if view.is_empty() => None,
         Some(concat) if view.slice.step == 1 && (!view.is_whole() || concat.parts.len() == 1) => {
             concat.parts_in(view.slice.range()).filter_map(|part| trim(&part)).reduce(join)
@@ -35,13 +35,13 @@ fn trim(view: &Dataset) -> Option<Dataset> {
 }
 
 fn halves(view: &Dataset) -> Option<[Dataset; 2]> {
-    let concat = view.view::<Concat>().filter(|_| view.is_whole())?;
+    let concat = view.as_view::<Concat>().filter(|_| view.is_whole())?;
     <&[Dataset; 2]>::try_from(&concat.parts[..]).ok().cloned()
 }
 
 /// How many levels of pairs the view has.
 pub(super) fn height(view: &Dataset) -> usize {
-    view.view::<Concat>().filter(|_| view.is_whole()).map_or(0, |concat| concat.height)
+    view.as_view::<Concat>().filter(|_| view.is_whole()).map_or(0, |concat| concat.height)
 }
 
 /// The halves of `view`, if that is more than `margin` levels higher than `other`.

@@ -36,7 +36,7 @@ pub(super) fn select(parent: &Dataset, indices: Arc<Vec<u64>>) -> Result<Dataset
     while let Some(flatter) = source.without_parent()? {
         source = flatter;
     }
-    Ok(Dataset::of(source, summary, recipe))
+    Ok(Dataset::from_view(source, summary, recipe))
 }
 
 impl Dataset {
@@ -44,7 +44,7 @@ impl Dataset {
     pub(super) fn inner_select(&self, indices: Arc<Vec<u64>>, is_sorted: bool) -> Self {
         let summary = Summary::inner(std::slice::from_ref(self));
         let summary = Summary { len: indices.len() as u64, ..summary };
-        Self::of(Select { parent: self.clone(), indices, is_sorted }, summary, None)
+        Self::from_view(Select { parent: self.clone(), indices, is_sorted }, summary, None)
     }
 
     /// The same records in the order in which they are stored, and the index that each has in this
@@ -84,7 +84,7 @@ impl Select {
     fn without_parent(&self) -> Result<Option<Self>> {
         let (slice, depth) = (self.parent.slice, self.parent.structure().depth);
         let keeps_chunks = |inner: &&Self| !self.is_sorted || (inner.is_sorted && slice.step > 0);
-        let inner = self.parent.view::<Self>().filter(|_| depth >= FLATTENING_DEPTH);
+        let inner = self.parent.as_view::<Self>().filter(|_| depth >= FLATTENING_DEPTH);
         let Some(inner) = inner.filter(keeps_chunks) else { return Ok(None) };
         let mut indices = try_with_capacity(self.indices.len())?;
         indices.extend(self.indices.iter().map(|&index| inner.at(slice.at(index))));

@@ -23,7 +23,7 @@ impl Dataset {
         names.sort();
         names.dedup();
         if names.is_empty() {
-            return Err(self.refuse("select at least one column"));
+            return Err(self.argument_error("select at least one column"));
         }
         let fields = names.iter().map(|name| Ok(self.field(name)?.cloned()));
         let fields = fields.collect::<Result<Option<Vec<_>>>>()?;
@@ -32,7 +32,7 @@ impl Dataset {
         let parent = self.reduced_to(&names)?;
         let summary = Summary { fields, record_size: parent.record_size(), ..summary };
         let recipe = Recipe::new(Step::SelectColumns(names.clone()), [self]);
-        Ok(Self::of(SelectColumns { parent, names }, summary, recipe))
+        Ok(Self::from_view(SelectColumns { parent, names }, summary, recipe))
     }
 
     /// A view of the same records that has at least the fields `names`, and may cost less to read.

@@ -26,12 +26,14 @@ pub(super) fn zip(parts: Vec<Dataset>) -> Result<Dataset> {
         if part.len() != first.len() {
             let (own, other) = (part.len(), first.len());
             let problem = format!("its length is {own}, but that of {} is {other}", first.name());
-            return Err(part.refuse(problem).with_remedy("zip needs equal lengths"));
+            return Err(part.argument_error(problem).with_remedy("zip needs equal lengths"));
         }
         for field in part.fields().unwrap_or_default() {
             if let Some(owner) = owners.insert(&field.name, part.name()) {
                 let problem = format!("the field {:?} is in {owner} too", field.name);
-                return Err(part.refuse(problem).with_remedy("leave one out with select_columns"));
+                return Err(part
+                    .argument_error(problem)
+                    .with_remedy("leave one out with select_columns"));
             }
         }
     }
@@ -42,7 +44,7 @@ pub(super) fn zip(parts: Vec<Dataset>) -> Result<Dataset> {
     summary.record_size = parts.iter().map(Dataset::record_size).sum();
     let largest = (0..parts.len()).rev().max_by_key(|&at| parts[at].record_size()).unwrap_or(0);
     let recipe = Recipe::new(Step::Zip, &parts);
-    Ok(Dataset::of(Zip { parts, largest }, summary, recipe))
+    Ok(Dataset::from_view(Zip { parts, largest }, summary, recipe))
 }
 
 impl View for Zip {

@@ -156,7 +156,7 @@ impl StoredDataset {
         mut advance: impl FnMut(u64) -> Result<()>,
     ) -> Result<()> {
         let (place, shard) = (places.start, self.catalog.first_of(places)?);
-        let input = Input { checks: CheckLevel::Body, ..self.input() }.skipping(true);
+        let input = Input { checks: CheckLevel::Body, ..self.input() }.with_skip_damaged(true);
         let route = Route::Ranges([self.catalog.ranges.range(place)].into());
         let (mut scan, mut checked) = (Pipeline::new(input, route, KeepRecords)?, 0);
         let failure = loop {

@@ -94,7 +94,7 @@ impl Plan {
 /// What the stage needs of a task.
 #[derive(Clone, Copy)]
 pub(super) struct TaskLimits {
-    /// A task has whole batches of this size, but for the last of the pass.
+    /// A task has whole batches of this size, except for the last batch of the pass.
     pub batch_size: Option<usize>,
     /// How many records it should have at most, unless cutting them would repeat a read.
     pub records: usize,

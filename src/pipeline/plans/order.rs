@@ -1,4 +1,4 @@
-//! Applies the arithmetic of `order/` to an epoch's sources: finds the record at each position of an epoch.
+//! Finds the record at each position of an epoch, by applying the arithmetic of `order/` to its sources.
 
 use std::collections::HashMap;
 use std::sync::Arc;

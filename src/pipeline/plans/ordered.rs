@@ -1,8 +1,8 @@
 //! The plan of an epoch: one reader's records in the epoch's order, as indices.
 //!
-//! The order is worked out in stretches, and tasks are cut from those. A stretch of records that can
-//! be read alone is about as large as a task. Any other is long and becomes a shared read, which is
-//! planned early enough to be made while the one before it is being used.
+//! The order is worked out in *stretches*, which are lists of the reader's next records, and tasks are
+//! cut from those. If its records can be read one by one, a stretch is about as large as a task.
+//! Otherwise it is long and becomes a shared read, which starts while the one before it is in use.
 
 use std::collections::VecDeque;
 use std::ops::Range;

@@ -293,8 +293,8 @@ impl Lengths {
         is_strict: bool,
         cancel: &Cancel,
     ) -> Result<LengthScan> {
-        let input =
-            Input { checks: CheckLevel::Records, ..self.dataset.input() }.skipping(!is_strict);
+        let input = Input { checks: CheckLevel::Records, ..self.dataset.input() }
+            .with_skip_damaged(!is_strict);
         let stage = LengthStage { field: self.cache.field.clone(), is_strict };
         let pipeline = Pipeline::new(input, Route::Ranges(ranges.into()), stage)?.cancel(cancel);
         Ok(LengthScan { pipeline, first: 0, lengths: Vec::new() })
