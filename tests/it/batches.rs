@@ -29,7 +29,7 @@ fn slices_of_slices_agree_with_a_list() {
     let folder = tempfile::tempdir().unwrap();
     let dataset = write(&WriteOptions::new().shards(3), folder.path(), &records(60));
     for seed in 0..200 {
-        let (mut random, mut view, mut list) = (Random::new(seed), dataset.view(), records(60));
+        let (mut random, mut view, mut list) = (Random::new(seed), dataset.clone(), records(60));
         for _ in 0..2 {
             let start = random.below(list.len() / 2 + 1);
             let end = start + random.below(list.len() - start + 1);
@@ -41,7 +41,7 @@ fn slices_of_slices_agree_with_a_list() {
             }
             list = list.into_iter().step_by(step.unsigned_abs() as usize).collect();
         }
-        assert_eq!(view.iter().unwrap().collect::<Result<Rows>>().unwrap(), list);
+        assert_eq!(view.iter().collect::<Result<Rows>>().unwrap(), list);
         let batch = view.get_batch(&Vec::from_iter(0..view.len())).unwrap();
         assert!((&batch).into_iter().eq(&list));
         assert_eq!(batch.into_iter().collect::<Rows>(), list);
@@ -80,7 +80,8 @@ fn a_cast_that_loses_a_value_names_the_record_and_the_column() {
     let dataset = table(folder.path(), 4);
     for (column, dtype, record, value) in [("weight", "i8", 1, "0.5"), ("image", "i1", 0, "255")] {
         let options = BatchOptions::new(4).tensor(Columns::field(column).dtype(dtype));
-        let mut batches = dataset.view().iter().unwrap().batches(&options).unwrap();
+        let mut batches =
+            dataset.epoch(&EpochOptions::new().shuffle(false)).unwrap().batches(&options).unwrap();
         let error = batches.next().unwrap().unwrap_err();
         assert_eq!(error.records(), Some(record..record + 1));
         assert!(error.message().contains(&format!("{column:?} holds {value},")), "{error}");

@@ -71,7 +71,7 @@ fn an_epoch_resumes_on_other_ranks_and_workers_but_not_on_other_data() {
             [0, 1].map(|rank| dataset.epoch(&order.clone().epoch(5).rank(rank, 2)).unwrap());
         let mut seen = epochs.each_mut().map(|epoch| take(epoch, 11)).concat();
         let state = epochs[1].state();
-        assert_eq!((state, state.start), (epochs[0].state(), 22));
+        assert_eq!((&state, state.start), (&epochs[0].state(), 22));
         for (rank, worker) in (0..3).flat_map(|rank| [(rank, 0), (rank, 1)]) {
             let resumed = order.clone().resume(&state).rank(rank, 3).interleave(4, 2);
             seen.extend(read(&dataset, resumed.start(state.start + worker * 4 * 3)));
@@ -79,6 +79,45 @@ fn an_epoch_resumes_on_other_ranks_and_workers_but_not_on_other_data() {
         assert_eq!(sorted(seen), Vec::from_iter(0..103));
         let other = numbers(103, 2, 4).1.epoch(&order.resume(&state));
         assert_eq!(other.err().unwrap().kind(), ErrorKind::Changed);
+    }
+}
+
+#[test]
+fn whole_batches_leave_each_step_its_records_and_put_the_fillers_last() {
+    let (_folder, dataset) = numbers(53, 2, 4);
+    // The batches of all three ranks, joined after each step, and the state then.
+    let steps = |order: EpochOptions, size| {
+        let mut epochs = [0, 1, 2].map(|rank| dataset.epoch(&order.clone().rank(rank, 3)).unwrap());
+        let step = || {
+            let joined = epochs.each_mut().map(|epoch| take(epoch, size)).concat();
+            (!joined.is_empty()).then(|| (joined, epochs[0].state()))
+        };
+        Vec::from_iter(std::iter::from_fn(step))
+    };
+    let [full, windowed, unshuffled] = orders();
+    let lanes = EpochOptions::new().lanes(3);
+    for (order, is_ordered) in
+        [(full, false), (windowed, false), (lanes, false), (unshuffled, true)]
+    {
+        // These starts leave every remainder that a last step can have.
+        for (size, start) in
+            [1, 4].into_iter().flat_map(|size| (0..3 * size).map(move |n| (size, n)))
+        {
+            for tail in [Tail::Keep, Tail::Drop, Tail::Pad] {
+                let order = order.clone().tail(tail).start(start as u64);
+                let whole = steps(order.clone().whole_batches(size as u32), size);
+                let plain = steps(order.clone(), size);
+                assert_eq!(whole.len(), plain.len(), "{order:?}");
+                for ((joined, state), (expected, expected_state)) in whole.into_iter().zip(plain) {
+                    assert!(joined.is_sorted_by_key(Option::is_none), "{order:?}: {joined:?}");
+                    // Only a kept tail that does not divide among the ranks is out of order.
+                    if is_ordered && (tail != Tail::Keep || joined.len().is_multiple_of(3)) {
+                        assert!(joined.iter().flatten().is_sorted(), "{order:?}: {joined:?}");
+                    }
+                    assert_eq!((sorted(joined), state), (sorted(expected), expected_state));
+                }
+            }
+        }
     }
 }
 

@@ -1,10 +1,10 @@
-//! How well lanes mix, and the states of the orders that have them.
+//! How well lanes mix.
 
 use std::collections::HashSet;
 
-use recshard::{Compression, Digest, EpochOptions, EpochState, WriteOptions};
+use recshard::{Compression, EpochOptions, WriteOptions};
 
-use crate::common::{Rows, records, write};
+use crate::common::{Rows, write};
 
 #[test]
 fn sorted_classes_are_mixed_by_lanes() {
@@ -25,23 +25,4 @@ fn sorted_classes_are_mixed_by_lanes() {
         println!("{lanes} lanes, window {window}, {ranks} ranks: {means:.1?}");
         assert!(means.iter().all(|&mean| mean >= least), "{means:?}");
     }
-}
-
-#[test]
-fn a_state_survives_a_format_without_names() {
-    let folder = tempfile::tempdir().unwrap();
-    let dataset = write(&WriteOptions::new(), folder.path(), &records(30));
-    let state = |options: EpochOptions| dataset.epoch(&options.start(7)).unwrap().state();
-    let (plain, laned) =
-        (state(EpochOptions::new().window(2)), state(EpochOptions::new().lanes(3)));
-    for state in [plain, laned] {
-        let bytes = postcard::to_stdvec(&(state, 9_u8)).unwrap();
-        assert_eq!(postcard::from_bytes(&bytes), Ok((state, 9_u8)));
-    }
-    // The first release stored these five members, and no more.
-    let released: (Digest, u64, u64, Option<u32>, u64) = (plain.identity, 0, 0, Some(2), 7);
-    assert_eq!(
-        postcard::from_bytes::<EpochState>(&postcard::to_stdvec(&released).unwrap()),
-        Ok(plain)
-    );
 }

@@ -12,9 +12,9 @@ const LAYERS: [&[&str]; 9] = [
     &["storage", "order"],
     &["parity"],
     &["shard"],
+    &["pipeline"],
     &["dataset"],
     &["view"],
-    &["loader"],
 ];
 
 type Names = Vec<String>;

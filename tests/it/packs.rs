@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use recshard::fields::{self, Array, Dtype, ListBuilder, MapBuilder, Value};
 use recshard::{
     Cancel, Column, Compression, Dataset, Encoding, EpochOptions, ErrorKind, IfExists, OpenOptions,
-    PackOptions, View, WriteOptions,
+    PackOptions, WriteOptions,
 };
 
 use crate::common::{Random, files_in, layouts, testdata};
@@ -47,8 +47,8 @@ fn plain() -> WriteOptions {
     WriteOptions::new().compression(Compression::None).chunk_size(600).shards(3).sync(false)
 }
 
-fn open(path: &Path) -> View {
-    Dataset::open(path).unwrap().view()
+fn open(path: &Path) -> Dataset {
+    Dataset::open(path).unwrap()
 }
 
 fn index(path: &Path, field: &str) -> u64 {
@@ -85,7 +85,12 @@ fn pack_by_hand(
     joined.chunks_exact(length).map(record).collect()
 }
 
-fn assert_packs(view: &View, field: &str, documents: &[Document], random: &mut Random) -> View {
+fn assert_packs(
+    view: &Dataset,
+    field: &str,
+    documents: &[Document],
+    random: &mut Random,
+) -> Dataset {
     let (length, separator) = (1 + random.below(40), [None, Some(65_535)][random.below(2)]);
     let options =
         separator.into_iter().fold(PackOptions::new().segments(true), PackOptions::separator);
@@ -104,7 +109,7 @@ fn assert_packs(view: &View, field: &str, documents: &[Document], random: &mut R
     packed
 }
 
-fn order(view: &View, options: &EpochOptions) -> Vec<u64> {
+fn order(view: &Dataset, options: &EpochOptions) -> Vec<u64> {
     let (mut epoch, mut numbers) = (view.epoch(options).unwrap(), Vec::new());
     while let Some(sample) = epoch.next_sample().unwrap() {
         numbers.push(sample.number);
@@ -113,18 +118,18 @@ fn order(view: &View, options: &EpochOptions) -> Vec<u64> {
 }
 
 /// A random view of `view`, and its documents.
-fn derive(view: View, list: Vec<Document>, random: &mut Random) -> (View, Vec<Document>) {
+fn derive(view: Dataset, list: Vec<Document>, random: &mut Random) -> (Dataset, Vec<Document>) {
     let start = random.below(list.len() / 2 + 1);
     let end = list.len() - random.below(list.len() / 3 + 1);
     let part = view.slice(start as u64..end as u64).unwrap();
     match random.below(6) {
         0 => (part, list[start..end].to_vec()),
         1 => (view.step_by(-2).unwrap(), list.into_iter().rev().step_by(2).collect()),
-        2 => (View::concat([part, view]).unwrap(), [&list[start..end], &list[..]].concat()),
+        2 => (Dataset::concat([part, view]).unwrap(), [&list[start..end], &list[..]].concat()),
         3 => {
             let parts = [&["sum"][..], &["list", "tokens"]];
             let parts = parts.map(|names| view.select_columns(names.iter().copied()).unwrap());
-            (View::zip(parts).unwrap(), list)
+            (Dataset::zip(parts).unwrap(), list)
         }
         kind => {
             let mut indices = Vec::from_iter((0..end).map(|_| random.below(list.len()) as u64));
@@ -255,7 +260,7 @@ fn a_lost_document_loses_only_its_packed_records_and_never_moves_the_others() {
     bytes[at] ^= 1;
     fs::write(shard, bytes).unwrap();
 
-    let tolerant = || OpenOptions::new().skip_damaged(true).open(path).unwrap().view();
+    let tolerant = || OpenOptions::new().skip_damaged(true).open(path).unwrap();
     let packed = tolerant().pack("tokens", 4, &PackOptions::new()).unwrap();
     let mut intact = Vec::new();
     for ([tokens, _], index) in pack_by_hand(&stored, 4, None).into_iter().zip(0..) {

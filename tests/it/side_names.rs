@@ -51,7 +51,7 @@ fn index_makes_a_hidden_index_visible_with_no_scan() {
 
     let copy = visible_copy(folder.path());
     fs::remove_file(copy.path().join("data-00000-of-00002.recs")).unwrap();
-    let lengths = Dataset::open(&copy).unwrap().view().lengths("tokens").unwrap();
+    let lengths = Dataset::open(&copy).unwrap().lengths("tokens").unwrap();
     assert_eq!(lengths, Vec::from_iter((0..40).map(|number| number * number % 150)));
 }
 

@@ -93,7 +93,7 @@ fn lanes_give_their_vectors() {
 #[test]
 fn mixes_give_their_vectors() {
     check_vectors("### Mixes", |path, cells| {
-        let source = |len: &Value| even_dataset(&path.join(len.to_string()), number(len), 1).view();
+        let source = |len: &Value| even_dataset(&path.join(len.to_string()), number(len), 1);
         let mut mix = Mix::new(cells[0].as_array().unwrap().iter().map(source)).unwrap();
         for (position, weights) in from_value::<Vec<(u64, Vec<f64>)>>(cells[1].clone()).unwrap() {
             mix = mix.weights(position, &weights).unwrap();

@@ -195,7 +195,7 @@ fn batches_agree_with_the_parser() {
 fn columns_agree_with_the_parser() {
     for seed in 0..12 {
         let (folder, rows) = (tempfile::tempdir().unwrap(), records(seed));
-        let view = lone_shard(seed, folder.path(), &rows).view();
+        let view = lone_shard(seed, folder.path(), &rows);
         for name in ["b", SCALARS[2], "vector"] {
             let mut model = Model::new(&[name]);
             match (view.column(name).unwrap(), model.stack(rows.iter())) {
@@ -213,7 +213,7 @@ fn columns_agree_with_the_parser() {
 }
 
 #[test]
-fn a_lost_record_moves_the_later_batches_up() {
+fn a_lost_record_makes_its_batch_shorter() {
     let (folder, rows) = (tempfile::tempdir().unwrap(), records(1));
     let options = WriteOptions::new().encoding(Encoding::Fields).compression(Compression::None);
     let shard =
@@ -224,14 +224,20 @@ fn a_lost_record_moves_the_later_batches_up() {
     std::fs::write(&shard, bytes).unwrap();
 
     let options = BatchOptions::new(50).tensor(Columns::field("vector"));
-    let view = OpenOptions::new().skip_damaged(true).open(&folder).unwrap().view();
-    let (mut batches, mut seen) = (view.iter().unwrap().batches(&options).unwrap(), Vec::new());
+    let view = OpenOptions::new().skip_damaged(true).open(&folder).unwrap();
+    let (mut batches, mut seen) = (
+        view.epoch(&EpochOptions::new().shuffle(false)).unwrap().batches(&options).unwrap(),
+        Vec::new(),
+    );
+    let mut count = 0;
     for batch in batches.by_ref().map(Result::unwrap) {
+        count += 1;
         let records = batch.numbers.iter().map(|&number| &rows[number as usize]);
         assert_eq!(Some(contents(&batch.tensors[0])), Model::new(&["vector"]).stack(records));
-        assert!(seen.len().is_multiple_of(50));
+        assert!(batch.numbers.iter().all(|number| number / 50 == batch.numbers[0] / 50));
         seen.extend(batch.numbers);
     }
+    assert_eq!(count, rows.len().div_ceil(50));
     let [gap] = batches.gaps() else { panic!("{:?}", batches.gaps()) };
     assert!((0..rows.len() as u64).filter(|number| !gap.records.contains(number)).eq(seen));
     assert!(view.column("vector").unwrap_err().kind() == recshard::ErrorKind::Corrupt);
