@@ -44,10 +44,6 @@ class Mix:
     def _suggested_lanes(self, is_grouped: bool) -> tuple[int, int] | None:
         return self.records._suggested_lanes(is_grouped, self._mixture)
 
-    def _weights_at(self, position: int) -> Sequence[float]:
-        phases = self._arguments[1] or {0: [len(source) for source in self.sources]}
-        return phases[max(start for start in phases if start <= position)]
-
     def __reduce__(self) -> tuple[Any, ...]:
         return Mix, self._arguments
 

@@ -28,12 +28,10 @@ pub fn is_remote(path: PathBuf) -> bool {
 /// One note for each column of the dataset.
 #[pyfunction]
 pub fn arrow_notes<'py>(py: Python<'py>, dataset: &Dataset) -> Result<Bound<'py, PyAny>> {
-    let view = &dataset.view;
-    let Some(notes) = Note::all(
-        view.encoding(),
-        view.fields(),
-        view.dataset().map_or(view.len(), |all| all.len()),
-    ) else {
+    let view = &dataset.inner;
+    let Some(notes) =
+        Note::all(view.encoding(), view.fields(), view.stored_len().unwrap_or(view.len()))
+    else {
         return Err(errors::argument(
             "the columns are unknown without a manifest; open the dataset's folder, \
              or make one with `recshard convert`",
@@ -62,9 +60,9 @@ pub struct ArrowBatches {
 impl ArrowBatches {
     #[new]
     fn new(dataset: &Dataset, notes: &str) -> Result<Self> {
-        let reader = ViewReader::with_notes(&dataset.view, parse_notes(notes)?, Types::Spark)?;
+        let reader = ViewReader::with_notes(&dataset.inner, parse_notes(notes)?, Types::Spark)?;
         let state = GilCell::new((Some(reader.into()), 0));
-        Ok(Self { state, is_remote: dataset.view.is_remote() })
+        Ok(Self { state, is_remote: dataset.inner.is_remote() })
     }
 
     fn __iter__(this: Py<Self>) -> Py<Self> {

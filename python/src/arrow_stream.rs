@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 use pyo3::prelude::*;
-use recshard::View;
+use recshard::Dataset;
 use recshard_arrow::{Note, Types, ViewReader};
 
 use crate::errors::{self, Result};
@@ -27,17 +27,17 @@ pub struct Stream {
 }
 
 /// The columns of a view. Finding them may take a request or a scan.
-pub fn columns(py: Python, view: &View) -> Result<Vec<Note>> {
-    scans::scan(py, view, recshard_arrow::columns)
+pub fn columns(py: Python, dataset: &Dataset) -> Result<Vec<Note>> {
+    scans::scan(py, dataset, recshard_arrow::columns)
 }
 
 impl Stream {
-    pub fn new(py: Python, view: &View) -> Result<Self> {
-        let reader = ViewReader::with_notes(view, columns(py, view)?, Types::Native)?;
+    pub fn new(py: Python, dataset: &Dataset) -> Result<Self> {
+        let reader = ViewReader::with_notes(dataset, columns(py, dataset)?, Types::Native)?;
         Ok(Self {
             schema: reader.schema(),
             reader: Some(reader.into()),
-            is_remote: view.is_remote(),
+            is_remote: dataset.is_remote(),
             warned: 0,
             checked: Instant::now(),
         })

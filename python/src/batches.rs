@@ -1,16 +1,18 @@
 //! `recshard.Batches`.
 
+use std::sync::Arc;
+
+use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
-use recshard::internal::Batcher;
-use recshard::{BatchOptions, Columns, Number, TypedBatch};
+use recshard::{Batch, BatchOptions, Columns, Number, TypedBatch};
 
+use crate::dataset::Dataset;
 use crate::decode;
 use crate::epoch::Epoch;
 use crate::errors::{self, Result};
 use crate::shutdown::protect_thread;
-use crate::source::Source;
 use crate::tensor::to_numpy;
 
 const CHOICES: &str = "give a column's name, a list of names, or a list of those";
@@ -68,30 +70,29 @@ fn read_number(value: &Bound<PyAny>) -> PyResult<Number> {
     integer.or_else(|_| value.extract::<f64>().map(Number::from))
 }
 
-/// An iterator over the batches of an epoch. Its len() is that of the whole pass.
-#[pyclass(module = "recshard")]
-pub struct Batches {
-    epoch: Py<Epoch>,
-    batcher: Batcher,
-    /// The features, then the labels.
-    choices: Vec<Choice>,
-    /// A type that only NumPy can cast to, such as a complex or a big-endian one.
-    numpy_dtype: Option<Py<PyAny>>,
-    mark_fillers: bool,
-    /// Whether records are returned undecoded, after their numbers.
-    is_stored: bool,
+/// What a batch is handed over as.
+pub enum Contents {
+    Records,
+    /// Undecoded records, in a buffer that this function gives.
+    Raw {
+        allocate: Py<PyAny>,
+    },
+    Arrays {
+        /// The features, then the labels.
+        choices: Vec<Choice>,
+        /// A type that only NumPy can cast to, such as a complex or a big-endian one.
+        numpy_dtype: Option<Py<PyAny>>,
+    },
 }
 
-impl Batches {
-    /// `choices` are the features and the labels.
-    pub fn new(
-        epoch: Bound<Epoch>,
+impl Contents {
+    /// Adds the arrays of `choices`, which are the features and the labels, to `options`.
+    pub fn choose(
         mut options: BatchOptions,
         choices: [Option<Choice>; 2],
         dtype: Option<Bound<PyAny>>,
         pad: Option<Bound<PyAny>>,
-        mark_fillers: bool,
-    ) -> Result<Self> {
+    ) -> Result<(BatchOptions, Self)> {
         if matches!(choices, [None, Some(_)]) {
             return Err(errors::argument("labels need features beside them"));
         } else if pad.is_some() && choices[0].is_none() {
@@ -119,61 +120,33 @@ impl Batches {
                 });
             }
         }
-        let batcher =
-            Batcher::new(epoch.try_borrow_mut().map_err(PyErr::from)?.inner()?, &options)?;
-        Ok(Self {
-            epoch: epoch.unbind(),
-            batcher,
-            choices,
-            numpy_dtype,
-            mark_fillers,
-            is_stored: false,
-        })
+        Ok((
+            options,
+            if choices.is_empty() { Self::Records } else { Self::Arrays { choices, numpy_dtype } },
+        ))
     }
 
-    pub fn stored(self) -> Self {
-        Self { is_stored: true, ..self }
-    }
-
-    fn next_batch<'py>(
-        &mut self,
-        py: Python<'py>,
-        epoch: &mut Epoch,
-    ) -> Result<Option<Bound<'py, PyAny>>> {
-        while !self.batcher.fill(epoch.inner()?)? && epoch.prepare(py)? {}
-        let batcher = &mut self.batcher;
-        let batch = match batcher.has_work() {
-            true => py.detach(|| batcher.finish())?,
-            false => batcher.finish()?,
-        };
-        let Some(batch) = batch else { return Ok(None) };
-        epoch.number = batch.numbers.last().copied();
-        epoch.is_filler = batch.is_filler.last() == Some(&true);
-        self.to_python(py, &epoch.source, batch).map(Some)
-    }
-
+    /// The items of the tuple that Python gets for `batch`, whose arrays this takes.
     fn to_python<'py>(
         &self,
         py: Python<'py>,
-        source: &Source,
-        batch: TypedBatch,
-    ) -> Result<Bound<'py, PyAny>> {
-        let (mut items, mut tensors) = (Vec::new(), batch.tensors.into_iter());
-        if self.is_stored {
-            let records = batch.records.iter().map(|record| decode::bytes(py, record));
-            items.push(PyList::new(py, &batch.numbers)?.into_any());
-            items.push(PyList::new(py, records.collect::<PyResult<Vec<_>>>()?)?.into_any());
-        } else if self.choices.is_empty() {
-            items.push(source.to_list(py, &batch.numbers, &batch.records)?.into_any());
-        }
-        for (choice, is_features) in self.choices.iter().zip([true, false]) {
+        dataset: &Dataset,
+        batch: &mut TypedBatch,
+    ) -> Result<Vec<Bound<'py, PyAny>>> {
+        let (choices, numpy_dtype) = match self {
+            Self::Records => {
+                return Ok(vec![dataset.to_list(py, &batch.indices, &batch.records)?.into_any()]);
+            }
+            Self::Raw { allocate } => return copy_raw(&batch.records, allocate.bind(py)),
+            Self::Arrays { choices, numpy_dtype } => (choices, numpy_dtype),
+        };
+        let (mut items, mut tensors) = (Vec::new(), batch.tensors.drain(..));
+        for (choice, is_features) in choices.iter().zip([true, false]) {
             let mut arrays = Vec::new();
             for tensor in tensors.by_ref().take(choice.arrays.len()) {
                 let is_cast = is_features || tensor.dtype().starts_with('f');
                 let mut array = to_numpy(py, tensor)?;
-                if let Some(dtype) = &self.numpy_dtype
-                    && is_cast
-                {
+                if let Some(dtype) = numpy_dtype.as_ref().filter(|_| is_cast) {
                     array = py.import("recshard._values")?.call_method1("cast", (array, dtype))?;
                 }
                 arrays.push(array);
@@ -183,11 +156,81 @@ impl Batches {
                 false => arrays.remove(0),
             });
         }
+        Ok(items)
+    }
+}
+
+/// A buffer from `allocate` with the `records` in it, and the list of their ends.
+fn copy_raw<'py>(records: &Batch, allocate: &Bound<'py, PyAny>) -> Result<Vec<Bound<'py, PyAny>>> {
+    let (py, size) = (allocate.py(), records.iter().map(<[u8]>::len).sum());
+    let data = allocate.call1((size,))?;
+    let buffer = PyBuffer::<u8>::get(&data)?;
+    let room = buffer.as_slice_ptr().filter(|room| !buffer.readonly() && room.len() >= size);
+    let room = room.ok_or_else(|| {
+        errors::argument(format_args!("allocate must give a writable buffer of {size} bytes"))
+    })?;
+    let (ends, mut end) = (PyList::empty(py), 0);
+    for record in records {
+        // SAFETY: `buffer` keeps the room alive, which is writable and large enough for all the
+        // records. They lie in memory that Python has never seen, so the two do not overlap.
+        unsafe {
+            room.cast::<u8>()
+                .as_ptr()
+                .add(end)
+                .copy_from_nonoverlapping(record.as_ptr(), record.len())
+        };
+        end += record.len();
+        ends.append(end)?;
+    }
+    Ok(vec![data, ends.into_any()])
+}
+
+/// An iterator over the batches of an epoch. Its len() is that of the whole pass.
+#[pyclass(module = "recshard")]
+pub struct Batches {
+    epoch: Py<Epoch>,
+    options: Arc<BatchOptions>,
+    contents: Contents,
+    mark_fillers: bool,
+    len: u64,
+    /// The index of each record of the last batch, in the dataset or in the `records` of a mix.
+    #[pyo3(get)]
+    indices: Vec<u64>,
+    /// The position of each record of the last batch, in the order that all ranks share.
+    #[pyo3(get)]
+    positions: Vec<u64>,
+}
+
+impl Batches {
+    pub fn new(
+        epoch: Bound<Epoch>,
+        options: BatchOptions,
+        contents: Contents,
+        mark_fillers: bool,
+    ) -> Result<Self> {
+        let options = Arc::new(options);
+        let len = epoch.try_borrow_mut().map_err(PyErr::from)?.choose_batches(&options)?;
+        let (epoch, indices, positions) = (epoch.unbind(), Vec::new(), Vec::new());
+        Ok(Self { epoch, options, contents, mark_fillers, len, indices, positions })
+    }
+
+    fn next_batch<'py>(
+        &mut self,
+        py: Python<'py>,
+        epoch: &mut Epoch,
+    ) -> Result<Option<Bound<'py, PyAny>>> {
+        let Some(mut batch) = epoch.next_batch(py, &self.options)? else { return Ok(None) };
+        let mut items = self.contents.to_python(py, &epoch.dataset, &mut batch)?;
         if self.mark_fillers {
-            let mask = Vec::from_iter(batch.is_filler.iter().map(|&is_filler| u8::from(is_filler)));
-            items.push(decode::array(py, "b1", &[mask.len() as u64], &mask)?);
+            let mask = bytemuck::cast_slice(&batch.is_filler);
+            items.push(decode::array(py, "b1", &[mask.len() as u64], mask)?);
         }
-        Ok(if items.len() == 1 { items.remove(0) } else { PyTuple::new(py, items)?.into_any() })
+        (self.indices, self.positions) = (batch.indices, batch.positions);
+        Ok(Some(if items.len() == 1 {
+            items.remove(0)
+        } else {
+            PyTuple::new(py, items)?.into_any()
+        }))
     }
 }
 
@@ -198,7 +241,7 @@ impl Batches {
     }
 
     fn __len__(&self) -> usize {
-        self.batcher.count() as usize
+        self.len as usize
     }
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> Result<Option<Bound<'py, PyAny>>> {
@@ -207,12 +250,12 @@ impl Batches {
         let before = epoch.start();
         let batch = self.next_batch(py, &mut epoch);
         // The records of a batch that was never returned must not count as consumed.
-        epoch.held_start = before.filter(|_| !matches!(batch, Ok(Some(_))));
+        epoch.held_start = before.filter(|_| batch.is_err());
         batch
     }
 
     /// That of the epoch.
     fn state_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.epoch.try_borrow(py)?.state_dict(py)
+        self.epoch.try_borrow(py)?.state_dict(py, None)
     }
 }

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
-use recshard::{BatchOptions, Cancel, EpochOptions, EpochState, Mix};
+use recshard::internal::Batcher;
+use recshard::{BatchOptions, Cancel, EpochOptions, EpochState, Mix, TypedBatch};
 
-use crate::batches::{Batches, Choice};
+use crate::batches::{Batches, Choice, Contents};
 use crate::dataset::Dataset;
 use crate::errors::{self, Result};
 use crate::interruptible::{self, Waiter};
-use crate::source::Source;
 
 /// Working out this many indices is too quick to be worth a thread that looks for signals.
 const FEW_INDICES: u64 = 1 << 12;
@@ -18,18 +17,18 @@ const FEW_INDICES: u64 = 1 << 12;
 /// An iterator over one rank's records of an epoch. Its len() is that of the whole pass.
 #[pyclass(module = "recshard")]
 pub struct Epoch {
-    pub source: Arc<Source>,
-    epoch: Option<Box<recshard::Epoch>>,
+    pub dataset: Dataset,
+    /// `None` while a wait has it, and after an interrupted one.
+    reading: Option<Box<Reading>>,
     /// The start to report in place of the epoch's own, after a step that did not complete.
     pub held_start: Option<u64>,
     /// The state to report while a wait has the epoch, and after an interrupted one.
     lent_state: Option<EpochState>,
     len: u64,
     warned: usize,
-    /// Whether the count of skipped records is still to be reported when the pass ends.
-    pub owes_total: bool,
-    /// Whether a wait can be long, because of a store or a scan for lengths.
-    may_stall: bool,
+    /// Whether the end of the pass is still to warn of how many records it has skipped.
+    #[pyo3(get, set)]
+    warns_at_end: bool,
     /// Stops the scan that an interrupted wait has left behind.
     cancel: Cancel,
     /// The number of the last record returned, in the dataset or view before any slicing.
@@ -38,6 +37,23 @@ pub struct Epoch {
     /// Whether the last record is a repeat that pads the tail or stands in for a lost record.
     #[pyo3(get)]
     pub is_filler: bool,
+}
+
+/// What a wait takes to another thread.
+struct Reading {
+    epoch: recshard::Epoch,
+    /// That of the latest batches. A loop that asks for them anew each time keeps what was read ahead.
+    batcher: Option<(Arc<BatchOptions>, Batcher)>,
+    batch: Option<TypedBatch>,
+}
+
+impl Reading {
+    fn take_batch(&mut self) -> recshard::Result<bool> {
+        if let Some((_, batcher)) = &mut self.batcher {
+            self.batch = batcher.next(&mut self.epoch)?;
+        }
+        Ok(self.batch.is_some())
+    }
 }
 
 impl Epoch {
@@ -55,56 +71,88 @@ impl Epoch {
         }
         let cancel = Cancel::new();
         let options = options.cancel(&cancel);
-        let epoch = mix.map_or_else(|| dataset.view.epoch(&options), |mix| mix.epoch(&options))?;
-        let source = Arc::clone(&dataset.source);
-        let may_stall = source.is_remote || epoch.groups_by_length();
-        let (len, epoch) = (epoch.len(), Some(epoch.into()));
+        let epoch = mix.map_or_else(|| dataset.inner.epoch(&options), |mix| mix.epoch(&options))?;
         Ok(Self {
-            source,
-            epoch,
+            dataset: dataset.clone(),
+            len: epoch.len(),
+            reading: Some(Reading { epoch, batcher: None, batch: None }.into()),
             held_start: None,
             lent_state: None,
-            len,
             warned: 0,
-            owes_total: true,
-            may_stall,
+            warns_at_end: true,
             cancel,
             number: None,
             is_filler: false,
         })
     }
 
-    /// How many records all the ranks together have been given.
-    pub fn start(&self) -> Option<u64> {
-        self.held_start.or_else(|| self.epoch.as_ref().map(|epoch| epoch.start()))
-    }
-
-    fn state(&self) -> Option<EpochState> {
-        let own = self.epoch.as_ref().zip(self.start());
-        own.map(|(epoch, start)| epoch.state_at(start)).or(self.lent_state)
-    }
-
     /// The library's epoch, unless an interrupted wait has taken it away.
-    #[inline]
-    pub fn inner(&mut self) -> Result<&mut recshard::Epoch> {
-        self.epoch.as_deref_mut().ok_or_else(interruptible::was_interrupted)
+    fn inner(&self) -> Option<&recshard::Epoch> {
+        self.reading.as_ref().map(|reading| &reading.epoch)
     }
 
-    /// Waits until a record is at hand, and returns `false` if there are no more.
-    pub fn prepare(&mut self, py: Python) -> Result<bool> {
-        (self.held_start, self.lent_state) = (self.start(), self.state());
-        let prepared =
-            interruptible::prepare(py, self.may_stall, &mut self.epoch, recshard::Epoch::prepare);
-        let Some(epoch) = &self.epoch else {
+    #[inline]
+    fn reading(&mut self) -> Result<&mut Reading> {
+        self.reading.as_deref_mut().ok_or_else(interruptible::was_interrupted)
+    }
+
+    fn state(&self, start: Option<u64>) -> Option<EpochState> {
+        let own = self.inner().zip(start.or(self.start()));
+        own.map(|(epoch, start)| epoch.state_at(start)).or_else(|| self.lent_state.clone())
+    }
+
+    /// Waits for `work`, which says whether the epoch had more to give.
+    fn wait(&mut self, py: Python, work: fn(&mut Reading) -> recshard::Result<bool>) -> Result<()> {
+        let may_stall = self.reading()?.epoch.may_stall();
+        self.held_start = self.start();
+        self.lent_state = may_stall.then(|| self.state(None)).flatten();
+        let has_more = interruptible::prepare(py, may_stall, &mut self.reading, work);
+        if self.reading.is_none() {
             self.cancel.cancel();
-            return prepared;
-        };
-        let has_more = prepared?;
+        }
+        self.warn_of_losses(py, has_more?)
+    }
+
+    fn warn_of_losses(&mut self, py: Python, has_more: bool) -> Result<()> {
+        let Some(Reading { epoch, .. }) = self.reading.as_deref() else { return Ok(()) };
         errors::warn_of_gaps(py, epoch.gaps(), &mut self.warned)?;
-        if !has_more && std::mem::take(&mut self.owes_total) {
+        if !has_more && std::mem::take(&mut self.warns_at_end) {
             errors::warn_of_total(py, epoch.skipped())?;
         }
-        Ok(has_more)
+        Ok(())
+    }
+
+    /// Gets ready for batches with these `options`, and returns how many are left.
+    pub fn choose_batches(&mut self, options: &Arc<BatchOptions>) -> Result<u64> {
+        let Reading { epoch, batcher, .. } = self.reading()?;
+        let is_same = |known| Arc::ptr_eq(known, options) || known == options;
+        let kept = if batcher.as_ref().is_some_and(|(known, _)| is_same(known)) {
+            batcher.take()
+        } else {
+            None
+        };
+        let chosen = kept.map_or_else(|| Batcher::new(epoch, options), |(_, kept)| Ok(kept))?;
+        Ok(batcher.insert((Arc::clone(options), chosen)).1.remaining(epoch))
+    }
+
+    pub fn next_batch(
+        &mut self,
+        py: Python,
+        options: &Arc<BatchOptions>,
+    ) -> Result<Option<TypedBatch>> {
+        self.choose_batches(options)?;
+        let reading = self.reading()?;
+        reading.batch = None;
+        if reading.batcher.as_ref().is_some_and(|(_, batcher)| batcher.is_ready(&reading.epoch)) {
+            let has_more = reading.take_batch()?;
+            self.warn_of_losses(py, has_more)?;
+        } else {
+            self.wait(py, Reading::take_batch)?;
+        }
+        let Some(batch) = self.reading()?.batch.take() else { return Ok(None) };
+        self.number = batch.numbers.last().copied();
+        self.is_filler = batch.is_filler.last() == Some(&true);
+        Ok(Some(batch))
     }
 }
 
@@ -119,14 +167,14 @@ impl Epoch {
     }
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> Result<Option<Bound<'py, PyAny>>> {
-        if !self.inner()?.is_ready() {
-            self.prepare(py)?;
+        if !self.reading()?.epoch.is_ready() {
+            self.wait(py, |reading| reading.epoch.prepare())?;
         }
         self.held_start = None;
-        let Some(epoch) = &mut self.epoch else { return Ok(None) };
-        let Some(sample) = epoch.next_sample()? else { return Ok(None) };
+        let Some(reading) = &mut self.reading else { return Ok(None) };
+        let Some(sample) = reading.epoch.next_sample()? else { return Ok(None) };
         (self.number, self.is_filler) = (Some(sample.number), sample.is_filler);
-        self.source.to_python(py, sample.number, sample.record).map(Some)
+        self.dataset.to_python(py, sample.index, sample.record).map(Some)
     }
 
     /// The rest of the epoch in batches: lists of records, or with `features` NumPy arrays.
@@ -154,38 +202,60 @@ impl Epoch {
         let features = features.as_ref().map(Choice::read).transpose()?;
         let labels = labels.as_ref().map(Choice::read).transpose()?;
         let options = BatchOptions::new(batch_size.max(0) as usize).drop_last(drop_last);
-        Batches::new(this, options, [features, labels], dtype, pad, mark_fillers)
+        let (options, contents) = Contents::choose(options, [features, labels], dtype, pad)?;
+        Batches::new(this, options, contents, mark_fillers)
     }
 
-    /// Like `batches` with `mark_fillers`, but each batch is (numbers, stored records, is_filler).
-    /// Another process can then `_decode` them.
-    fn _stored_batches(this: Bound<Self>, batch_size: i64, drop_last: bool) -> Result<Batches> {
-        Ok(Self::batches(this, batch_size, None, None, None, drop_last, true, None)?.stored())
-    }
-
-    /// The values of records from `_stored_batches`.
-    #[staticmethod]
-    fn _decode<'py>(
-        dataset: &Dataset,
-        numbers: Vec<u64>,
-        records: Vec<Bound<'py, PyBytes>>,
-    ) -> Result<Vec<Bound<'py, PyAny>>> {
-        let decode = |(number, record): (u64, Bound<'py, PyBytes>)| match dataset.source.is_opaque()
-        {
-            true => Ok(record.into_any()),
-            false => dataset.source.to_python(record.py(), number, record.as_bytes()),
-        };
-        numbers.into_iter().zip(records).map(decode).collect()
-    }
-
-    /// The `skip_damaged` and `max_lost` that hold for all the datasets that it reads.
-    fn _loss_limits(&mut self) -> Result<(bool, Option<u64>)> {
-        Ok(self.inner()?.loss_limits())
+    /// The rest of the epoch in batches of undecoded records, to hand to other processes.
+    ///
+    /// Each is (data, ends, is_filler). `data` is what `allocate(size)` returned, which must be a
+    /// writable buffer of at least that many bytes. The records lie in it one after another, and
+    /// `ends` lists where each one ends. `Dataset.decode` gives their values.
+    #[pyo3(signature = (batch_size, allocate, *, drop_last=false))]
+    fn raw_batches(
+        this: Bound<Self>,
+        batch_size: i64,
+        allocate: Py<PyAny>,
+        drop_last: bool,
+    ) -> Result<Batches> {
+        let options = BatchOptions::new(batch_size.max(0) as usize).drop_last(drop_last);
+        Batches::new(this, options, Contents::Raw { allocate }, true)
     }
 
     /// Where the epoch is, for `Dataset.epoch(resume=...)` on any number of ranks.
-    pub fn state_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        crate::decode::json(py, &serde_json::json!(self.state()))
+    ///
+    /// start: give the state for when all the ranks together have had this many records instead.
+    #[pyo3(signature = (start=None))]
+    pub fn state_dict<'py>(
+        &self,
+        py: Python<'py>,
+        start: Option<u64>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        crate::decode::json(py, &serde_json::json!(self.state(start)))
+    }
+
+    /// How many records all the ranks together have had, as in `state_dict()`.
+    #[getter]
+    pub fn start(&self) -> Option<u64> {
+        self.held_start.or_else(|| self.inner().map(recshard::Epoch::start))
+    }
+
+    /// Whether a filler takes the place of a lost record. If not, the record is left out.
+    #[getter]
+    fn keeps_fillers(&mut self) -> Result<bool> {
+        Ok(self.reading()?.epoch.keeps_fillers())
+    }
+
+    /// How many of this rank's records are lost so far, to damage and as failures.
+    #[getter]
+    fn skipped(&self) -> u64 {
+        self.inner().map_or(0, recshard::Epoch::skipped)
+    }
+
+    /// Counts a record that the caller could not use against the dataset's `max_lost`. Beyond that,
+    /// it raises a RecordError with the `reason`.
+    fn count_failure(&mut self, reason: &str) -> Result<()> {
+        Ok(self.reading()?.epoch.count_failure(reason)?)
     }
 
     /// The indices of this rank's remaining records, `limit` at most, as a NumPy array. No record is
@@ -194,37 +264,31 @@ impl Epoch {
     fn indices<'py>(&mut self, py: Python<'py>, limit: Option<u64>) -> Result<Bound<'py, PyAny>> {
         let (limit, waiter) = (limit.unwrap_or(u64::MAX), Waiter::interruptible());
         let cancel = waiter.cancel.clone();
-        let indices = if self.source.is_remote {
-            self.lent_state = self.state();
-            let epoch = self.epoch.take().ok_or_else(interruptible::was_interrupted)?;
-            let find = move || (epoch.indices_with_cancel(limit, &cancel), epoch);
+        let indices = if self.dataset.inner.is_remote() {
+            (self.held_start, self.lent_state) = (self.start(), self.state(None));
+            let reading = self.reading.take().ok_or_else(interruptible::was_interrupted)?;
+            let find = move || (reading.epoch.indices_with_cancel(limit, &cancel), reading);
             let found = interruptible::wait_for(py, true, find);
-            let (indices, epoch) = found.inspect_err(|_| waiter.cancel.cancel())?;
-            self.epoch = Some(epoch);
+            let (indices, reading) = found.inspect_err(|_| waiter.cancel.cancel())?;
+            self.reading = Some(reading);
             indices?
         } else {
-            let epoch = self.inner()?;
-            let waiter =
-                Waiter { may_stall: limit > FEW_INDICES || epoch.groups_by_length(), ..waiter };
+            let epoch = &mut self.reading()?.epoch;
+            let waiter = Waiter { may_stall: limit > FEW_INDICES || epoch.may_stall(), ..waiter };
             waiter.wait(py, move || epoch.indices_with_cancel(limit, &cancel))?
         };
         Ok(crate::decode::array(py, "i8", &[indices.len() as u64], bytemuck::cast_slice(&indices))?)
     }
 
-    /// The state once all the ranks together have had `start` records.
-    fn _state_at<'py>(&mut self, py: Python<'py>, start: u64) -> Result<Bound<'py, PyAny>> {
-        Ok(crate::decode::json(py, &serde_json::json!(self.inner()?.state_at(start)))?)
-    }
-
     /// The options of `Writer` that store these records as they are.
     #[getter]
     fn _copy_options<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyDict>> {
-        self.source.copy_options(py)
+        self.dataset.copy_options(py)
     }
 
     /// The damage that skip_damaged has met so far.
     #[getter]
     fn gaps<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        errors::gaps_to_python(py, self.epoch.as_ref().map_or(&[], |epoch| epoch.gaps()))
+        errors::gaps_to_python(py, self.inner().map_or(&[], recshard::Epoch::gaps))
     }
 }

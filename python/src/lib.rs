@@ -19,7 +19,6 @@ mod gil_policy;
 mod indices;
 mod interruptible;
 mod job;
-mod origin;
 mod pickling;
 mod published;
 mod read_into;
@@ -27,8 +26,8 @@ mod rebuilt;
 mod records;
 mod scans;
 mod shutdown;
-mod source;
 mod tensor;
+mod values;
 mod views;
 mod writer;
 mod writer_state;
@@ -47,9 +46,8 @@ mod _native {
     #[pymodule_export]
     use super::{
         batches::Batches, dataset::Dataset, dataset::open, epoch::Epoch, job::abort_job,
-        job::begin_job, job::commit_job, pickling::rederive, pickling::reopen,
-        published::Published, records::Records, scans::index, views::Mixture, views::concat,
-        views::zip, writer::Writer,
+        job::begin_job, job::commit_job, pickling::open_described, published::Published,
+        records::Records, scans::index, views::Mixture, views::concat, views::zip, writer::Writer,
     };
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

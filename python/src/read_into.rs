@@ -17,10 +17,10 @@ pub const MAX_RECORDS: usize = 1 << 16;
 /// `None` if the ordinary way must be taken: the records are compressed, unmapped or damaged.
 pub fn read<'py>(
     py: Python<'py>,
-    view: &recshard::View,
+    dataset: &recshard::Dataset,
     indices: &[u64],
 ) -> Result<Option<Vec<Bound<'py, PyAny>>>> {
-    let Some(located) = py.detach(|| view.locate(indices))? else { return Ok(None) };
+    let Some(located) = py.detach(|| dataset.locate(indices))? else { return Ok(None) };
     keep_heap(located.sizes().sum());
     let (mut objects, mut buffers) =
         (Vec::with_capacity(indices.len()), Vec::with_capacity(indices.len()));

@@ -1,18 +1,16 @@
 //! The iterator over a dataset.
 
-use std::sync::Arc;
-
 use pyo3::prelude::*;
 
+use crate::dataset::Dataset;
 use crate::errors::{self, Result};
 use crate::gil_cell::GilCell;
-use crate::source::Source;
 use crate::{interruptible, read_into};
 
 /// Records in order, read and verified ahead. An error is raised again by every later call.
 #[pyclass(module = "recshard", frozen)]
 pub struct Records {
-    source: Arc<Source>,
+    dataset: Dataset,
     state: GilCell<State>,
 }
 
@@ -23,12 +21,13 @@ struct State {
 }
 
 impl Records {
-    pub fn new(source: &Arc<Source>, mut records: recshard::Records) -> Self {
-        if source.is_opaque() {
+    pub fn new(dataset: &Dataset) -> Self {
+        let mut records = dataset.inner.iter();
+        if dataset.gives_bytes {
             records.defer_checks();
         }
         let state = State { records: Some(records.into()), warned: 0, has_ended: false };
-        Self { source: Arc::clone(source), state: GilCell::new(state) }
+        Self { dataset: dataset.clone(), state: GilCell::new(state) }
     }
 
     #[cold]
@@ -37,7 +36,7 @@ impl Records {
         py: Python,
         State { records, warned, has_ended }: &mut State,
     ) -> Result<bool> {
-        let is_remote = self.source.is_remote;
+        let is_remote = self.dataset.inner.is_remote();
         let has_more = interruptible::prepare(py, is_remote, records, recshard::Records::prepare)?;
         errors::warn_of_gaps(py, records.as_ref().map_or(&[], |records| records.gaps()), warned)?;
         if !has_more && !std::mem::replace(has_ended, true) {
@@ -66,14 +65,14 @@ impl Records {
             }
         }
         let Some(records) = &mut state.records else { return Ok(None) };
-        let number = records.next_number();
-        records.next_record()?.map(|record| self.source.to_python(py, number, record)).transpose()
+        let index = records.next_number();
+        records.next_record()?.map(|record| self.dataset.to_python(py, index, record)).transpose()
     }
 
     /// The options of `Writer` that store these records as they are.
     #[getter]
     fn _copy_options<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyDict>> {
-        self.source.copy_options(py)
+        self.dataset.copy_options(py)
     }
 
     /// What skip_damaged has passed over so far.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use recshard::{Cancel, Column, OpenOptions, PackOptions, View, fields};
+use recshard::{Cancel, Column, Dataset, OpenOptions, PackOptions, fields};
 
 use crate::errors::{self, Result};
 use crate::interruptible::{Waiter, wait_for};
@@ -13,41 +13,47 @@ use crate::{decode, rebuilt};
 /// Runs `work` on another thread. Ctrl-C returns at once, and tells the work to stop.
 pub fn scan<T: Send + 'static>(
     py: Python,
-    view: &View,
-    work: impl FnOnce(&View, &Cancel) -> recshard::Result<T> + Send + 'static,
+    dataset: &Dataset,
+    work: impl FnOnce(&Dataset, &Cancel) -> recshard::Result<T> + Send + 'static,
 ) -> Result<T> {
     let cancel = Cancel::new();
-    let (view, shared) = (view.clone(), cancel.clone());
+    let (dataset, shared) = (dataset.clone(), cancel.clone());
     let outcome =
-        wait_for(py, true, move || work(&view, &shared)).inspect_err(|_| cancel.cancel())?;
+        wait_for(py, true, move || work(&dataset, &shared)).inspect_err(|_| cancel.cancel())?;
     rebuilt::warn(py)?;
     Ok(outcome?)
 }
 
 pub fn pack(
     py: Python,
-    view: &View,
+    dataset: &Dataset,
     field: &str,
     length: i64,
     options: PackOptions,
-) -> Result<View> {
+) -> Result<Dataset> {
     // The library refuses 0 with a message that names the argument.
     let (field, length) = (field.to_owned(), length.max(0) as u64);
-    scan(py, view, move |view, cancel| view.pack(&field, length, &options.cancel(cancel)))
+    scan(py, dataset, move |dataset, cancel| dataset.pack(&field, length, &options.cancel(cancel)))
 }
 
-pub fn lengths<'py>(py: Python<'py>, view: &View, field: String) -> Result<Bound<'py, PyAny>> {
-    let lengths = scan(py, view, move |view, cancel| view.lengths_with_cancel(&field, cancel))?;
+pub fn lengths<'py>(
+    py: Python<'py>,
+    dataset: &Dataset,
+    field: String,
+) -> Result<Bound<'py, PyAny>> {
+    let lengths =
+        scan(py, dataset, move |dataset, cancel| dataset.lengths_with_cancel(&field, cancel))?;
     let array = decode::array(py, "u4", &[lengths.len() as u64], bytemuck::cast_slice(&lengths))?;
     drop(lengths);
     // Sums and differences of unsigned lengths would wrap around.
     Ok(array.call_method1("astype", ("i8",))?)
 }
 
-pub fn column<'py>(py: Python<'py>, view: &View, field: &str) -> Result<Bound<'py, PyAny>> {
+pub fn column<'py>(py: Python<'py>, dataset: &Dataset, field: &str) -> Result<Bound<'py, PyAny>> {
     let name = field.to_owned();
-    let records = match scan(py, view, move |view, cancel| view.column_with_cancel(&name, cancel))?
-    {
+    let records = match scan(py, dataset, move |dataset, cancel| {
+        dataset.column_with_cancel(&name, cancel)
+    })? {
         Column::Numbers(all) => return Ok(crate::tensor::to_numpy(py, all)?),
         Column::Elements { dtype, shape, data } => {
             return Ok(decode::array(py, &dtype, &shape, &data)?);
@@ -59,8 +65,8 @@ pub fn column<'py>(py: Python<'py>, view: &View, field: &str) -> Result<Bound<'p
     for (record, index) in records.iter().zip(0..) {
         py.check_signals()?;
         headroom.check(record)?;
-        let number = view.number(index)?;
-        let value = fields::get(record, field).map_err(|error| view.blame(error, number))?;
+        let value =
+            fields::get(record, field).map_err(|error| dataset.name_record(error, index))?;
         values.append(decode::value(py, value.unwrap_or(fields::Value::Null))?)?;
     }
     Ok(py.import("numpy")?.call_method1("fromiter", (values, "O", records.len()))?)

@@ -1,39 +1,36 @@
 //! The views and the order that are made of several datasets.
 
 use pyo3::prelude::*;
-use recshard::{Mix, View};
+use recshard::Mix;
 
 use crate::dataset::Dataset;
 use crate::errors::{self, Result};
-use crate::origin::{Call, Origin};
 use crate::shutdown::protect_thread;
-use crate::source::Source;
 
 /// A view of the records of all these datasets, one after another. They must have one encoding.
 #[pyfunction]
 pub fn concat(datasets: &Bound<PyAny>) -> Result<Dataset> {
-    combine("concat", datasets, View::concat)
+    combine(datasets, recshard::Dataset::concat)
 }
 
 /// A view whose records have the fields of all these datasets, which must be equally long and
 /// share no name.
 #[pyfunction]
 pub fn zip(datasets: &Bound<PyAny>) -> Result<Dataset> {
-    combine("zip", datasets, View::zip)
+    combine(datasets, recshard::Dataset::zip)
 }
 
 fn combine(
-    name: &'static str,
     datasets: &Bound<PyAny>,
-    make: fn(Vec<View>) -> recshard::Result<View>,
+    make: fn(Vec<recshard::Dataset>) -> recshard::Result<recshard::Dataset>,
 ) -> Result<Dataset> {
     let parts = read_datasets(datasets)?;
     let view = make(views_of(&parts))?;
-    let unpickle = parts[0].get().source.unpickle;
-    if parts.iter().any(|part| part.get().source.unpickle != unpickle) {
+    let unpickle = parts[0].get().unpickle;
+    if parts.iter().any(|part| part.get().unpickle != unpickle) {
         return Err(errors::argument("open all the datasets with unpickle=True, or none"));
     }
-    Ok(Dataset::of(Source::new(view, unpickle, Origin::derived(Call::Function(name), &parts))))
+    Ok(Dataset::new(view, unpickle))
 }
 
 fn read_datasets<'py>(datasets: &Bound<'py, PyAny>) -> Result<Vec<Bound<'py, Dataset>>> {
@@ -45,8 +42,8 @@ fn read_datasets<'py>(datasets: &Bound<'py, PyAny>) -> Result<Vec<Bound<'py, Dat
     datasets.try_iter()?.map(|item| item?.cast_into().map_err(|_| refusal())).collect()
 }
 
-fn views_of(datasets: &[Bound<Dataset>]) -> Vec<View> {
-    datasets.iter().map(|dataset| dataset.get().view.clone()).collect()
+fn views_of(datasets: &[Bound<Dataset>]) -> Vec<recshard::Dataset> {
+    datasets.iter().map(|dataset| dataset.get().inner.clone()).collect()
 }
 
 /// The native half of `recshard.Mix`.

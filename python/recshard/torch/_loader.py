@@ -92,6 +92,8 @@ class Loader(data.DataLoader[Any]):
         small_float = dtype if numpy_lacks(dtype) else None
         dtype = "float32" if small_float else dtype
         columns = dict(features=features, labels=labels, dtype=dtype, pad=pad)
+        if features is None and labels is None:
+            columns = {}
         steps = Steps(batch_size, drop_last, columns)
         steps.count(progress.whole())  # Bad arguments fail here, and not in a worker.
 
@@ -102,7 +104,7 @@ class Loader(data.DataLoader[Any]):
             maker = RecordBatches(dataset, transform, collate_fn, pad, on_error == "skip")
         else:
             # The library's threads fill the arrays, which leaves nothing for workers to do.
-            maker = ColumnBatches(len(dataset), small_float)
+            maker = ColumnBatches(small_float)
             data.DataLoader(maker, **loader_options)  # Wrong options still fail.
             loader_options = {}
         workers = data.DataLoader(
@@ -132,7 +134,7 @@ class Loader(data.DataLoader[Any]):
     @property
     def skipped(self) -> list[tuple[int, str]]:
         """The index and the error of each record that `on_error` has skipped in the latest pass."""
-        return self._passes.losses.skipped
+        return self._passes.skipped
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order of the next pass. A state that was loaded for it keeps its place."""

@@ -7,12 +7,11 @@ from typing import Any
 import torch
 from torch.utils import data
 
-from .._mix import Mix
 from ._accelerate import Accelerated
-from ._losses import Losses
-from ._progress import Pass, Progress
+from ._losses import admit_failures, report_losses
+from ._progress import Progress
 from ._seeding import derive_seed
-from ._steps import Steps
+from ._steps import Reading, Steps
 from ._workers import BatchResult
 
 
@@ -28,7 +27,7 @@ class Passes:
     ) -> None:
         self.progress, self.steps, self.workers = progress, steps, workers
         self._mark_fillers = mark_fillers
-        self.losses = Losses(None)
+        self.skipped: list[tuple[int, str]] = []
         # Set once Accelerate or the Trainer has taken the loader.
         self.accelerated: Accelerated | None = None
 
@@ -53,31 +52,36 @@ class Passes:
 
     def run(self) -> Generator[Any, None, None]:
         """The batches of the next pass, which begins when the first is asked for."""
-        current, taken = self.progress.begin(), 0
-        skip_damaged, max_lost = current.epoch()._loss_limits()
-        losses = self.losses = Losses(max_lost)
-        results = self._results(current, skip_damaged)
-        if current.keeps_fillers:
-            count = self.steps.count(current)
-            groups: Iterable[tuple[list[BatchResult], bool]]
-            groups = (([result], number == count) for number, result in enumerate(results, 1))
+        current, accelerated = self.progress.begin(), self.accelerated
+        reading = Reading(self.steps, current, self.workers.num_workers > 0)
+        epoch, number, skipped = reading.epoch, current.options["epoch"], []
+        self.skipped, epoch.warns_at_end = skipped, False
+        results = self._results(reading, derive_seed(current.options["seed"], number, current.rank))
+        groups: Iterable[tuple[list[BatchResult], bool]]
+        if epoch.keeps_fillers:
+            count = len(reading.batches)
+            groups = (([result], place == count) for place, result in enumerate(results, 1))
         else:
             groups = _with_empty_successors(results)
-        accelerated, step_size = self.accelerated, self.steps.batch_size * current.world_size
+        reached, step_size = current.start, self.steps.batch_size * current.world_size
         with accelerated.during_pass() if accelerated else contextlib.nullcontext():
             for group, is_last in groups:
-                left = len(current.source) - current.start - taken * current.world_size
                 for result in group:
-                    losses.admit(result)
-                    taken += result.covered
-                self.progress.advance(current, taken)
+                    admit_failures(epoch, result.failures, skipped)
+                left = len(current.source) - reached
+                reached = epoch.start if is_last else group[-1].reached
+                self.progress.advance(current, reached)
                 # Trainers take the last batch and ask for no more, so the count comes before that.
                 if is_last:
-                    losses.report(current.options["epoch"], taken)
+                    report_losses(epoch, number, len(skipped))
                 if group[0].items:
                     batch = self._assemble(group[0])
                     remainder = left if is_last and left < step_size else 0
                     yield accelerated.hand_over(batch, is_last, remainder) if accelerated else batch
+        if reached == current.start:
+            # No batch came, which may be because damage has taken all the records.
+            self.progress.advance(current, epoch.start)
+            report_losses(epoch, number, 0)
         self.progress.finish(current)
 
     def _assemble(self, result: BatchResult) -> Any:
@@ -85,17 +89,14 @@ class Passes:
         items = (*result.items, *mask)
         return items if len(items) > 1 else items[0]
 
-    def _results(self, current: Pass, skip_damaged: bool) -> Iterator[BatchResult]:
-        options, source = current.options, current.source
-        # Workers read only what they can without sharing a chunk, a filler or a loss budget.
-        is_plain = not (options["window"] or options["lanes"] or options["by_length"])
-        workers_read = self.workers.num_workers > 0 and is_plain and not skip_damaged
-        sources = source.sources if isinstance(source, Mix) else [source]
-        workers_read = workers_read and not any(one._needs_windows for one in sources)
-        errors = self.steps.begin(current, workers_read)
-        yield from self._start_workers(derive_seed(options["seed"], options["epoch"], current.rank))
-        if errors:
-            raise errors.pop()
+    def _results(self, reading: Reading, seed: int) -> Iterator[BatchResult]:
+        self.steps.pending = reading
+        for result in self._start_workers(seed):
+            if reading.buffers is not None:
+                reading.buffers.take_back()
+            yield result
+        if reading.error is not None:
+            raise reading.error
 
     def _start_workers(self, seed: int) -> Iterator[BatchResult]:
         """Lends the DataLoader a generator, without which it would draw from the caller's."""

@@ -24,39 +24,26 @@ class Pass:
     rank: int
     world_size: int
     start: int = 0
-    # How many consecutive positions a rank takes at its turn.
-    turn: int = 1
     # A state of this epoch, if the order depends on more than the options.
     resumed_from: dict[str, Any] | None = None
 
-    def epoch(self, taken: int = 0) -> Epoch:
+    def epoch(self, taken: int = 0, **changes: Any) -> Epoch:
         """The records that are left once this rank has taken so many, fillers included."""
         start = self.start + taken * self.world_size
         resume = self.state_at(start) if self.resumed_from else None
-        share: dict[str, Any] = dict(rank=self.rank, world_size=self.world_size, _turn=self.turn)
-        return self.source.epoch(start=start, resume=resume, **self.options, **share)
+        options = self.options | dict(rank=self.rank, world_size=self.world_size) | changes
+        return self.source.epoch(start=start, resume=resume, **options)
 
     def state_at(self, start: int) -> dict[str, Any]:
-        return self.source.epoch(resume=self.resumed_from, **self.options)._state_at(start)
-
-    def positions(self, taken: int, count: int) -> range:
-        """Where this rank's next `count` records are in the order that all ranks share."""
-        first = self.start + taken * self.world_size + self.rank * self.turn
-        stride = self.world_size if self.turn == 1 else 1
-        return range(first, first + count * stride, stride)
+        return self.source.epoch(resume=self.resumed_from, **self.options).state_dict(start)
 
     def indices(self) -> Iterator[int]:
         """Works them out in blocks that grow, so the first comes soon and memory is bounded."""
         taken, count, block = 0, len(self.epoch()), 1 << 10
         while taken < count:
-            indices = self.epoch(taken).indices(block + -block % self.turn).tolist()
+            indices = self.epoch(taken).indices(block).tolist()
             yield from indices
             taken, block = taken + len(indices), min(2 * block, 1 << 18)
-
-    @property
-    def keeps_fillers(self) -> bool:
-        """A lone rank with tail="keep" has nobody to keep in step with, so it leaves them out."""
-        return self.world_size > 1 or self.options["tail"] != "keep"
 
 
 class Progress:
@@ -113,11 +100,11 @@ class Progress:
         self.loaded, self._finished_at, self.moves_on = None, None, True
         return self._current
 
-    def advance(self, current: Pass, taken: int) -> None:
-        """Notes how many records a pass has given out, unless another has taken its place."""
+    def advance(self, current: Pass, reached: int) -> None:
+        """Notes the position that a pass has reached, unless another has taken its place."""
         if current is self._current:
             self.reached_before = self.reached
-            self.reached = min(current.start + taken * current.world_size, len(self.source))
+            self.reached = min(reached, len(self.source))
 
     def finish(self, current: Pass) -> None:
         """Notes that the loop over a pass has asked for more and got none."""

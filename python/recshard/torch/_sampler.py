@@ -56,7 +56,7 @@ class Sampler(DistributedSampler[int]):
         # A StatefulDataLoader starts passes that it never uses, which must not undo `set_epoch`.
         self._progress.moves_on = self._counts_epochs
         for taken, index in enumerate(current.indices(), 1):
-            self._progress.advance(current, taken)
+            self._progress.advance(current, current.start + taken * current.world_size)
             yield index
         self._progress.finish(current)
 

@@ -1,14 +1,12 @@
 """What the rank's own process sends to the workers for each batch."""
 
-import dataclasses
-import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .._errors import Error
+from .._native import Batches, Epoch
 from ._progress import Pass
+from ._shared_buffers import SharedBuffers
 
 
 class Step(NamedTuple):
@@ -16,16 +14,14 @@ class Step(NamedTuple):
 
     seed: int
     epoch: int
-    positions: range
-    is_filler: Any
     keeps_fillers: bool
-    # The indices to read, or else what has been read: arrays, or numbers and stored records.
-    indices: list[int] | None
+    # The arrays, or the list of records, or their bytes if a worker is to decode them.
     contents: list[Any]
-
-    def count_damaged(self, total: int) -> int:
-        """How many of its fillers stand in for damaged records, in an epoch of `total`."""
-        return sum(self.positions[at] < total for at in self.is_filler.nonzero()[0])
+    indices: list[int]
+    positions: list[int]
+    is_filler: Any
+    # How many records all the ranks together have had after this step.
+    reached: int
 
 
 class Steps:
@@ -35,70 +31,51 @@ class Steps:
         self.batch_size, self.drop_last, self.columns = batch_size, drop_last, columns
         # Whether the trainer joins the batches of all ranks, as Accelerate's `gather` does.
         self.are_gathered = False
-        self.current: Pass
-        self.workers_read = False
-        # The error that ended the current pass. The batches before it are still to be delivered.
-        self.errors: list[Error] = []
+        # The reading that the next iteration takes over.
+        self.pending: Reading | None = None
 
-    def begin(self, current: Pass, workers_read: bool) -> list[Error]:
-        """Sets what the next iteration reads. Its error, if any, will appear in the result."""
-        self.current, self.workers_read, self.errors = current, workers_read, []
-        return self.errors
+    def epoch(self, current: Pass) -> Epoch:
+        if not self.are_gathered:
+            return current.epoch()
+        # A padded last batch would be full, and so would not be dropped.
+        tail = {"tail": "drop"} if self.drop_last and current.world_size > 1 else {}
+        return current.epoch(whole_batches=self.batch_size, **tail)
+
+    def batches(self, epoch: Epoch) -> Batches:
+        size, drop_last = self.batch_size, self.drop_last
+        return epoch.batches(size, drop_last=drop_last, mark_fillers=True, **self.columns)
 
     def count(self, current: Pass) -> int:
-        return len(self._batches(current, self.batch_size))
+        return len(self.batches(self.epoch(current)))
 
     def __iter__(self) -> Iterator[Step]:
-        return self._steps(self.current, self.workers_read, self.errors)
+        # A DataLoader may make an iterator that it never starts.
+        reading, self.pending = self.pending, None
+        yield from reading or ()
 
-    def _batches(self, current: Pass, size: int) -> Any:
-        epoch = current.epoch()
-        if self.columns["features"] is None and self.columns["labels"] is None:
-            return epoch._stored_batches(size, self.drop_last)
-        return epoch.batches(size, drop_last=self.drop_last, mark_fillers=True, **self.columns)
 
-    def _parts(self, current: Pass) -> list[tuple[Pass, int, int]]:
-        """The parts of a pass that are each dealt out in one way, with their batch size and count.
+class Reading:
+    """The steps of one pass."""
 
-        Ranks usually take single records in turn. If their batches are gathered, the fillers must
-        come last in the result, and an unshuffled epoch must come in order. For that they take
-        whole batches in turn, which leaves each step with the same records.
-        """
-        size, count, ranks = self.batch_size, self.count(current), current.world_size
-        if not self.are_gathered or ranks == 1:
-            return [(current, size, count)]
-        is_ordered = not (current.options["shuffle"] or current.options["lanes"])
-        whole_steps, rest = divmod(len(current.source) - current.start, size * ranks)
-        parts = [(dataclasses.replace(current, turn=size if is_ordered else 1), size, whole_steps)]
-        if count > whole_steps:
-            tail, turn = current.options["tail"], 1
-            if tail == "pad" and (is_ordered or rest % ranks):
-                turn = size if is_ordered else -(-rest // ranks)
-            elif is_ordered and (tail == "drop" or rest % ranks == 0):
-                turn = rest // ranks
-            last = dataclasses.replace(current, start=len(current.source) - rest, turn=turn)
-            parts.append((last, size if turn == 1 else turn, 1))
-        return parts
+    def __init__(self, steps: Steps, current: Pass, has_workers: bool) -> None:
+        self._options, self.epoch = current.options, steps.epoch(current)
+        self.buffers = SharedBuffers() if has_workers else None
+        if self.buffers is None:
+            self.batches = steps.batches(self.epoch)
+        else:
+            size, allocate = steps.batch_size, self.buffers.allocate
+            self.batches = self.epoch.raw_batches(size, allocate, drop_last=steps.drop_last)
+        # The error that ended the pass. The batches before it are still to be delivered.
+        self.error: Error | None = None
 
-    def _steps(self, current: Pass, workers_read: bool, errors: list[Error]) -> Iterator[Step]:
+    def __iter__(self) -> Iterator[Step]:
+        epoch, batches = self.epoch, self.batches
+        of_pass = self._options["seed"], self._options["epoch"], epoch.keeps_fillers
         try:
-            for part, size, count in self._parts(current):
-                yield from self._steps_of_part(part, size, count, workers_read)
+            for *contents, is_filler in batches:
+                if self.buffers is not None:
+                    contents = [self.buffers.lend(ends=contents[1])]
+                places = batches.indices, batches.positions
+                yield Step(*of_pass, contents, *places, is_filler, epoch.start)
         except Error as error:
-            errors.append(error)
-
-    def _steps_of_part(
-        self, part: Pass, size: int, count: int, workers_read: bool
-    ) -> Iterator[Step]:
-        seed, epoch = part.options["seed"], part.options["epoch"]
-        batches, all_indices = self._batches(part, size), part.indices()
-        for taken in range(0, count * size, size):
-            indices, contents = None, []
-            if workers_read:
-                indices = list(itertools.islice(all_indices, size))
-                positions = part.positions(taken, len(indices))
-                is_filler = np.array(positions) >= len(part.source)
-            else:
-                *contents, is_filler = next(batches)
-                positions = part.positions(taken, len(is_filler))
-            yield Step(seed, epoch, positions, is_filler, part.keeps_fillers, indices, contents)
+            self.error = error

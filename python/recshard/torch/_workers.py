@@ -1,6 +1,5 @@
 """Makes a batch of each step. These are the DataLoader's datasets, and so run in its workers."""
 
-import random
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,10 +8,11 @@ from torch.utils import data
 
 from .._errors import RecordError
 from .._mix import Mix
-from .._native import Dataset, Epoch
+from .._native import Dataset
 from .._signals import is_interruption
 from ._collate import Pad, collate, to_tensor
 from ._seeding import derive_seed, generators_restored, seed_generators
+from ._shared_buffers import RawRecords
 from ._steps import Step
 
 # How many other records to try as a filler, when the transform fails for all of a batch.
@@ -23,9 +23,7 @@ class BatchResult(NamedTuple):
     # The batch, or its features and labels. Empty if all its records were left out.
     items: list[Any]
     is_filler: Any
-    # How many positions it covers, and how many of those damage has taken.
-    covered: int
-    damaged: int
+    reached: int
     # The index of each record that the transform failed for, and what it raised.
     failures: list[tuple[int, str]]
 
@@ -33,21 +31,17 @@ class BatchResult(NamedTuple):
 class ColumnBatches(data.Dataset[BatchResult]):
     """For a loader with `features`, whose arrays the library has filled already."""
 
-    def __init__(self, total: int, small_float: torch.dtype | None) -> None:
+    def __init__(self, small_float: torch.dtype | None) -> None:
         # `small_float` is a type that NumPy lacks. What is to have it arrives as float32.
-        self.total, self.small_float = total, small_float
+        self.small_float = small_float
 
     def __getitem__(self, step: Step) -> BatchResult:
-        rows = slice(None) if step.keeps_fillers or not step.is_filler.any() else ~step.is_filler
-        is_filler = step.is_filler[rows]
-        items = self._convert(step.contents, rows) if len(is_filler) else []
-        damaged = step.count_damaged(self.total)
-        return BatchResult(items, is_filler, len(step.positions), damaged, [])
+        return BatchResult(self._convert(step.contents), step.is_filler, step.reached, [])
 
-    def _convert(self, arrays: Any, rows: Any) -> Any:
+    def _convert(self, arrays: Any) -> Any:
         if isinstance(arrays, list):
-            return [self._convert(array, rows) for array in arrays]
-        tensor = to_tensor(arrays[rows])
+            return [self._convert(array) for array in arrays]
+        tensor = to_tensor(arrays)
         if self.small_float and tensor.is_floating_point():
             return _narrow(tensor, self.small_float)
         return tensor
@@ -94,10 +88,9 @@ class RecordBatches(data.Dataset[BatchResult]):
             raise RuntimeError("the transform or collate_fn raised StopIteration") from error
 
     def _make(self, step: Step) -> BatchResult:
-        if step.indices is None:
-            records = Epoch._decode(self.records, *step.contents)
-        else:
-            records = self.records.take(step.indices)
+        (records,) = step.contents
+        if isinstance(records, RawRecords):
+            records = list(map(self.records.decode, records.split(), step.indices))
         with generators_restored():
             values, failures = self._transform_all(step, records)
             is_filler = step.is_filler.copy()
@@ -109,8 +102,7 @@ class RecordBatches(data.Dataset[BatchResult]):
                 spare = batch or [self._find_filler(step)]
                 batch = [values.get(at, spare[at % len(spare)]) for at in range(len(records))]
             items = [self._collate(step, batch)] if batch else []
-        damaged = step.count_damaged(len(self.source))
-        return BatchResult(items, is_filler, len(records), damaged, failures)
+        return BatchResult(items, is_filler, step.reached, failures)
 
     def _transform_all(
         self, step: Step, records: list[Any]
@@ -118,8 +110,6 @@ class RecordBatches(data.Dataset[BatchResult]):
         """The values by their place in the batch, and the failures."""
         values, failures = {}, []
         for at, is_filler in enumerate(step.is_filler.tolist()):
-            if is_filler and not step.keeps_fillers:
-                continue
             try:
                 values[at] = self._transform(step, step.positions[at], records[at])
             except Exception as error:
@@ -127,11 +117,8 @@ class RecordBatches(data.Dataset[BatchResult]):
                     raise
                 # A filler repeats a record that is reported in its own place.
                 if not is_filler:
-                    failures.append((self._index(step, at), repr(error)))
+                    failures.append((step.indices[at], repr(error)))
         return values, failures
-
-    def _index(self, step: Step, at: int) -> int:
-        return step.indices[at] if step.indices else self.records._index_of(step.contents[0][at])
 
     def _transform(self, step: Step, position: int, record: Any) -> Any:
         if self.transform is None:
@@ -151,12 +138,11 @@ class RecordBatches(data.Dataset[BatchResult]):
     def _find_filler(self, step: Step) -> Any:
         position, cause = step.positions[0], None
         for attempt in range(_FILLER_TRIES):
-            seed, dataset = derive_seed(step.seed, step.epoch, position, attempt), self.source
-            if isinstance(dataset, Mix):
-                weights = dataset._weights_at(min(position, len(dataset) - 1))
-                (dataset,) = random.Random(seed).choices(dataset.sources, weights)
+            seed = derive_seed(step.seed, step.epoch, position, attempt)
+            # Another order has another record here, and in a mix one of a source with a weight.
+            others = self.source.epoch(seed, start=min(position, len(self.source) - 1))
             try:
-                return self._transform(step, position, dataset[seed % len(dataset)])
+                return self._transform(step, position, self.records[others.indices(1)[0]])
             except Exception as error:
                 if not self._may_skip(error):
                     raise
