@@ -1,4 +1,4 @@
-// Writes a dataset of labelled images, and reads an epoch of it that stops and resumes.
+// Writes a dataset of labelled images, and reads an epoch of it that stops and resumes in batches.
 //
 //   cc train.c $(pkg-config --cflags --libs recshard) -o train && ./train images
 
@@ -55,6 +55,23 @@ static int64_t train(recshard_epoch *epoch, int steps) {
   return sum;
 }
 
+// Takes the rest of the epoch in batches, and returns the sum of their labels.
+static int64_t train_in_batches(recshard_epoch *epoch) {
+  const char *images[] = {"field=image", "dtype=f4", NULL}, *labels[] = {"field=label", "dtype=i4", NULL};
+  check(recshard_epoch_set_batches(epoch, 16, (const char *const *[]){images, labels}, 2, NULL));
+  int64_t sum = 0;
+  recshard_typed_batch *batch;
+  int status;
+  while ((status = recshard_epoch_next_batch(epoch, &batch)) != RECSHARD_END) {
+    check(status);
+    // batch->tensors[0] has the images, as floats of the shape {batch->count, 2, 3}.
+    const int32_t *label = batch->tensors[1].data;
+    for (size_t place = 0; place < batch->count; place++) sum += label[place];
+    recshard_typed_batch_free(batch);
+  }
+  return sum;
+}
+
 int main(int argc, char **argv) {
   if (argc != 2) {
     fprintf(stderr, "usage: train FOLDER\n");
@@ -75,7 +92,7 @@ int main(int argc, char **argv) {
   recshard_epoch_free(epoch);
 
   check(recshard_epoch_create(dataset, (const char *[]){resume, NULL}, &epoch));
-  sum += train(epoch, 1000);
+  sum += train_in_batches(epoch);
   printf("%" PRIu64 " records, whose labels add up to %" PRId64 "\n", recshard_len(dataset), sum);
   recshard_epoch_free(epoch);
   recshard_close(dataset);

@@ -95,11 +95,14 @@ struct ArrowArrayStream;
 // Checked records that were read together. Any number of threads may read one at once.
 typedef struct recshard_batch recshard_batch;
 
-// An open dataset. Any number of threads may use one at once.
+// An open dataset, or a view of others. Any number of threads may use one at once.
 typedef struct recshard_dataset recshard_dataset;
 
-// One rank's pass over a dataset, in a seeded order. One thread at a time may use it.
+// One rank's pass over a dataset or a mix, in a seeded order. One thread at a time may use it.
 typedef struct recshard_epoch recshard_epoch;
+
+// Datasets with their weights. Threads may share one while none of them changes it.
+typedef struct recshard_mix recshard_mix;
 
 // Records in order. One thread at a time may use it.
 typedef struct recshard_records recshard_records;
@@ -141,7 +144,7 @@ typedef struct recshard_value {
 typedef struct recshard_sample {
   // Its bytes, which have been checked.
   struct recshard_bytes record;
-  // Its index in the dataset.
+  // Its index in the dataset or view that is being read.
   uint64_t number;
   // Whether it is a repeat that pads an epoch's tail, or stands in for a lost record.
   bool is_filler;
@@ -153,13 +156,44 @@ typedef struct recshard_gap {
   struct recshard_bytes file;
   // What is wrong, in UTF-8.
   struct recshard_bytes cause;
-  // The index of the first lost record.
+  // The index of the first lost record in the stored dataset, even if a view is being read.
   uint64_t start;
   // The index after the last lost record.
   uint64_t end;
   // Whether an unknown number more are lost.
   bool open_ended;
 } recshard_gap;
+
+// An array of numbers whose first dimension is the records of a batch.
+typedef struct recshard_tensor {
+  // The type of the elements as NumPy spells it, such as "u1" or "f4".
+  const char *dtype;
+  // The length of each dimension.
+  const uint64_t *shape;
+  // How many dimensions there are.
+  size_t dimensions;
+  // The elements: aligned, little-endian, and with the last index changing fastest. The caller
+  // may change them.
+  void *data;
+  // How many bytes the elements take.
+  size_t size;
+} recshard_tensor;
+
+// One batch of an epoch. It owns all that it points to, and stays valid after its epoch is freed.
+typedef struct recshard_typed_batch {
+  // How many records it has.
+  size_t count;
+  // The index of each record in the dataset, as in `recshard_sample`.
+  const uint64_t *numbers;
+  // Whether each record is a repeat that pads the tail, or stands in for a lost record.
+  const bool *is_filler;
+  // The tensors, in the order in which they were asked for.
+  const struct recshard_tensor *tensors;
+  // How many tensors there are.
+  size_t tensor_count;
+  // The bytes of each record if no tensor was asked for, and otherwise null.
+  const struct recshard_bytes *records;
+} recshard_typed_batch;
 
 #ifdef __cplusplus
 extern "C" {
@@ -221,8 +255,8 @@ int recshard_open(const char *path, struct recshard_dataset **out);
 // cache         A folder for what is read of remote shards, up to cache_size bytes (10 GiB).
 int recshard_open_with(const char *path, const char *const *options, struct recshard_dataset **out);
 
-// Frees a dataset, which no other thread may be using. Its batches, scans, epochs and streams
-// stay valid. Null is allowed.
+// Frees a dataset, which no other thread may be using. Its views, mixes, batches, scans, epochs
+// and streams stay valid. Null is allowed.
 void recshard_close(struct recshard_dataset *dataset);
 
 // The number of records. For a null dataset it is 0, and the last error says so. Threads may share
@@ -233,13 +267,31 @@ uint64_t recshard_len(const struct recshard_dataset *dataset);
 // the text, and for a null one it is null. Threads may share the dataset.
 const char *recshard_encoding(const struct recshard_dataset *dataset);
 
-// A hash of the records, in hex, which no order, sharding or compression changes. The dataset owns
-// the text, and for a null one it is null. Threads may share the dataset.
+// A hash of the records, in hex, which no order, sharding or compression changes. For a view, the
+// first call reads all its records. The dataset owns the text. If the dataset is null or that read
+// fails, the text is null and the last error says why. Threads may share the dataset.
 const char *recshard_digest(const struct recshard_dataset *dataset);
 
-// A hash of exactly these shards in this order, in hex. The dataset owns the text, and for a null
-// one it is null. Threads may share the dataset.
+// A hash of exactly these shards in this order and of how a view was made of them, in hex. The
+// dataset owns the text, and for a null one it is null. Threads may share the dataset.
 const char *recshard_identity(const struct recshard_dataset *dataset);
+
+// Gives the length of `field` in each record: an array's first dimension, a list's items, the
+// characters of text, or a number of bytes. `lengths` has room for `count` numbers, which must be
+// the dataset's length. Without an index of the lengths, this scans. Threads may share the dataset.
+int recshard_lengths(const struct recshard_dataset *dataset,
+                     const char *field,
+                     uint32_t *lengths,
+                     size_t count);
+
+// Cuts the dataset into at most `parts` ranges of about as many records each. The cuts fall between
+// chunks, so that no chunk is read twice. `ends` has room for `parts` numbers, and gets the end of
+// each of the `*count` ranges, of which the first starts at 0. A slice whose step is not 1 cannot be
+// split. Threads may share the dataset.
+int recshard_split(const struct recshard_dataset *dataset,
+                   size_t parts,
+                   uint64_t *ends,
+                   size_t *count);
 
 // Reads and checks the record `index`, from 0. The caller owns `*data`, which is not null even for
 // an empty record, and frees it with `recshard_free`. Threads may share the dataset.
@@ -312,7 +364,7 @@ int recshard_epoch_create(const struct recshard_dataset *dataset,
                           struct recshard_epoch **out);
 
 // Gives the next record, or returns RECSHARD_END. An error repeats on every later call. The epoch
-// owns the bytes, which last until the next call of this function. One thread at a time.
+// owns the bytes, which last until the next record or batch is asked for. One thread at a time.
 int recshard_epoch_next(struct recshard_epoch *epoch, struct recshard_sample *sample);
 
 // Gives how many records are still to come, lost ones included. One thread at a time.
@@ -324,15 +376,49 @@ int recshard_epoch_remaining(const struct recshard_epoch *epoch, uint64_t *count
 int recshard_epoch_state(struct recshard_epoch *epoch, const char **state);
 
 // Gives the gap at `place` among those that skip_damaged has met so far, or returns RECSHARD_END.
-// The epoch owns its texts, which last until `recshard_epoch_next`. One thread at a time.
+// The epoch owns its texts, which last until the next record or batch is asked for. One thread at a
+// time.
 int recshard_epoch_gap(const struct recshard_epoch *epoch, size_t place, struct recshard_gap *gap);
 
 // Stops an epoch and frees it. No other thread may be using it. Null is allowed.
 void recshard_epoch_free(struct recshard_epoch *epoch);
 
+// Starts a mix of `count` datasets, which must have one encoding and may be closed afterwards. At
+// first the weights are their lengths, and the mix's length is their sum. The caller owns `*out`,
+// and frees it with `recshard_mix_free`. Threads may share the datasets.
+int recshard_mix_create(const struct recshard_dataset *const *sources,
+                        size_t count,
+                        struct recshard_mix **out);
+
+// Gives each of the `count` sources its weight, once all the ranks together have had `position`
+// records. Call it with 0, and again for each later phase. An error leaves the mix as it was. One
+// thread at a time.
+int recshard_mix_set_weights(struct recshard_mix *mix,
+                             uint64_t position,
+                             const double *weights,
+                             size_t count);
+
+// Sets how many records an epoch has, for all the ranks together. A source that runs out starts
+// again in a new order. An error leaves the mix as it was. One thread at a time.
+int recshard_mix_set_length(struct recshard_mix *mix, uint64_t length);
+
+// Like `recshard_epoch_create`, for a mix. The `number` of a sample counts through the sources one
+// after another, as in their `recshard_concat`. Changing or freeing the mix does not affect the
+// epoch. Threads may share the mix.
+int recshard_mix_epoch(const struct recshard_mix *mix,
+                       const char *const *options,
+                       struct recshard_epoch **out);
+
+// Frees a mix, which no other thread may be using. Null is allowed.
+void recshard_mix_free(struct recshard_mix *mix);
+
 // The message of this thread's last error, with its file, place and remedy, or "" if it has had
 // none. The library owns the text, which lasts until this thread's next error or its end.
 const char *recshard_last_error(void);
+
+// The kind of this thread's last error, or RECSHARD_OK if it has had none. It is for functions that
+// return no kind themselves, such as `recshard_digest`.
+int recshard_last_error_status(void);
 
 // The path or URL that this thread's last error is about, or null if there is none. The library
 // owns the text, which lasts until this thread's next error or its end.
@@ -345,6 +431,81 @@ bool recshard_last_error_offset(uint64_t *offset);
 // Gives the records of this thread's last error, from `start` up to `end`. Returns false if they
 // are not known, or if a pointer is null.
 bool recshard_last_error_records(uint64_t *start, uint64_t *end);
+
+// Says what `recshard_epoch_next_batch` gives from now on: batches of `size` records, each with
+// `count` tensors. The one option is drop_last, which leaves out a last batch that is short. An
+// error leaves the epoch as it was. One thread at a time.
+//
+// Each of `tensors` is a list of these options:
+//
+// field   The field whose values are stacked. They keep their shape.
+// column  In place of field, and repeated: fields that are flattened, side by side, into a matrix.
+// dtype   Cast to this type, such as "f4". Floats may round, and any other loss is an error.
+// pad     Let a field's first dimension differ between records, and fill it up with this number to
+//         the longest of the batch. "pad=FIELD=NUMBER" does so for one column, and may be repeated.
+int recshard_epoch_set_batches(struct recshard_epoch *epoch,
+                               size_t size,
+                               const char *const *const *tensors,
+                               size_t count,
+                               const char *const *options);
+
+// Gives the next batch, or returns RECSHARD_END. An error repeats on every later call. The epoch's
+// state counts the batches that were given. The caller owns `*out`, and frees it with
+// `recshard_typed_batch_free`. One thread at a time.
+int recshard_epoch_next_batch(struct recshard_epoch *epoch, struct recshard_typed_batch **out);
+
+// Frees a batch with its tensors and records, which no other thread may be using. Null is allowed.
+void recshard_typed_batch_free(struct recshard_typed_batch *batch);
+
+// Makes a view of every `step`th record from `start` up to `end`, or from the last of those back
+// if `step` is negative. An `end` of UINT64_MAX means all the rest.
+//
+// A view is a dataset like any other. Making one copies no record, and it stays valid after its
+// parents are closed. The caller owns `*out`, and frees it with `recshard_close`. Threads may share
+// the parents.
+int recshard_slice(const struct recshard_dataset *dataset,
+                   uint64_t start,
+                   uint64_t end,
+                   int64_t step,
+                   struct recshard_dataset **out);
+
+// Makes a view of the records with these `count` indices, in that order, repeats included.
+// `recshard_slice` says who owns a view.
+int recshard_select(const struct recshard_dataset *dataset,
+                    const uint64_t *indices,
+                    size_t count,
+                    struct recshard_dataset **out);
+
+// Makes a view of the same records with only the fields that have these `count` names.
+// `recshard_slice` says who owns a view.
+int recshard_select_columns(const struct recshard_dataset *dataset,
+                            const char *const *names,
+                            size_t count,
+                            struct recshard_dataset **out);
+
+// Makes a view of the records of `count` datasets, one dataset after another. They must have one
+// encoding. `recshard_slice` says who owns a view.
+int recshard_concat(const struct recshard_dataset *const *parts,
+                    size_t count,
+                    struct recshard_dataset **out);
+
+// Makes a view whose records have the fields of all `count` datasets, which must be equally long
+// and share no field's name. `recshard_slice` says who owns a view.
+int recshard_zip(const struct recshard_dataset *const *parts,
+                 size_t count,
+                 struct recshard_dataset **out);
+
+// Makes a view that joins the tokens in `field` and cuts them into records of `length` tokens. The
+// remainder is left out. Without an index of the lengths, this scans the dataset once.
+// `recshard_slice` says who owns a view. The options are:
+//
+// separator  A token to put after each document.
+// segments   "true" adds the field "segments", which numbers each record's documents from 0.
+int recshard_pack(const struct recshard_dataset *dataset,
+                  const char *field,
+                  uint64_t length,
+                  const char *const *options,
+                  struct recshard_dataset **out);
 
 // Starts a dataset of bytes in a folder or at a URL. The caller owns `*out`, and frees it with
 // `recshard_writer_finish` or `recshard_writer_abort`. Any thread may call this.

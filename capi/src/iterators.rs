@@ -3,6 +3,7 @@
 use std::ffi::{CString, c_char, c_int};
 use std::ptr;
 
+use recshard::internal::Batcher;
 use recshard::{Epoch, Records};
 
 use crate::dataset::DatasetHandle;
@@ -13,10 +14,18 @@ use crate::status::{Result, Stop, c_string, guard};
 /// Records in order. One thread at a time may use it.
 pub struct RecordsHandle(Records);
 
-/// One rank's pass over a dataset, in a seeded order. One thread at a time may use it.
+/// One rank's pass over a dataset or a mix, in a seeded order. One thread at a time may use it.
 pub struct EpochHandle {
-    epoch: Epoch,
+    pub(crate) epoch: Epoch,
+    /// Set by `recshard_epoch_set_batches`.
+    pub(crate) batcher: Option<Batcher>,
     state: CString,
+}
+
+impl EpochHandle {
+    pub(crate) fn new(epoch: Epoch) -> Self {
+        Self { epoch, batcher: None, state: CString::default() }
+    }
 }
 
 /// A record of a scan or of an epoch.
@@ -24,7 +33,7 @@ pub struct EpochHandle {
 pub struct Sample {
     /// Its bytes, which have been checked.
     pub record: Bytes,
-    /// Its index in the dataset.
+    /// Its index in the dataset or view that is being read.
     pub number: u64,
     /// Whether it is a repeat that pads an epoch's tail, or stands in for a lost record.
     pub is_filler: bool,
@@ -37,7 +46,7 @@ pub struct Gap {
     pub file: Bytes,
     /// What is wrong, in UTF-8.
     pub cause: Bytes,
-    /// The index of the first lost record.
+    /// The index of the first lost record in the stored dataset, even if a view is being read.
     pub start: u64,
     /// The index after the last lost record.
     pub end: u64,
@@ -136,14 +145,13 @@ pub unsafe extern "C" fn recshard_epoch_create(
     guard(|| unsafe {
         create(out, || {
             let options = Options::read(options)?.for_an_epoch()?;
-            let epoch = shared(dataset, "dataset")?.dataset.epoch(&options)?;
-            Ok(EpochHandle { epoch, state: CString::default() })
+            Ok(EpochHandle::new(shared(dataset, "dataset")?.dataset.epoch(&options)?))
         })
     })
 }
 
 /// Gives the next record, or returns RECSHARD_END. An error repeats on every later call. The epoch
-/// owns the bytes, which last until the next call of this function. One thread at a time.
+/// owns the bytes, which last until the next record or batch is asked for. One thread at a time.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn recshard_epoch_next(
     epoch: *mut EpochHandle,
@@ -155,7 +163,7 @@ pub unsafe extern "C" fn recshard_epoch_next(
         let next = handle.epoch.next_sample()?.ok_or(Stop::End)?;
         *sample = Sample {
             record: Bytes::of(next.record),
-            number: next.number,
+            number: next.index,
             is_filler: next.is_filler,
         };
         Ok(())
@@ -195,7 +203,8 @@ pub unsafe extern "C" fn recshard_epoch_state(
 }
 
 /// Gives the gap at `place` among those that skip_damaged has met so far, or returns RECSHARD_END.
-/// The epoch owns its texts, which last until `recshard_epoch_next`. One thread at a time.
+/// The epoch owns its texts, which last until the next record or batch is asked for. One thread at a
+/// time.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn recshard_epoch_gap(
     epoch: *const EpochHandle,

@@ -14,9 +14,12 @@ pub mod checks;
 pub mod dataset;
 pub mod fields;
 pub mod iterators;
+pub mod mix;
 mod options;
 mod pointers;
 pub mod status;
+pub mod typed_batches;
+pub mod views;
 pub mod writer;
 
 use std::ffi::c_char;

@@ -4,7 +4,9 @@ use std::ffi::c_char;
 use std::fmt::Display;
 use std::str::FromStr;
 
-use recshard::{EpochOptions, IfExists, OpenOptions, WriteOptions};
+use recshard::{
+    BatchOptions, Columns, EpochOptions, IfExists, Number, OpenOptions, PackOptions, WriteOptions,
+};
 
 use crate::pointers::text;
 use crate::status::{Result, invalid_argument};
@@ -111,4 +113,50 @@ impl<'a> Options<'a> {
         options = self.apply(options, "resume", |options, state| options.resume(&state))?;
         self.finish(options)
     }
+
+    pub(crate) fn for_a_pack(mut self) -> Result<PackOptions> {
+        let mut options = self.apply(PackOptions::new(), "segments", PackOptions::segments)?;
+        options =
+            self.apply(options, "separator", |options, token: i128| options.separator(token))?;
+        self.finish(options)
+    }
+
+    pub(crate) fn for_batches(mut self, size: usize) -> Result<BatchOptions> {
+        let options = self.apply(BatchOptions::new(size), "drop_last", BatchOptions::drop_last)?;
+        self.finish(options)
+    }
+
+    pub(crate) fn for_a_tensor(mut self) -> Result<Columns> {
+        let mut columns = match (&self.take_all("field")[..], &self.take_all("column")[..]) {
+            ([field], []) => Columns::field(*field),
+            ([], names @ [_, ..]) => Columns::matrix(names.iter().copied()),
+            _ => {
+                return Err(invalid_argument(
+                    "a tensor needs either one field=NAME, or column=NAME for each column",
+                ));
+            }
+        };
+        columns = self.apply(columns, "dtype", |columns, dtype: String| columns.dtype(dtype))?;
+        for pad in self.take_all("pad") {
+            columns = match pad.rsplit_once('=') {
+                None => columns.pad(padding(pad)?),
+                Some((name, value)) if columns.names().iter().any(|own| own == name) => {
+                    columns.pad_field(name, padding(value)?)
+                }
+                Some((name, _)) => {
+                    return Err(invalid_argument(format!(
+                        "pad={pad}: the tensor has no field {name:?}"
+                    )));
+                }
+            };
+        }
+        self.finish(columns)
+    }
+}
+
+fn padding(text: &str) -> Result<Number> {
+    let integer =
+        text.parse::<i64>().map(Number::from).or_else(|_| text.parse::<u64>().map(Number::from));
+    let number = integer.or_else(|_| text.parse::<f64>().map(Number::from));
+    number.map_err(|_| invalid_argument(format!("cannot pad with {text:?}, which is not a number")))
 }

@@ -65,6 +65,17 @@ pub(crate) unsafe fn slice<'a, T>(first: *const T, count: usize, name: &str) -> 
     Ok(unsafe { std::slice::from_raw_parts(not_null(first, name)?.as_ptr(), count) })
 }
 
+/// Copies `items` to the caller's array, which must have room for them and may be uninitialised.
+pub(crate) unsafe fn fill<T: Copy>(first: *mut T, items: &[T], name: &str) -> Result {
+    if !items.is_empty() {
+        // SAFETY: passed on to the caller. The items are the library's own, so they lie elsewhere.
+        unsafe {
+            not_null(first, name)?.as_ptr().copy_from_nonoverlapping(items.as_ptr(), items.len())
+        };
+    }
+    Ok(())
+}
+
 pub(crate) unsafe fn text<'a>(text: *const c_char, name: &str) -> Result<&'a str> {
     // SAFETY: passed on to the caller.
     let text = unsafe { CStr::from_ptr(not_null(text, name)?.as_ptr()) };

@@ -53,6 +53,7 @@ pub(crate) fn invalid_argument(message: impl Into<String>) -> Stop {
 }
 
 struct LastError {
+    status: c_int,
     text: CString,
     file: Option<CString>,
     cause: Option<Error>,
@@ -81,8 +82,9 @@ pub(crate) fn guard(body: impl FnOnce() -> Result) -> c_int {
     };
     let file = cause.as_ref().and_then(Error::file).map(c_string);
     // A thread that is ending has nowhere to keep it.
-    let _ = LAST_ERROR
-        .try_with(|last| last.replace(Some(LastError { text: c_string(&text), file, cause })));
+    let _ = LAST_ERROR.try_with(|last| {
+        last.replace(Some(LastError { status, text: c_string(&text), file, cause }))
+    });
     status
 }
 
@@ -111,6 +113,13 @@ fn of_last_error<T>(part: impl FnOnce(&LastError) -> Option<T>) -> Option<T> {
 #[unsafe(no_mangle)]
 pub extern "C" fn recshard_last_error() -> *const c_char {
     of_last_error(|last| Some(last.text.as_ptr())).unwrap_or(c"".as_ptr())
+}
+
+/// The kind of this thread's last error, or RECSHARD_OK if it has had none. It is for functions that
+/// return no kind themselves, such as `recshard_digest`.
+#[unsafe(no_mangle)]
+pub extern "C" fn recshard_last_error_status() -> c_int {
+    of_last_error(|last| Some(last.status)).unwrap_or(RECSHARD_OK)
 }
 
 /// The path or URL that this thread's last error is about, or null if there is none. The library

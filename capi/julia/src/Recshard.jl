@@ -6,15 +6,19 @@ Start with [`Recshard.open`](@ref) and [`Recshard.Writer`](@ref). The package ca
 """
 module Recshard
 
-using Dates
+using Dates, Serialization
 
-export epoch, scan
+export batches, epoch, scan
 
 include("library.jl")
 include("arrays.jl")
 include("fields.jl")
+include("recipe.jl")
 include("dataset.jl")
+include("views.jl")
 include("iterators.jl")
+include("mix.jl")
+include("batches.jl")
 include("writer.jl")
 include("checks.jl")
 

@@ -14,7 +14,10 @@ struct StoredGap
     open_ended::Bool
 end
 
-"Records that damage has made unreadable. If `open_ended`, an unknown number more are."
+"""
+Records that damage has made unreadable. If `open_ended`, an unknown number more are. The indices
+are those of the stored dataset, even if a view is being read.
+"""
 struct Gap
     file::String
     records::UnitRange{Int}
@@ -41,6 +44,15 @@ mutable struct Epoch{T} <: Reader{T}
     const lock::ReentrantLock
     index::Int
     is_filler::Bool
+    "The `Batches` that the library's epoch is set to give, or `nothing`."
+    batches::Any
+end
+
+"Calls `create` with a list of `options` and a place for the pointer of the library's epoch."
+function Epoch{T}(create::Function, options) where {T}
+    pointer = with_options(list -> created(out -> create(list, out)), option_texts(options))
+    free(handle) = @ccall library.recshard_epoch_free(handle::Ptr{Cvoid})::Cvoid
+    Epoch{T}(finalizer(free, Handle(pointer)), ReentrantLock(), 0, false, nothing)
 end
 
 """
@@ -61,17 +73,14 @@ end
 """
     epoch(dataset; seed, epoch, rank, world_size, tail, shuffle, window, lanes, by_length, group, start, resume)
 
-One rank's pass over `dataset`, in the order that these numbers give in every language. Ranks count
-from 0. `resume` takes the text of [`state`](@ref), on any number of ranks.
+One rank's pass over a dataset or a mix, in the order that these numbers give in every language. Ranks
+count from 0. `resume` takes the text of [`state`](@ref), on any number of ranks.
 """
 function epoch(dataset::Dataset{T}; options...)::Epoch{T} where {T}
     source = handle_of(dataset)
-    pointer = with_options(option_texts(options)) do list
-        created(out -> @ccall library.recshard_epoch_create(
-            source::Ptr{Cvoid}, list::Ptr{Cstring}, out::Ref{Ptr{Cvoid}})::Cint)
+    Epoch{T}(options) do list, out
+        @ccall library.recshard_epoch_create(source::Ptr{Cvoid}, list::Ptr{Cstring}, out::Ref{Ptr{Cvoid}})::Cint
     end
-    free(handle) = @ccall library.recshard_epoch_free(handle::Ptr{Cvoid})::Cvoid
-    Epoch{T}(finalizer(free, Handle(pointer)), ReentrantLock(), 0, false)
 end
 
 read_next(records::Records, sample::Ref{Sample})::Cint =

@@ -92,7 +92,15 @@ function option_texts(options)::Vector{String}
     texts
 end
 
+"Pointers to `texts`, which must be preserved while they are in use, and then a null pointer."
+option_list(texts::Vector{String})::Vector{Cstring} = [Base.unsafe_convert.(Cstring, texts); Cstring(C_NULL)]
+
 "Calls `call` with `texts` as a list that ends in a null pointer."
-function with_options(call::Function, texts::Vector{String})
-    GC.@preserve texts call([Base.unsafe_convert.(Cstring, texts); Cstring(C_NULL)])
+with_options(call::Function, texts::Vector{String}) = GC.@preserve texts call(option_list(texts))
+
+"The name of a field."
+const Name = Union{AbstractString,Symbol}
+
+function unsigned_argument(name::String, value::Integer)::UInt64
+    0 <= value <= typemax(UInt64) ? value : throw(Error(:invalid_argument, "the $name cannot be $value"))
 end

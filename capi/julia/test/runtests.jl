@@ -23,6 +23,13 @@ function tally(records)
     "$(length(records)) $(string(total; base = 16, pad = 8))"
 end
 
+written(records; options...) =
+    Recshard.Writer(writer -> foreach(record -> write(writer, record), records), fresh(); options...)
+kind_thrown(action) = thrown(action).kind
+
+numbered() = written(
+    ((; n, image = Int16[n 2 3; 4 5 -n], tokens = fill(UInt16(n), n % 3 + 1)) for n in 1:30); shards = 3)
+
 damage(error) = "$(error.kind) $(basename(error.file))"
 
 function describe(name)
@@ -105,6 +112,95 @@ end
         @test indices(epoch(dataset; resume = Recshard.state(pass))) == order[41:end]
     end
 
+    @testset "views" begin
+        dataset = numbered()
+        records = collect(dataset)
+        for indices in (3:9, 2:4:29, 28:-5:1, 7:-2:7, 5:4, :, [30, 1, 1], Int[], isodd.(1:30), UInt8[2])
+            part = view(dataset, indices)
+            @test part isa Recshard.Dataset && collect(part) == records[indices] == part[eachindex(part)]
+        end
+        backwards = view(dataset, 28:-5:1)
+        pass = epoch(backwards; seed = 1)
+        @test all(record -> record == backwards[pass.index], pass) && Recshard.remaining(pass) == 0
+        @test backwards.digest == written(backwards).digest != dataset.digest
+        @test backwards.identity != dataset.identity
+
+        joined = [backwards; view(view(dataset, 11:20), [2, 1])]
+        GC.gc()
+        @test joined isa Recshard.Dataset && joined == records[[28:-5:1; 12; 11]] == deepcopy(joined)
+        @test reduce(vcat, [backwards, dataset]).identity == vcat(backwards, dataset).identity
+        both = Recshard.zip(Recshard.select_columns(dataset, [:n]), written((; square = n^2) for n in 1:30))
+        @test both == [Dict("n" => n, "square" => n^2) for n in 1:30]
+        @test Recshard.lengths(backwards, "tokens") == (28:-5:1) .% 3 .+ 1
+        @test Recshard.split(golden("v1/dataset"), 1) == [1:1200] && isempty(Recshard.split(view(dataset, 1:0), 2))
+        @test Recshard.split(dataset, 3) == [1:10, 11:20, 21:30]
+
+        packed = Recshard.pack(view(dataset, 1:3), "tokens", 4; separator = 99, segments = true)
+        @test [record["tokens"] for record in packed] == [[1, 1, 99, 2], [2, 2, 99, 3]]
+        @test packed[1]["segments"] == [0, 0, 0, 1]
+
+        @test_throws BoundsError view(dataset, 0:3)
+        @test_throws BoundsError view(dataset, [31])
+        @test kind_thrown(() -> vcat(dataset, golden("origin"))) == :invalid_argument
+        @test kind_thrown(() -> Recshard.zip(dataset, dataset)) == :invalid_argument
+        @test kind_thrown(() -> Recshard.select_columns(dataset, "absent")) == :invalid_argument
+        @test kind_thrown(() -> Recshard.pack(dataset, "tokens", -1)) == :invalid_argument
+        @test kind_thrown(() -> view(golden("damaged/flipped.recs"), 20:30).digest) == :corrupt
+    end
+
+    @testset "mixes" begin
+        dataset = golden("v1/dataset")
+        sources = [view(dataset, 200:-3:101), view(dataset, [10, 5, 701])]
+        mixed = Recshard.mix(sources; weights = Dict(0 => [3, 1], 40 => [1, 2]), length = 90)
+        pass = epoch(mixed; seed = 7)
+        order = [pass.index for _ in pass]
+        # capi/tests/mix.rs has the same numbers from the Rust library.
+        @test order[1:8] == [4, 2, 35, 3, 21, 34, 28, 18] .+ 1
+        @test length(order) == length(mixed) == 90 && count(>(34), order[1:40]) == 10
+        @test collect(epoch(mixed; seed = 7)) == reduce(vcat, sources)[order]
+        @test length(Recshard.mix(sources)) == 37
+        @test kind_thrown(() -> Recshard.mix(sources; weights = [1])) == :invalid_argument
+        @test kind_thrown(() -> Recshard.mix(sources; length = -1)) == :invalid_argument
+        @test kind_thrown(() -> Recshard.mix([])) == :invalid_argument
+    end
+
+    @testset "batches" begin
+        dataset, Columns = numbered(), Recshard.Columns
+        pass = batches(epoch(dataset; seed = 3), 8, "image", Columns(:n; dtype = Float32), ["n", "image"])
+        sizes = map(pass) do (images, numbers, matrix)
+            @test images isa Array{Int16,3} && images == stack(record["image"] for record in dataset[pass.indices])
+            @test numbers isa Vector{Float32} && numbers == pass.indices
+            @test matrix == stack([n, n, 2, 3, 4, 5, -n] for n in pass.indices)
+            length(numbers)
+        end
+        @test sizes == [8, 8, 8, 6] && length(collect(batches(epoch(dataset), 8; drop_last = true))) == 3
+
+        in_order() = epoch(dataset; shuffle = false)
+        @test first(batches(in_order(), 3, Columns("tokens"; dtype = Int8, pad = -1))) == [1 2 3; 1 2 -1; -1 2 -1]
+        @test first(batches(in_order(), 2, Columns(["n", "tokens"]; pad = Dict("tokens" => 0)))) == [1 2; 1 2; 1 2; 0 2]
+        shared = in_order()
+        numbers, records = batches(shared, 2, "n"), batches(shared, 3)
+        @test (first(numbers), first(shared), first(records), first(numbers)) == ([1, 2], dataset[3], dataset[4:6], [7, 8])
+        padded = batches(epoch(dataset; rank = 3, world_size = 4, tail = "pad"), 8, "n")
+        @test first(padded) == padded.indices && findall(padded.is_filler) == [8]
+
+        @test kind_thrown(() -> first(batches(in_order(), 3, "tokens"))) == :invalid_record
+        @test kind_thrown(() -> first(batches(in_order(), 3, Columns("image"; dtype = UInt8)))) == :invalid_record
+        @test kind_thrown(() -> batches(in_order(), 3, Columns("n"; dtype = String))) == :invalid_argument
+        @test kind_thrown(() -> batches(in_order(), 0)) == :invalid_argument
+        @test kind_thrown(() -> batches(epoch(golden("origin")), 3, "n")) == :invalid_argument
+    end
+
+    @testset "a mix of views resumes in batches on other ranks" begin
+        dataset = numbered()
+        mixed = Recshard.mix([view(dataset, 1:2:30), view(dataset, [2, 4])]; weights = [1, 1], length = 50)
+        order = [record["n"] for record in epoch(mixed; seed = 5)]
+        pass = batches(epoch(mixed; seed = 5, rank = 1, world_size = 2), 4, "n")
+        @test collect(Iterators.take(pass, 2)) == [order[2:2:8], order[10:2:16]]
+        @test reduce(vcat, batches(epoch(mixed; resume = Recshard.state(pass)), 7, "n")) == order[17:end]
+        @test kind_thrown(() -> epoch(dataset; resume = Recshard.state(pass))) == :changed
+    end
+
     @testset "skipping damage and healing it" begin
         dataset = golden("damaged/flipped.recs"; skip_damaged = true)
         records = scan(dataset)
@@ -126,10 +222,18 @@ end
         error = thrown(() -> remotecall_fetch(collect, worker, dataset)).captured.ex
         @test (error.kind, basename(error.file), error.records) == (:corrupt, "flipped.recs", 22:22)
 
+        part = [view(dataset, 9:-2:1); view(dataset, [3, 3])]
+        @test remotecall_fetch(collect, worker, part) == dataset[[9:-2:1; 3; 3]]
+        chain = foldl((before, _) -> vcat(before, part), 1:3000; init = part)
+        @test remotecall_fetch(last, worker, chain) == dataset[3]
+        mixed = Recshard.mix([part, view(dataset, 30:40)]; weights = [2, 1])
+        @test remotecall_fetch(collect ∘ epoch, worker, mixed) == collect(epoch(mixed))
+
         path = fresh()
         dataset = Recshard.Writer(writer -> write(writer, "old"), path)
         Recshard.Writer(writer -> write(writer, "new"), path; overwrite = true)
         @test thrown(() -> remotecall_fetch(first, worker, dataset)).captured.ex.kind == :changed
+        @test thrown(() -> remotecall_fetch(first, worker, view(dataset, [1]))).captured.ex.kind == :changed
         rmprocs(worker)
     end
 end
