@@ -45,7 +45,7 @@ impl OpenOptions {
         mut progress: impl FnMut(u64, u64),
     ) -> Result<Indexed> {
         // A record in a map could change after its check, and its length would get a fresh checksum.
-        let dataset = self.clone().copy_from_maps(true).open_location(&self.locate(path)?)?;
+        let dataset = self.without_lending().open_location(&self.locate(path)?)?;
         let folder = indexable_folder(&dataset, field)?;
         let (records, shards) = (dataset.len(), dataset.shards().len() as u64);
         let (mut indexed, mut totals) =
@@ -111,7 +111,7 @@ fn indexable_folder<'a>(dataset: &'a StoredDataset, field: &str) -> Result<&'a L
     if dataset.encoding() != Encoding::Fields {
         return Err(refuse(format!("{} records have no fields", dataset.encoding())));
     }
-    let problem = dataset.fields().filter(|_| !(dataset.len() == 0)).and_then(|fields| {
+    let problem = dataset.fields().filter(|_| dataset.len() > 0).and_then(|fields| {
         let found = fields.iter().find(|found| found.name == field);
         found.map_or_else(|| Some(format!("there is no field {field:?}")), lack_of_length)
     });

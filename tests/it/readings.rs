@@ -52,7 +52,8 @@ impl Victim {
 
         // The two kinds of map take turns, since the sweeps are slow.
         let lends = damaged.iter().map(|&byte| usize::from(byte)).sum::<usize>() % 3 == 1;
-        for strict in [options.clone(), mapped().threads(1).copy_from_maps(!lends)] {
+        let maps = if lends { mapped() } else { OpenOptions::new().mmap_and_copy(true) };
+        for strict in [options.clone(), maps.threads(1)] {
             let strict = strict.open(&set).unwrap();
             self.assert_exact_or_error(Ok(strict.iter()));
             let refused = self.refused_by(&strict);

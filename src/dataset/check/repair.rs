@@ -46,7 +46,7 @@ impl OpenOptions {
         mut watch: impl FnMut(u64, u64) -> Result<(), E>,
     ) -> Result<Repaired, E> {
         // A record in a map could change after its check, and would then get a fresh checksum.
-        let copying = self.clone().copy_from_maps(true);
+        let copying = self.without_lending();
         let DamagedDataset { dataset, is_unfinished, manifest_fault } =
             DamagedDataset::open(inputs, &copying)?;
         if manifest_fault.is_some() && dataset.catalog.folder.is_none() {

@@ -29,8 +29,6 @@ pub struct OpenOptions {
     pub(crate) mmap: Mapping,
     /// Whether the caller has promised that mapped files do not change.
     pub(crate) files_are_frozen: bool,
-    /// Whether no read lends a record from a map.
-    pub(crate) copies: bool,
     pub(crate) skip_damaged: bool,
     /// Whether opening a shard looks for every fault, however slow its storage is.
     pub(crate) thorough: bool,
@@ -71,14 +69,12 @@ impl OpenOptions {
             Some(false) => Mapping::Never,
             None => Mapping::IfSuitable,
         };
-        Self { mmap, copies: true, files_are_frozen: false, ..self }
+        Self { mmap, files_are_frozen: false, ..self }
     }
 
-    /// Like [`mmap_and_copy`](Self::mmap_and_copy), but these reads lend uncompressed records
-    /// without a copy: [`Dataset::get_with`](crate::Dataset::get_with), [`Dataset::get_batch`](crate::Dataset::get_batch),
-    /// [`Records::next_record`](crate::Records::next_record) and
-    /// [`Epoch::next_sample`](crate::Epoch::next_sample). No signal handler is installed, so a
-    /// failing disk ends the process with SIGBUS.
+    /// Like [`mmap_and_copy`](Self::mmap_and_copy), but uncompressed records are checked where they
+    /// lie in the map, and lent without a copy. No signal handler is installed, so a failing disk
+    /// ends the process with SIGBUS.
     ///
     /// # Safety
     /// No one may change or cut a shard file while the dataset, or an iterator or batch of it,
@@ -96,9 +92,9 @@ impl OpenOptions {
         Self { mmap: Mapping::IfSuitable, files_are_frozen: true, ..self }
     }
 
-    /// Has the maps of [`mmap`](Self::mmap) read as those of [`mmap_and_copy`](Self::mmap_and_copy) are.
-    pub fn copy_from_maps(self, copies: bool) -> Self {
-        Self { copies, ..self }
+    /// The same options, but any map is read as with [`mmap_and_copy`](Self::mmap_and_copy).
+    pub(crate) fn without_lending(&self) -> Self {
+        Self { files_are_frozen: false, ..self.clone() }
     }
 
     /// How to map files that lie at `places`, if at all. `bytes` gives their size together.
@@ -112,8 +108,7 @@ impl OpenOptions {
             Mapping::IfSuitable => places.iter().all(is_local) && mapping::fits_in_memory(bytes()),
             mapping => mapping == Mapping::Always,
         };
-        let lends = self.files_are_frozen && !self.copies;
-        maps.then_some(if lends { MapAccess::Lent } else { MapAccess::Copied })
+        maps.then_some(if self.files_are_frozen { MapAccess::Lent } else { MapAccess::Copied })
     }
 
     /// Reads around damage. Iteration then yields every intact record and reports the rest in
