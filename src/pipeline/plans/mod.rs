@@ -54,11 +54,14 @@ impl Route {
         multiple: u64,
     ) -> Plan {
         match self {
-            Self::Scan => {
-                Plan::Chunks(ChunkPlan::new(input, input.source.shard_ranges(), taken, true))
-            }
+            Self::Scan => Plan::Chunks(Box::new(ChunkPlan::new(
+                input,
+                input.source.shard_ranges(),
+                taken,
+                true,
+            ))),
             Self::Ranges(ranges) => {
-                Plan::Chunks(ChunkPlan::new(input, ranges.to_vec(), taken, false))
+                Plan::Chunks(Box::new(ChunkPlan::new(input, ranges.to_vec(), taken, false)))
             }
             Self::Epoch(epoch) => {
                 let end = epoch.len - (epoch.len - taken) % multiple;
@@ -69,7 +72,7 @@ impl Route {
 }
 
 pub(super) enum Plan {
-    Chunks(ChunkPlan),
+    Chunks(Box<ChunkPlan>),
     Ordered(Box<OrderedPlan>),
 }
 
