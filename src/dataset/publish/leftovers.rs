@@ -19,7 +19,7 @@ pub(super) const CLAIM_PREFIX: &str = ".claim-";
 pub(super) const JOURNAL_SUFFIX: &str = ".journal";
 /// Ends the name of a manifest that was taken out of its claim before it could be published.
 pub(super) const WITHDRAWN_SUFFIX: &str = ".withdrawn";
-/// Earlier releases had one journal, and staged their manifest beside it.
+/// A stored staging folder may instead have this one journal, with its manifest beside it.
 const SHARED_JOURNAL: &str = "journal.json";
 
 #[derive(Default, Serialize, Deserialize)]
