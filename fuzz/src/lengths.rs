@@ -34,7 +34,7 @@ pub fn run(input: &[u8]) {
 fn read(folder: &Path) -> Result<(Vec<u32>, Vec<Vec<u8>>)> {
     let view = Dataset::open(folder)?;
     let packed = view.slice(3..)?.pack("tokens", 100, &PackOptions::new().separator(0))?;
-    packed.split(4)?;
+    packed.split(.., 4)?;
     let indices = Vec::from_iter((0..packed.len()).take(100));
     Ok((view.lengths("tokens")?, packed.get_batch(&indices)?.into_iter().collect()))
 }
