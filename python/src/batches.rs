@@ -6,9 +6,8 @@ use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
-use recshard::{Batch, BatchOptions, Columns, Number, TypedBatch};
+use recshard::{BatchOptions, Columns, Number, TypedBatch};
 
-use crate::dataset::Dataset;
 use crate::decode;
 use crate::epoch::Epoch;
 use crate::errors::{self, Result};
@@ -130,14 +129,15 @@ impl Contents {
     fn to_python<'py>(
         &self,
         py: Python<'py>,
-        dataset: &Dataset,
+        epoch: &Epoch,
         batch: &mut TypedBatch,
     ) -> Result<Vec<Bound<'py, PyAny>>> {
         let (choices, numpy_dtype) = match self {
             Self::Records => {
-                return Ok(vec![dataset.to_list(py, &batch.indices, &batch.records)?.into_any()]);
+                let records = epoch.dataset.to_list(py, &batch.indices, epoch.batch_records())?;
+                return Ok(vec![records.into_any()]);
             }
-            Self::Raw { allocate } => return copy_raw(&batch.records, allocate.bind(py)),
+            Self::Raw { allocate } => return copy_raw(epoch, allocate.bind(py)),
             Self::Arrays { choices, numpy_dtype } => (choices, numpy_dtype),
         };
         let (mut items, mut tensors) = (Vec::new(), batch.tensors.drain(..));
@@ -160,9 +160,9 @@ impl Contents {
     }
 }
 
-/// A buffer from `allocate` with the `records` in it, and the list of their ends.
-fn copy_raw<'py>(records: &Batch, allocate: &Bound<'py, PyAny>) -> Result<Vec<Bound<'py, PyAny>>> {
-    let (py, size) = (allocate.py(), records.iter().map(<[u8]>::len).sum());
+/// A buffer from `allocate` with the records of the epoch's last batch in it, and the list of their ends.
+fn copy_raw<'py>(epoch: &Epoch, allocate: &Bound<'py, PyAny>) -> Result<Vec<Bound<'py, PyAny>>> {
+    let (py, size) = (allocate.py(), epoch.batch_records().map(<[u8]>::len).sum());
     let data = allocate.call1((size,))?;
     let buffer = PyBuffer::<u8>::get(&data)?;
     let room = buffer.as_slice_ptr().filter(|room| !buffer.readonly() && room.len() >= size);
@@ -170,7 +170,7 @@ fn copy_raw<'py>(records: &Batch, allocate: &Bound<'py, PyAny>) -> Result<Vec<Bo
         errors::argument(format_args!("allocate must give a writable buffer of {size} bytes"))
     })?;
     let (ends, mut end) = (PyList::empty(py), 0);
-    for record in records {
+    for record in epoch.batch_records() {
         // SAFETY: `buffer` keeps the room alive, which is writable and large enough for all the
         // records. They lie in memory that Python has never seen, so the two do not overlap.
         unsafe {
@@ -220,7 +220,7 @@ impl Batches {
         epoch: &mut Epoch,
     ) -> Result<Option<Bound<'py, PyAny>>> {
         let Some(mut batch) = epoch.next_batch(py, &self.options)? else { return Ok(None) };
-        let mut items = self.contents.to_python(py, &epoch.dataset, &mut batch)?;
+        let mut items = self.contents.to_python(py, epoch, &mut batch)?;
         if self.mark_fillers {
             let mask = bytemuck::cast_slice(&batch.is_filler);
             items.push(decode::array(py, "b1", &[mask.len() as u64], mask)?);

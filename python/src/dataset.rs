@@ -161,7 +161,7 @@ impl Dataset {
         let (batch, indices) =
             self.wait(py, |dataset| Ok((dataset.get_batch(&indices)?, indices)))?;
         rebuilt::warn(py)?;
-        self.to_list(py, &indices, &batch)
+        self.to_list(py, &indices, batch.iter())
     }
 
     /// The value of a record from `Epoch.raw_batches`. Its index is for errors.

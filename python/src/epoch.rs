@@ -50,7 +50,7 @@ struct Reading {
 impl Reading {
     fn take_batch(&mut self) -> recshard::Result<bool> {
         if let Some((_, batcher)) = &mut self.batcher {
-            self.batch = batcher.next(&mut self.epoch)?;
+            self.batch = batcher.next_without_records(&mut self.epoch)?;
         }
         Ok(self.batch.is_some())
     }
@@ -133,6 +133,12 @@ impl Epoch {
         };
         let chosen = kept.map_or_else(|| Batcher::new(epoch, options), |(_, kept)| Ok(kept))?;
         Ok(batcher.insert((Arc::clone(options), chosen)).1.remaining(epoch))
+    }
+
+    /// The records of the last batch, if it has no arrays.
+    pub fn batch_records(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        let batcher = self.reading.as_ref().and_then(|reading| reading.batcher.as_ref());
+        batcher.into_iter().flat_map(|(_, batcher)| batcher.records())
     }
 
     pub fn next_batch(

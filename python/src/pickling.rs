@@ -10,17 +10,30 @@ use crate::interruptible::wait_for;
 use crate::rebuilt;
 
 pub fn reduce<'py>(py: Python<'py>, dataset: &Dataset) -> Result<Bound<'py, PyTuple>> {
-    let json = serde_json::to_string(&dataset.inner.description()?).map_err(errors::argument)?;
+    let to_json = |description: &_| {
+        serde_json::to_string::<Description>(description).map_err(errors::argument)
+    };
+    let (mut description, mut stored) = (dataset.inner.description()?, Vec::new());
+    let share = py.import("recshard._pickling")?.getattr("share")?;
+    for one in description.split_off_stored() {
+        stored.push(share.call1((to_json(&one)?,))?);
+    }
     let function = py.import("recshard._native")?.getattr("open_described")?;
-    Ok((function, (json, dataset.unpickle)).into_pyobject(py)?)
+    Ok((function, (to_json(&description)?, stored, dataset.unpickle)).into_pyobject(py)?)
 }
 
-/// Opens a pickled dataset, and makes its views again.
+/// Opens a pickled dataset, or makes a view of the `stored` ones again.
 #[pyfunction]
-pub fn open_described(py: Python, json: &str, unpickle: bool) -> Result<Dataset> {
+pub fn open_described(
+    py: Python,
+    json: &str,
+    stored: Vec<Py<Dataset>>,
+    unpickle: bool,
+) -> Result<Dataset> {
     let description: Description = serde_json::from_str(json).map_err(errors::argument)?;
+    let stored = Vec::from_iter(stored.iter().map(|one| one.get().inner.clone()));
     let options = OpenOptions::new().on_rebuild(rebuilt::note);
-    let opened = wait_for(py, true, move || options.open_described(&description))??;
+    let opened = wait_for(py, true, move || options.open_described_over(&description, &stored))??;
     rebuilt::warn(py)?;
     Ok(Dataset::new(opened, unpickle))
 }

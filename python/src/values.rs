@@ -2,7 +2,6 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use recshard::Batch;
 
 use crate::dataset::Dataset;
 use crate::errors::Result;
@@ -45,13 +44,13 @@ impl Dataset {
     }
 
     /// The values of the records of `batch`, which are those at `indices`.
-    pub fn to_list<'py>(
+    pub fn to_list<'py, 'a>(
         &self,
         py: Python<'py>,
         indices: &[u64],
-        batch: &Batch,
+        batch: impl Iterator<Item = &'a [u8]> + Clone,
     ) -> Result<Bound<'py, PyList>> {
-        read_into::keep_heap(batch.iter().map(<[u8]>::len).sum());
+        read_into::keep_heap(batch.clone().map(<[u8]>::len).sum());
         // Growing a list raises `MemoryError`, where making one of the whole size would panic.
         let (records, mut headroom) = (PyList::empty(py), decode::Headroom::default());
         for (&index, record) in indices.iter().zip(batch) {

@@ -138,6 +138,8 @@ impl Iterator for Batches {
 pub struct Batcher {
     executor: Executor<BatchStage>,
     options: BatchOptions,
+    /// Where the records of the last batch lie in the executor's, if no array was asked for.
+    places: Vec<usize>,
     /// The types and shapes of the batches so far.
     stacker: Stacker,
 }
@@ -157,14 +159,12 @@ impl Batcher {
             arrays: (!options.columns.is_empty()).then_some(arrays),
         };
         let route = Route::Epoch(Arc::clone(plan));
-        let mut executor = Executor::new(plan.input.clone(), route, stage, RecordsUse::Dropped);
+        let records_use =
+            if stage.arrays.is_some() { RecordsUse::Dropped } else { RecordsUse::Lent };
+        let mut executor = Executor::new(plan.input.clone(), route, stage, records_use);
         executor.drops_last = options.drop_last;
         executor.check_batch_size(epoch.remaining())?;
-        Ok(Self { executor, options: options.clone(), stacker })
-    }
-
-    pub fn options(&self) -> &BatchOptions {
-        &self.options
+        Ok(Self { executor, options: options.clone(), places: Vec::new(), stacker })
     }
 
     /// As [`Batches::remaining`].
@@ -180,9 +180,24 @@ impl Batcher {
 
     /// Takes the next batch of `epoch`, which must be the one that this was made for.
     pub fn next(&mut self, epoch: &mut Epoch) -> Result<Option<TypedBatch>> {
+        let Some(batch) = self.next_without_records(epoch)? else { return Ok(None) };
+        Ok(Some(TypedBatch { records: Batch::try_from_records(self.records())?, ..batch }))
+    }
+
+    /// The records of the last batch, if no array was asked for.
+    pub fn records(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
+        self.places.iter().map(|&place| &self.executor.records().batch[place])
+    }
+
+    /// Like [`next`](Self::next), but leaves the [`records`](Self::records) where they are.
+    pub fn next_without_records(&mut self, epoch: &mut Epoch) -> Result<Option<TypedBatch>> {
+        self.places.clear();
         let progress = epoch.cursor.rewind();
         let before = progress.taken;
-        let Some((mut batch, arrays)) = self.executor.next(progress)? else { return Ok(None) };
+        let Some((mut batch, arrays, places)) = self.executor.next(progress)? else {
+            return Ok(None);
+        };
+        self.places = places;
         batch.tensors =
             self.stacker.reconcile(arrays).map_err(|RecordFailure { place, error }| {
                 progress.taken = before;
@@ -200,7 +215,8 @@ struct BatchStage {
 }
 
 impl Stage for BatchStage {
-    type Output = (TypedBatch, Stacked);
+    /// The batch without its contents, and either its arrays or the places of its records.
+    type Output = (TypedBatch, Stacked, Vec<usize>);
     type State = Option<Stacker>;
 
     fn batch_size(&self) -> Option<usize> {
@@ -217,18 +233,19 @@ impl Stage for BatchStage {
         stacker: &mut Self::State,
     ) -> Result<Self::Output, RecordFailure> {
         let lacks_memory = |error: NoMemory| RecordFailure::from_error(0, error);
-        let mut batch = TypedBatch {
+        let batch = TypedBatch {
             indices: list(samples, Samples::index).map_err(lacks_memory)?,
             positions: list(samples, Samples::position).map_err(lacks_memory)?,
             numbers: list(samples, Samples::number).map_err(lacks_memory)?,
             is_filler: list(samples, Samples::is_filler).map_err(lacks_memory)?,
             ..TypedBatch::default()
         };
-        let Some(arrays) = &self.arrays else {
-            batch.records = Batch::try_from_records(samples.records()).map_err(lacks_memory)?;
-            return Ok((batch, Stacked::default()));
-        };
-        Ok((batch, arrays.run(samples, stacker)?))
+        Ok(match &self.arrays {
+            Some(arrays) => (batch, arrays.run(samples, stacker)?, Vec::new()),
+            None => {
+                (batch, Stacked::default(), list(samples, Samples::in_task).map_err(lacks_memory)?)
+            }
+        })
     }
 }
 

@@ -96,6 +96,12 @@ impl Cursor {
     /// Gives back the records that were read ahead, so that the progress is exact.
     pub(super) fn rewind(&mut self) -> &mut Progress {
         self.progress.taken = self.taken();
+        // The fillers among them will be counted when they are read again.
+        let (records, epoch) = (self.executor.records(), self.executor.route.epoch());
+        let is_padding =
+            |at| epoch.is_some_and(|epoch| epoch.is_padding(records.first + at as u64));
+        let fillers = self.ready.clone().filter(|&at| records.is_lost(at) && !is_padding(at));
+        self.progress.losses.skipped -= fillers.count() as u64;
         (self.ready, self.deferred) = (0..0, 0..0);
         self.executor.stop();
         &mut self.progress

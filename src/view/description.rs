@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Dataset;
 use super::pack::PackOptions;
+use crate::dataset::read::StoredDataset;
 use crate::dataset::read::open::{Mapping, OpenOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::hash::Digest;
@@ -52,6 +53,8 @@ struct ListedStep {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Step {
     Open(Box<OpenArguments>),
+    /// The stored dataset at this place among those that were split off.
+    Given(usize),
     Select(
         #[serde(serialize_with = "write_shared", deserialize_with = "read_shared")] Arc<Vec<u64>>,
     ),
@@ -78,6 +81,7 @@ fn read_shared<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Vec<u64>>, D::
 pub(super) struct OpenArguments {
     paths: Vec<AnyPath>,
     identity: Digest,
+    len: u64,
     mmap: Mapping,
     skip_damaged: bool,
     max_lost: Option<u64>,
@@ -129,7 +133,7 @@ impl Recipe {
     pub(super) fn opened(
         options: &OpenOptions,
         paths: Vec<PathBuf>,
-        identity: Digest,
+        stored: &StoredDataset,
     ) -> Result<Arc<Self>> {
         // The keys of a store of the caller's own do not depend on the working folder.
         let fixed = |path| if options.store.is_set() { Ok(path) } else { absolute(path) };
@@ -142,7 +146,8 @@ impl Recipe {
             paths.into_iter().map(|path| fixed(path).map(AnyPath::from)).collect::<Result<_>>()?;
         let arguments = OpenArguments {
             paths,
-            identity,
+            identity: stored.identity(),
+            len: stored.len(),
             mmap,
             skip_damaged,
             max_lost,
@@ -184,6 +189,23 @@ impl Drop for Recipe {
     }
 }
 
+impl Description {
+    /// Takes out the stored datasets, so that several descriptions can share them, and gives a
+    /// description of each. [`OpenOptions::open_described_over`] puts the two together again.
+    #[doc(hidden)]
+    pub fn split_off_stored(&mut self) -> Vec<Self> {
+        let mut stored = Vec::new();
+        for listed in &mut self.steps {
+            if let Step::Open(arguments) = &listed.step {
+                let slice = Slice::of(0..arguments.len, 1);
+                stored.push(Self { steps: vec![listed.clone()], slice });
+                listed.step = Step::Given(stored.len() - 1);
+            }
+        }
+        stored
+    }
+}
+
 impl OpenOptions {
     /// Opens the dataset that `description` describes, and makes its views again. It is an error if
     /// a stored dataset has been replaced or appended to since.
@@ -191,6 +213,16 @@ impl OpenOptions {
     /// The description says how to read, and mapped files are [copied from](Self::mmap_and_copy).
     /// These options give the rest: the store, and the callbacks for rebuilding and cancelling.
     pub fn open_described(&self, description: &Description) -> Result<Dataset> {
+        self.open_described_over(description, &[])
+    }
+
+    /// Like [`open_described`](Self::open_described), with the `stored` datasets that were split off.
+    #[doc(hidden)]
+    pub fn open_described_over(
+        &self,
+        description: &Description,
+        stored: &[Dataset],
+    ) -> Result<Dataset> {
         let Description { steps, slice } = description;
         // A view is freed after the last step that needs it.
         let uses = steps
@@ -200,7 +232,10 @@ impl OpenOptions {
         let (last_uses, mut made) = (HashMap::<_, _>::from_iter(uses), HashMap::new());
         for (at, ListedStep { step, parents }) in steps.iter().enumerate() {
             let datasets = parents.iter().map(|(place, slice)| slice_of(made.get(place), *slice));
-            let dataset = self.apply_step(step, datasets.collect::<Result<_>>()?)?;
+            let dataset = match step {
+                Step::Given(place) => stored.get(*place).cloned().ok_or_else(invalid)?,
+                _ => self.apply_step(step, datasets.collect::<Result<_>>()?)?,
+            };
             for (place, _) in parents.iter().filter(|(place, _)| last_uses[place] == at) {
                 made.remove(place);
             }
@@ -225,8 +260,16 @@ impl OpenOptions {
     }
 
     fn open_again(&self, arguments: &OpenArguments) -> Result<Dataset> {
-        let OpenArguments { ref paths, identity, mmap, skip_damaged, max_lost, threads, ref cache } =
-            *arguments;
+        let OpenArguments {
+            ref paths,
+            identity,
+            mmap,
+            skip_damaged,
+            max_lost,
+            threads,
+            ref cache,
+            ..
+        } = *arguments;
         let mut options =
             Self { mmap, skip_damaged, max_lost, threads, ..self.clone().mmap_and_copy(false) };
         if let Some((folder, limit)) = cache {

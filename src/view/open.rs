@@ -33,7 +33,7 @@ impl OpenOptions {
         let paths = Vec::from_iter(paths.into_iter().map(|path| path.as_ref().to_owned()));
         let locations = paths.iter().map(|path| self.locate(path)).collect::<Result<_>>()?;
         let stored = self.open_locations(locations)?;
-        let recipe = Recipe::opened(self, paths, stored.identity())?;
+        let recipe = Recipe::opened(self, paths, &stored)?;
         Ok(Dataset::from_stored(stored, Some(recipe)))
     }
 

@@ -4,14 +4,14 @@ import zlib
 
 import numpy as np
 import pytest
-from support import need
+from support import damage, need, numbered
 
 import recshard
 
 
 @pytest.fixture(scope="module")
 def blobs(tmp_path_factory):
-    """Sizes vary so much that some batches go through the pipe, and buffers must grow."""
+    """Sizes vary so much that some batches find no room in the shared memory."""
     random = np.random.default_rng(0)
     sizes = random.choice([0, 100, 60_000, 400_000], 96)
     rows = ({"n": n, "blob": random.bytes(size)} for n, size in enumerate(sizes))
@@ -77,7 +77,7 @@ def test_a_slice_has_an_identity_of_its_own(blobs):
 
 
 @pytest.mark.parametrize("lanes", [None, 4])
-def test_workers_get_the_right_bytes_from_buffers_that_are_used_again(blobs, lanes):
+def test_workers_get_the_right_bytes_from_memory_that_is_used_again(blobs, lanes):
     Loader = need("recshard.torch").Loader
     options = dict(num_workers=2, persistent_workers=True, prefetch_factor=3)
     loader = Loader(blobs, 3, transform=checksum, lanes=lanes, **options)
@@ -86,3 +86,27 @@ def test_workers_get_the_right_bytes_from_buffers_that_are_used_again(blobs, lan
     found = [pair for batch in loader for pair in zip(batch["n"], batch["sum"], strict=True)]
     expected = map(checksum, blobs.epoch(epoch=1, lanes=lanes))
     assert found == [(record["n"], record["sum"]) for record in expected]
+
+
+def test_two_passes_at_once_do_not_share_memory(blobs):
+    loader = need("recshard.torch").Loader(blobs, 3, transform=checksum, num_workers=1)
+    pairs = list(zip(loader, loader, strict=True))
+    for epoch, batches in enumerate(zip(*pairs, strict=True)):
+        expected = [checksum(record)["sum"] for record in blobs.epoch(epoch=epoch)]
+        assert [value for batch in batches for value in batch["sum"]] == expected
+
+
+def test_spawned_workers_get_the_shared_memory(blobs):
+    options = dict(collate_fn=list, num_workers=1, multiprocessing_context="spawn")
+    loader = need("recshard.torch").Loader(blobs, 3, **options)
+    assert [record for batch in loader for record in batch] == list(blobs.epoch())
+
+
+def test_fillers_that_are_read_again_for_batches_count_once(tmp_path):
+    recshard.convert(numbered(20), tmp_path / "data")
+    for number in (4, 5, 6):
+        damage(tmp_path / "data", numbered(20)[number])
+    epoch = recshard.open(tmp_path / "data", skip_damaged=True).epoch(shuffle=False, tail="pad")
+    with pytest.warns(recshard.DamageWarning):
+        assert len([next(epoch) for _ in range(5)] + list(epoch.batches(5))) == 8
+    assert epoch.skipped == 3

@@ -10,9 +10,10 @@ from torch.utils import data
 from ._accelerate import Accelerated
 from ._losses import admit_failures, report_losses
 from ._progress import Progress
+from ._ring import Ring, shared_memory
 from ._seeding import derive_seed
 from ._steps import Reading, Steps
-from ._workers import BatchResult
+from ._workers import BatchResult, RecordBatches
 
 
 class Passes:
@@ -28,6 +29,7 @@ class Passes:
         self.progress, self.steps, self.workers = progress, steps, workers
         self._mark_fillers = mark_fillers
         self.skipped: list[tuple[int, str]] = []
+        self._kept_memory: Any = None
         # Set once Accelerate or the Trainer has taken the loader.
         self.accelerated: Accelerated | None = None
 
@@ -53,7 +55,7 @@ class Passes:
     def run(self) -> Generator[Any, None, None]:
         """The batches of the next pass, which begins when the first is asked for."""
         current, accelerated = self.progress.begin(), self.accelerated
-        reading = Reading(self.steps, current, self.workers.num_workers > 0)
+        reading = Reading(self.steps, current, self._ring())
         epoch, number, skipped = reading.epoch, current.options["epoch"], []
         self.skipped, epoch.warns_at_end = skipped, False
         results = self._results(reading, derive_seed(current.options["seed"], number, current.rank))
@@ -89,22 +91,39 @@ class Passes:
         items = (*result.items, *mask)
         return items if len(items) > 1 else items[0]
 
+    def _ring(self) -> Ring | None:
+        workers, maker = self.workers, self.workers.dataset
+        if not (workers.num_workers and isinstance(maker, RecordBatches)):
+            return None
+        # Persistent workers keep the memory that they started with.
+        memory = self._kept_memory
+        if memory is None:
+            record_bytes = maker.records.record_bytes // max(len(maker.records), 1)
+            batches = workers.num_workers * (workers.prefetch_factor or 1) + 1
+            batch_bytes = record_bytes * min(self.steps.batch_size, len(maker.source))
+            memory = shared_memory(batch_bytes, batches)
+            self._kept_memory = memory if workers.persistent_workers else None
+        return Ring(memory)
+
     def _results(self, reading: Reading, seed: int) -> Iterator[BatchResult]:
         self.steps.pending = reading
-        for result in self._start_workers(seed):
-            if reading.buffers is not None:
-                reading.buffers.take_back()
+        for result in self._start_workers(seed, reading.ring):
+            if reading.ring is not None:
+                reading.ring.take_back()
             yield result
         if reading.error is not None:
             raise reading.error
 
-    def _start_workers(self, seed: int) -> Iterator[BatchResult]:
+    def _start_workers(self, seed: int, ring: Ring | None) -> Iterator[BatchResult]:
         """Lends the DataLoader a generator, without which it would draw from the caller's."""
         given = self.workers.generator
         self.workers.generator = given or torch.Generator().manual_seed(seed)
+        maker: Any = self.workers.dataset
+        maker.memory = ring and ring.memory
         try:
             return iter(self.workers)
         finally:
+            maker.memory = None
             # An older PyTorch cannot pickle a generator, and so could not pickle this loader.
             self.workers.generator = given
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from .._errors import Error
 from .._native import Batches, Epoch
 from ._progress import Pass
-from ._shared_buffers import SharedBuffers
+from ._ring import Ring
 
 
 class Step(NamedTuple):
@@ -57,13 +57,13 @@ class Steps:
 class Reading:
     """The steps of one pass."""
 
-    def __init__(self, steps: Steps, current: Pass, has_workers: bool) -> None:
+    def __init__(self, steps: Steps, current: Pass, ring: Ring | None) -> None:
         self._options, self.epoch = current.options, steps.epoch(current)
-        self.buffers = SharedBuffers() if has_workers else None
-        if self.buffers is None:
+        self.ring = ring
+        if self.ring is None:
             self.batches = steps.batches(self.epoch)
         else:
-            size, allocate = steps.batch_size, self.buffers.allocate
+            size, allocate = steps.batch_size, self.ring.allocate
             self.batches = self.epoch.raw_batches(size, allocate, drop_last=steps.drop_last)
         # The error that ended the pass. The batches before it are still to be delivered.
         self.error: Error | None = None
@@ -73,8 +73,8 @@ class Reading:
         of_pass = self._options["seed"], self._options["epoch"], epoch.keeps_fillers
         try:
             for *contents, is_filler in batches:
-                if self.buffers is not None:
-                    contents = [self.buffers.lend(ends=contents[1])]
+                if self.ring is not None:
+                    contents = [self.ring.lend(ends=contents[1])]
                 places = batches.indices, batches.positions
                 yield Step(*of_pass, contents, *places, is_filler, epoch.start)
         except Error as error:

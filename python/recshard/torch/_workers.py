@@ -12,7 +12,7 @@ from .._native import Dataset
 from .._signals import is_interruption
 from ._collate import Pad, collate, to_tensor
 from ._seeding import derive_seed, generators_restored, seed_generators
-from ._shared_buffers import RawRecords
+from ._ring import RawRecords
 from ._steps import Step
 
 # How many other records to try as a filler, when the transform fails for all of a batch.
@@ -75,6 +75,8 @@ class RecordBatches(data.Dataset[BatchResult]):
     ) -> None:
         self.source, self.skips_errors = source, skips_errors
         self.transform, self.collate_fn, self.pad = transform, collate_fn, pad
+        # The shared memory of a worker. The rank's own process sets it only while workers start.
+        self.memory: Any = None
 
     @property
     def records(self) -> Dataset:
@@ -90,7 +92,7 @@ class RecordBatches(data.Dataset[BatchResult]):
     def _make(self, step: Step) -> BatchResult:
         (records,) = step.contents
         if isinstance(records, RawRecords):
-            records = list(map(self.records.decode, records.split(), step.indices))
+            records = list(map(self.records.decode, records.split(self.memory), step.indices))
         with generators_restored():
             values, failures = self._transform_all(step, records)
             is_filler = step.is_filler.copy()
