@@ -72,6 +72,7 @@ fn read_number(value: &Bound<PyAny>) -> PyResult<Number> {
 /// What a batch is handed over as.
 pub enum Contents {
     Records,
+    Indices,
     /// Undecoded records, in a buffer that this function gives.
     Raw {
         allocate: Py<PyAny>,
@@ -137,6 +138,7 @@ impl Contents {
                 let records = epoch.dataset.to_list(py, &batch.indices, epoch.batch_records())?;
                 return Ok(vec![records.into_any()]);
             }
+            Self::Indices => return Ok(vec![PyList::new(py, &batch.indices)?.into_any()]),
             Self::Raw { allocate } => return copy_raw(epoch, allocate.bind(py)),
             Self::Arrays { choices, numpy_dtype } => (choices, numpy_dtype),
         };
@@ -219,7 +221,8 @@ impl Batches {
         py: Python<'py>,
         epoch: &mut Epoch,
     ) -> Result<Option<Bound<'py, PyAny>>> {
-        let Some(mut batch) = epoch.next_batch(py, &self.options)? else { return Ok(None) };
+        let reads = !matches!(self.contents, Contents::Indices);
+        let Some(mut batch) = epoch.next_batch(py, &self.options, reads)? else { return Ok(None) };
         let mut items = self.contents.to_python(py, epoch, &mut batch)?;
         if self.mark_fillers {
             let mask = bytemuck::cast_slice(&batch.is_filler);

@@ -54,6 +54,13 @@ impl Reading {
         }
         Ok(self.batch.is_some())
     }
+
+    fn take_unread_batch(&mut self) -> recshard::Result<bool> {
+        if let Some((_, batcher)) = &mut self.batcher {
+            self.batch = batcher.next_unread(&mut self.epoch)?;
+        }
+        Ok(self.batch.is_some())
+    }
 }
 
 impl Epoch {
@@ -145,11 +152,18 @@ impl Epoch {
         &mut self,
         py: Python,
         options: &Arc<BatchOptions>,
+        reads: bool,
     ) -> Result<Option<TypedBatch>> {
         self.choose_batches(options)?;
         let reading = self.reading()?;
         reading.batch = None;
-        if reading.batcher.as_ref().is_some_and(|(_, batcher)| batcher.is_ready(&reading.epoch)) {
+        if !reads {
+            self.wait(py, Reading::take_unread_batch)?;
+        } else if reading
+            .batcher
+            .as_ref()
+            .is_some_and(|(_, batcher)| batcher.is_ready(&reading.epoch))
+        {
             let has_more = reading.take_batch()?;
             self.warn_of_losses(py, has_more)?;
         } else {
@@ -226,6 +240,20 @@ impl Epoch {
     ) -> Result<Batches> {
         let options = BatchOptions::new(batch_size.max(0) as usize).drop_last(drop_last);
         Batches::new(this, options, Contents::Raw { allocate }, true)
+    }
+
+    /// The rest of the epoch in batches that are not read. Each is (indices, is_filler).
+    #[pyo3(signature = (batch_size, *, drop_last=false))]
+    fn index_batches(this: Bound<Self>, batch_size: i64, drop_last: bool) -> Result<Batches> {
+        let options = BatchOptions::new(batch_size.max(0) as usize).drop_last(drop_last);
+        Batches::new(this, options, Contents::Indices, true)
+    }
+
+    /// Whether other processes can read the records by their indices at no extra cost.
+    #[getter]
+    fn suits_reading_by_index(&mut self, py: Python) -> Result<bool> {
+        let epoch = &mut self.reading()?.epoch;
+        Ok(py.detach(move || epoch.suits_reading_by_index()))
     }
 
     /// Where the epoch is, for `Dataset.epoch(resume=...)` on any number of ranks.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::epoch::Epoch;
 use super::executor::Executor;
 use super::plans::Route;
+use super::plans::order::Order;
 use super::plans::state::EpochState;
+use super::shared_read::ReadSettings;
 use super::stage::{RecordFailure, Samples, Stage};
 use super::stages::columns::Columns;
 use super::stages::stacker::{StackStage, Stacked, Stacker};
@@ -140,6 +142,8 @@ pub struct Batcher {
     options: BatchOptions,
     /// Where the records of the last batch lie in the executor's, if no array was asked for.
     places: Vec<usize>,
+    /// The order, once a batch was taken without reading it.
+    order: Option<Order>,
     /// The types and shapes of the batches so far.
     stacker: Stacker,
 }
@@ -164,7 +168,7 @@ impl Batcher {
         let mut executor = Executor::new(plan.input.clone(), route, stage, records_use);
         executor.drops_last = options.drop_last;
         executor.check_batch_size(epoch.remaining())?;
-        Ok(Self { executor, options: options.clone(), places: Vec::new(), stacker })
+        Ok(Self { executor, options: options.clone(), places: Vec::new(), order: None, stacker })
     }
 
     /// As [`Batches::remaining`].
@@ -182,6 +186,26 @@ impl Batcher {
     pub fn next(&mut self, epoch: &mut Epoch) -> Result<Option<TypedBatch>> {
         let Some(batch) = self.next_without_records(epoch)? else { return Ok(None) };
         Ok(Some(TypedBatch { records: Batch::try_from_records(self.records())?, ..batch }))
+    }
+
+    /// Takes the next batch without reading it. It says only which records it has.
+    pub fn next_unread(&mut self, epoch: &mut Epoch) -> Result<Option<TypedBatch>> {
+        if self.remaining(epoch) == 0 {
+            return Ok(None);
+        }
+        let count = epoch.remaining().min(self.options.size as u64);
+        let (plan, progress) = (&epoch.plan, epoch.cursor.rewind());
+        let start = || Order::new(plan, &ReadSettings::default(), &plan.options.cancel);
+        let (order, mut batch) = (self.order.get_or_insert_with(start), TypedBatch::default());
+        for taken in progress.taken..progress.taken + count {
+            let index = order.at(plan.position(taken))?.index;
+            batch.indices.push(plan.indices.at(index));
+            batch.positions.push(plan.options.share.position(taken));
+            batch.numbers.push(plan.numbers.at(index));
+            batch.is_filler.push(plan.is_padding(taken));
+        }
+        progress.taken += count;
+        Ok(Some(batch))
     }
 
     /// The records of the last batch, if no array was asked for.

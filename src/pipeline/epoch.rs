@@ -9,10 +9,14 @@ use super::plans::order::Order;
 use super::plans::state::EpochState;
 use super::records::Cursor;
 use super::shared_read::ReadSettings;
+use super::source::Input;
 use super::stage::{Samples, Stage};
 use crate::error::{Gap, Result};
 use crate::support::buffer::try_with_capacity;
 use crate::support::cancel::Cancel;
+
+/// A local disk reads a record of this size alone about as quickly as with its chunk.
+const LARGE_RECORD: u64 = 64 << 10;
 
 /// One rank's records of an epoch, read and verified ahead on other threads.
 ///
@@ -158,6 +162,17 @@ impl Epoch {
     /// Whether a filler takes the place of a lost record. If not, the record is left out.
     pub fn keeps_fillers(&self) -> bool {
         self.plan.keeps_fillers()
+    }
+
+    /// Whether other processes can read these records by their indices at no extra cost: they would
+    /// share no download, solid chunk or window, and no filler or loss budget.
+    pub fn suits_reading_by_index(&self) -> bool {
+        let (input, options) = (&self.plan.input, &self.plan.options);
+        let has_windows = options.window.is_some() || options.lanes.is_some();
+        let gains_from_windows = !input.policy.is_mapped || input.record_size < LARGE_RECORD;
+        !(input.policy.skip_damaged
+            || (has_windows && gains_from_windows)
+            || self.plan.sources().iter().any(Input::needs_windows))
     }
 
     /// Whether a wait for records can be long, because of a store or of a scan for lengths.

@@ -192,6 +192,8 @@ impl IndexList {
         }
         let mut own_spans = batch.spans.split_off(0).into_iter();
         try_reserve(&mut batch.spans, indices.len())?;
+        // The size is an estimate, which only saves the buffer from growing step by step.
+        let _ = batch.buffer.spare((self.size + self.size / 8).min(32 << 20) as usize);
         for segment in &self.segments {
             match segment.records()? {
                 Some(records) => batch.copy_records(records, segment.places.clone())?,

@@ -190,7 +190,9 @@ pub(crate) struct ReadPolicy {
     pub max_lost: Option<u64>,
     pub threads: usize,
     pub is_remote: bool,
+    /// Whether some of the files may be mapped, and whether all are meant to be.
     pub may_be_mapped: bool,
+    pub is_mapped: bool,
 }
 
 impl ReadPolicy {
@@ -202,6 +204,7 @@ impl ReadPolicy {
             threads: self.threads.max(other.threads),
             is_remote: self.is_remote || other.is_remote,
             may_be_mapped: self.may_be_mapped || other.may_be_mapped,
+            is_mapped: self.is_mapped && other.is_mapped,
         }
     }
 

@@ -15,7 +15,10 @@ def blobs(tmp_path_factory):
     random = np.random.default_rng(0)
     sizes = random.choice([0, 100, 60_000, 400_000], 96)
     rows = ({"n": n, "blob": random.bytes(size)} for n, size in enumerate(sizes))
-    return recshard.convert(rows, tmp_path_factory.mktemp("blobs") / "data")
+    folder = tmp_path_factory.mktemp("blobs") / "data"
+    recshard.convert(rows, folder)
+    # With a loss budget to share, workers cannot read by index.
+    return recshard.open(folder, skip_damaged=True)
 
 
 def checksum(record):
@@ -110,3 +113,24 @@ def test_fillers_that_are_read_again_for_batches_count_once(tmp_path):
     with pytest.warns(recshard.DamageWarning):
         assert len([next(epoch) for _ in range(5)] + list(epoch.batches(5))) == 8
     assert epoch.skipped == 3
+
+
+@pytest.mark.parametrize("order", [{}, {"lanes": 4}, {"by_length": "blob", "group": 6}])
+def test_index_batches_are_those_that_would_be_read(blobs, order):
+    options = dict(seed=3, rank=2, world_size=5, tail="pad", **order)
+    read, unread = blobs.epoch(**options), blobs.epoch(**options)
+    pairs = zip(read.batches(3, "n", mark_fillers=True), unread.index_batches(3), strict=True)
+    for (numbers, is_filler), (indices, is_marked) in pairs:
+        assert (indices, is_marked.tolist()) == (numbers.tolist(), is_filler.tolist())
+        assert unread.state_dict() == read.state_dict()
+    assert is_marked[-1]
+
+
+def test_reading_by_index_suits_only_what_shares_no_read(tmp_path):
+    large = recshard.convert([bytes(70_000)] * 20, tmp_path / "large")
+    small = recshard.convert(numbered(20), tmp_path / "small")
+    solid = recshard.convert(numbered(999), tmp_path / "solid", compression="zstd", solid=True)
+    unmapped = recshard.open(tmp_path / "large", mmap=False)
+    datasets = [large, small, unmapped, solid, recshard.mix([large, solid])]
+    assert [one.epoch().suits_reading_by_index for one in datasets] == [1, 1, 1, 0, 0]
+    assert [one.epoch(lanes=2).suits_reading_by_index for one in datasets] == [1, 0, 0, 0, 0]

@@ -7,13 +7,14 @@ from typing import Any
 import torch
 from torch.utils import data
 
+from .._mix import Mix
 from ._accelerate import Accelerated
 from ._losses import admit_failures, report_losses
 from ._progress import Progress
 from ._ring import Ring, shared_memory
 from ._seeding import derive_seed
 from ._steps import Reading, Steps
-from ._workers import BatchResult, RecordBatches
+from ._workers import BatchResult
 
 
 class Passes:
@@ -55,9 +56,10 @@ class Passes:
     def run(self) -> Generator[Any, None, None]:
         """The batches of the next pass, which begins when the first is asked for."""
         current, accelerated = self.progress.begin(), self.accelerated
-        reading = Reading(self.steps, current, self._ring())
-        epoch, number, skipped = reading.epoch, current.options["epoch"], []
-        self.skipped, epoch.warns_at_end = skipped, False
+        reading = Reading(self.steps, current, self._ring if self.workers.num_workers else None)
+        epoch, number = reading.epoch, current.options["epoch"]
+        self.skipped, epoch.warns_at_end = [], False
+        skipped = self.skipped
         results = self._results(reading, derive_seed(current.options["seed"], number, current.rank))
         groups: Iterable[tuple[list[BatchResult], bool]]
         if epoch.keeps_fillers:
@@ -91,16 +93,15 @@ class Passes:
         items = (*result.items, *mask)
         return items if len(items) > 1 else items[0]
 
-    def _ring(self) -> Ring | None:
-        workers, maker = self.workers, self.workers.dataset
-        if not (workers.num_workers and isinstance(maker, RecordBatches)):
-            return None
+    def _ring(self) -> Ring:
+        workers, source = self.workers, self.progress.source
         # Persistent workers keep the memory that they started with.
         memory = self._kept_memory
         if memory is None:
-            record_bytes = maker.records.record_bytes // max(len(maker.records), 1)
+            records = source.records if isinstance(source, Mix) else source
+            record_bytes = records.record_bytes // max(len(records), 1)
             batches = workers.num_workers * (workers.prefetch_factor or 1) + 1
-            batch_bytes = record_bytes * min(self.steps.batch_size, len(maker.source))
+            batch_bytes = record_bytes * min(self.steps.batch_size, len(source))
             memory = shared_memory(batch_bytes, batches)
             self._kept_memory = memory if workers.persistent_workers else None
         return Ring(memory)
@@ -119,11 +120,14 @@ class Passes:
         given = self.workers.generator
         self.workers.generator = given or torch.Generator().manual_seed(seed)
         maker: Any = self.workers.dataset
-        maker.memory = ring and ring.memory
+        maker.memory = ring.memory if ring else b""
+        if ring is None and self.workers.persistent_workers and self._kept_memory is None:
+            # These workers start with none, so a later pass that needs it must use the pipe.
+            self._kept_memory = bytearray()
         try:
             return iter(self.workers)
         finally:
-            maker.memory = None
+            maker.memory = b""
             # An older PyTorch cannot pickle a generator, and so could not pickle this loader.
             self.workers.generator = given
 

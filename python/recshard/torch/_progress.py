@@ -31,8 +31,9 @@ class Pass:
         """The records that are left once this rank has taken so many, fillers included."""
         start = self.start + taken * self.world_size
         resume = self.state_at(start) if self.resumed_from else None
-        options = self.options | dict(rank=self.rank, world_size=self.world_size) | changes
-        return self.source.epoch(start=start, resume=resume, **options)
+        options: dict[str, Any] = self.options | changes
+        options.update(rank=self.rank, world_size=self.world_size, start=start, resume=resume)
+        return self.source.epoch(**options)
 
     def state_at(self, start: int) -> dict[str, Any]:
         return self.source.epoch(resume=self.resumed_from, **self.options).state_dict(start)

@@ -1,6 +1,6 @@
 """What the rank's own process sends to the workers for each batch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from .._errors import Error
@@ -15,7 +15,7 @@ class Step(NamedTuple):
     seed: int
     epoch: int
     keeps_fillers: bool
-    # The arrays, or the list of records, or their bytes if a worker is to decode them.
+    # The arrays, or one item: the records, their bytes, or None if a worker is to read them.
     contents: list[Any]
     indices: list[int]
     positions: list[int]
@@ -38,8 +38,8 @@ class Steps:
         if not self.are_gathered:
             return current.epoch()
         # A padded last batch would be full, and so would not be dropped.
-        tail = {"tail": "drop"} if self.drop_last and current.world_size > 1 else {}
-        return current.epoch(whole_batches=self.batch_size, **tail)
+        tail = "drop" if self.drop_last and current.world_size > 1 else current.options["tail"]
+        return current.epoch(whole_batches=self.batch_size, tail=tail)
 
     def batches(self, epoch: Epoch) -> Batches:
         size, drop_last = self.batch_size, self.drop_last
@@ -57,14 +57,18 @@ class Steps:
 class Reading:
     """The steps of one pass."""
 
-    def __init__(self, steps: Steps, current: Pass, ring: Ring | None) -> None:
-        self._options, self.epoch = current.options, steps.epoch(current)
-        self.ring = ring
-        if self.ring is None:
-            self.batches = steps.batches(self.epoch)
+    def __init__(self, steps: Steps, current: Pass, make_ring: Callable[[], Ring] | None) -> None:
+        """`make_ring` is given if there are workers, and is called if they cannot read by index."""
+        self._options, epoch = current.options, steps.epoch(current)
+        self.epoch, size, drop_last = epoch, steps.batch_size, steps.drop_last
+        self._sends_indices = make_ring is not None and epoch.suits_reading_by_index
+        self.ring = make_ring() if make_ring and not self._sends_indices else None
+        if self._sends_indices:
+            self.batches = epoch.index_batches(size, drop_last=drop_last)
+        elif self.ring:
+            self.batches = epoch.raw_batches(size, self.ring.allocate, drop_last=drop_last)
         else:
-            size, allocate = steps.batch_size, self.ring.allocate
-            self.batches = self.epoch.raw_batches(size, allocate, drop_last=steps.drop_last)
+            self.batches = steps.batches(epoch)
         # The error that ended the pass. The batches before it are still to be delivered.
         self.error: Error | None = None
 
@@ -73,7 +77,9 @@ class Reading:
         of_pass = self._options["seed"], self._options["epoch"], epoch.keeps_fillers
         try:
             for *contents, is_filler in batches:
-                if self.ring is not None:
+                if self._sends_indices:
+                    contents = [None]
+                elif self.ring:
                     contents = [self.ring.lend(ends=contents[1])]
                 places = batches.indices, batches.positions
                 yield Step(*of_pass, contents, *places, is_filler, epoch.start)

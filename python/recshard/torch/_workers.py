@@ -11,8 +11,8 @@ from .._mix import Mix
 from .._native import Dataset
 from .._signals import is_interruption
 from ._collate import Pad, collate, to_tensor
-from ._seeding import derive_seed, generators_restored, seed_generators
 from ._ring import RawRecords
+from ._seeding import derive_seed, generators_restored, seed_generators
 from ._steps import Step
 
 # How many other records to try as a filler, when the transform fails for all of a batch.
@@ -76,7 +76,7 @@ class RecordBatches(data.Dataset[BatchResult]):
         self.source, self.skips_errors = source, skips_errors
         self.transform, self.collate_fn, self.pad = transform, collate_fn, pad
         # The shared memory of a worker. The rank's own process sets it only while workers start.
-        self.memory: Any = None
+        self.memory: Any = b""
 
     @property
     def records(self) -> Dataset:
@@ -91,7 +91,9 @@ class RecordBatches(data.Dataset[BatchResult]):
 
     def _make(self, step: Step) -> BatchResult:
         (records,) = step.contents
-        if isinstance(records, RawRecords):
+        if records is None:
+            records = self.records.take(step.indices)
+        elif isinstance(records, RawRecords):
             records = list(map(self.records.decode, records.split(self.memory), step.indices))
         with generators_restored():
             values, failures = self._transform_all(step, records)

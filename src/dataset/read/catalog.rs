@@ -337,6 +337,7 @@ impl Catalog {
             threads: self.threads(),
             is_remote: self.is_remote(),
             may_be_mapped: mmap != Mapping::Never && !self.is_remote(),
+            is_mapped: self.access.map.is_some(),
         }
     }
 }

@@ -86,7 +86,7 @@ impl EpochPlan {
     }
 
     /// The sources of a mix, or else the one input.
-    pub(super) fn sources(&self) -> &[Input] {
+    pub(crate) fn sources(&self) -> &[Input] {
         self.mix.as_ref().map_or(std::slice::from_ref(&self.input), |mix| &mix.sources)
     }
 
