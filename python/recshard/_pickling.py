@@ -3,7 +3,7 @@
 import weakref
 from typing import Any
 
-from ._native import open_described
+from ._native import reopen
 
 
 class Stored:
@@ -13,7 +13,7 @@ class Stored:
         self.description = description
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return open_described, (self.description, [], False)
+        return reopen, (self.description, [], False)
 
 
 # A pickler keeps what it has written alive until it ends, and writes each object only once.

@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -42,7 +43,8 @@ def simplify(value: Any) -> Any:
         return value.item()
     if isinstance(value, datetime.date | datetime.timedelta):
         value = _to_numpy_time(value)
-    if isinstance(value, np.ma.MaskedArray):
+    # `np.ma` would import that module, and an import can swallow what a signal handler raises.
+    if (masked := sys.modules.get("numpy.ma")) and isinstance(value, masked.MaskedArray):
         raise TypeError("a masked array would lose its mask; store .data and .mask apart")
     if not hasattr(value, "__array__"):
         raise TypeError(

@@ -46,8 +46,8 @@ mod _native {
     #[pymodule_export]
     use super::{
         batches::Batches, dataset::Dataset, dataset::open, epoch::Epoch, job::abort_job,
-        job::begin_job, job::commit_job, pickling::open_described, published::Published,
-        records::Records, scans::index, views::Mixture, views::concat, views::zip, writer::Writer,
+        job::begin_job, job::commit_job, pickling::reopen, published::Published, records::Records,
+        scans::index, views::Mixture, views::concat, views::zip, writer::Writer,
     };
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

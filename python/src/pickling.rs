@@ -14,22 +14,19 @@ pub fn reduce<'py>(py: Python<'py>, dataset: &Dataset) -> Result<Bound<'py, PyTu
         serde_json::to_string::<Description>(description).map_err(errors::argument)
     };
     let (mut description, mut stored) = (dataset.inner.description()?, Vec::new());
-    let share = py.import("recshard._pickling")?.getattr("share")?;
-    for one in description.split_off_stored() {
-        stored.push(share.call1((to_json(&one)?,))?);
+    if dataset.inner.stored_len() != Some(dataset.inner.len()) {
+        let share = py.import("recshard._pickling")?.getattr("share")?;
+        for one in description.split_off_stored() {
+            stored.push(share.call1((to_json(&one)?,))?);
+        }
     }
-    let function = py.import("recshard._native")?.getattr("open_described")?;
+    let function = py.import("recshard._native")?.getattr("reopen")?;
     Ok((function, (to_json(&description)?, stored, dataset.unpickle)).into_pyobject(py)?)
 }
 
 /// Opens a pickled dataset, or makes a view of the `stored` ones again.
 #[pyfunction]
-pub fn open_described(
-    py: Python,
-    json: &str,
-    stored: Vec<Py<Dataset>>,
-    unpickle: bool,
-) -> Result<Dataset> {
+pub fn reopen(py: Python, json: &str, stored: Vec<Py<Dataset>>, unpickle: bool) -> Result<Dataset> {
     let description: Description = serde_json::from_str(json).map_err(errors::argument)?;
     let stored = Vec::from_iter(stored.iter().map(|one| one.get().inner.clone()));
     let options = OpenOptions::new().on_rebuild(rebuilt::note);

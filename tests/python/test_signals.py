@@ -166,3 +166,15 @@ def test_the_interpreter_ends_cleanly_while_a_daemon_thread_works(out, tmp_path,
         places = [out, tmp_path / "pickles", tmp_path / f"written{attempt}"]
         done = subprocess.run([sys.executable, "-c", script, *places], capture_output=True)
         assert done.returncode == 0, done.stderr
+
+
+def test_a_first_write_imports_nothing(out):
+    """An import can swallow what a signal handler raises."""
+    program = """
+import datetime, sys, numpy as np, recshard
+with recshard.Writer(sys.argv[1]) as writer:
+    before = set(sys.modules)
+    writer.write({"x": [np.float32(1)], "day": datetime.date(2024, 1, 1), "a": np.ones(2)})
+    print(sorted(set(sys.modules) - before))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, out]).strip() == b"[]"

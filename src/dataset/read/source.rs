@@ -21,7 +21,7 @@ impl Source for StoredDataset {
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
         match request.records {
             Selection::Range(ref numbers) => self.read_range(numbers.clone(), request, batch),
-            Selection::Indices(numbers) => self.gather(numbers, request, batch),
+            Selection::Indices(numbers) => self.read_scattered(numbers, request, batch),
         }
     }
 
@@ -124,7 +124,7 @@ impl StoredDataset {
         Ok(())
     }
 
-    fn gather(&self, numbers: &[u64], request: &Request, batch: &mut Batch) -> Result<()> {
+    fn read_scattered(&self, numbers: &[u64], request: &Request, batch: &mut Batch) -> Result<()> {
         if request.threads == 1
             && let Some(chunk) = self.as_one_chunk(numbers)?
         {
@@ -143,11 +143,11 @@ impl StoredDataset {
         let mut picks: Vec<Pick> =
             shards.iter().zip(numbers).map(|(shard, &n)| shard.pick(n)).collect();
         if picks.iter().all(Pick::is_direct_and_mapped) {
-            gather_in_parts(&picks, request, batch)?;
+            read_on_threads(&picks, request, batch)?;
         } else {
             picks.sort_unstable_by_key(|pick| pick.number);
             picks.dedup_by_key(|pick| pick.number);
-            gather_in_parts(&picks, request, batch)?;
+            read_on_threads(&picks, request, batch)?;
             let place = |number| picks.partition_point(|pick| pick.number < number);
             batch.spans = numbers.iter().map(|&number| batch.spans[place(number)]).collect();
         }
@@ -204,7 +204,7 @@ fn worthwhile_parts(picks: &[Pick]) -> u64 {
     }
 }
 
-fn gather_in_parts(picks: &[Pick], request: &Request, batch: &mut Batch) -> Result<()> {
+fn read_on_threads(picks: &[Pick], request: &Request, batch: &mut Batch) -> Result<()> {
     let Request { threads, skips_range_merging, .. } = *request;
     if skips_range_merging
         && threads > 1
@@ -214,7 +214,7 @@ fn gather_in_parts(picks: &[Pick], request: &Request, batch: &mut Batch) -> Resu
         let are_neighbours = |a: &Pick, b: &Pick| {
             std::ptr::eq(a.shard, b.shard) && b.chunk.position <= a.chunk.extent().end
         };
-        return gather_parts(&Vec::from_iter(picks.chunk_by(are_neighbours)), request, batch);
+        return read_parts(&Vec::from_iter(picks.chunk_by(are_neighbours)), request, batch);
     }
     // There are more parts than threads, so that a thread that starts late does not delay the end.
     let parts = worthwhile_parts(picks).min(8 * threads as u64) as usize;
@@ -232,10 +232,10 @@ fn gather_in_parts(picks: &[Pick], request: &Request, batch: &mut Batch) -> Resu
         }
         parts.extend(rest.split_off(..end));
     }
-    gather_parts(&parts, request, batch)
+    read_parts(&parts, request, batch)
 }
 
-fn gather_parts(parts: &[&[Pick]], request: &Request, batch: &mut Batch) -> Result<()> {
+fn read_parts(parts: &[&[Pick]], request: &Request, batch: &mut Batch) -> Result<()> {
     let gather = |part: &&[Pick]| {
         let mut batch = Batch::default();
         batch.buffer.limit = request.byte_limit.map(|all| all / parts.len());
