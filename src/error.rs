@@ -110,10 +110,8 @@ impl Error {
     }
 
     pub(crate) fn changed() -> Self {
-        Self::new(
-            ErrorKind::Changed,
-            "was replaced or removed while in use; open the dataset again",
-        )
+        let message = "was replaced or removed while in use; open the dataset again";
+        Self::new(ErrorKind::Changed, message)
     }
 
     /// `action` completes "cannot …". An `Error` inside the `io::Error` comes back as it was.
@@ -210,23 +208,17 @@ impl From<io::Error> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl fmt::Display for Details {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(file) = &self.file {
+        if let Some(file) = self.file() {
             write!(f, "{file}: ")?;
         }
-        if let Some(offset) = self.offset {
+        if let Some(offset) = self.offset() {
             write!(f, "byte {offset}: ")?;
         }
-        if let Some(records) = &self.records {
-            write_records(f, records, self.open_ended)?;
+        if let Some(records) = &self.0.records {
+            write_records(f, records, self.0.open_ended)?;
         }
-        f.write_str(&self.message)?;
-        self.remedy.map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
+        f.write_str(self.message())?;
+        self.0.remedy.map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
     }
 }
 

@@ -39,13 +39,11 @@ mod storage;
 mod support;
 mod view;
 
-pub use dataset::check::protection::Protection;
 pub use dataset::check::repair::Repaired;
-pub use dataset::check::restore::Restored;
-pub use dataset::check::validate::Report;
+pub use dataset::check::reports::{Protection, Report, Restored};
 pub use dataset::index::Indexed;
 pub use dataset::job::{Job, Receipt};
-pub use dataset::read::describe::ChunkInfo;
+pub use dataset::read::ChunkInfo;
 pub use dataset::read::open::OpenOptions;
 pub use dataset::write::reservation::Reservation;
 pub use dataset::write::sealed::Sealed;
@@ -61,7 +59,7 @@ pub use format::manifest::ShardInfo;
 #[cfg(feature = "object-store")]
 pub use object_store;
 pub use order::share::Tail;
-pub use parity::share::ParityShare;
+pub use parity::plan::ParityShare;
 pub use pipeline::batches::{BatchOptions, Batches, TypedBatch};
 pub use pipeline::epoch::{Epoch, Sample};
 pub use pipeline::executor::Pipeline;
@@ -76,9 +74,6 @@ pub use shard::read::batch::{Batch, BatchIter, MAX_BATCH_RECORDS};
 pub use shard::read::stream::StreamReader;
 pub use shard::write::options::{IfExists, WriteOptions};
 pub use shard::write::shard_writer::ShardWriter;
-#[cfg(feature = "object-store")]
-#[doc(hidden)]
-pub use storage::remote::download::Download;
 pub use storage::{ByteSource, SyncWrite};
 pub use support::cancel::Cancel;
 pub use view::Dataset;
@@ -92,21 +87,21 @@ pub use view::pack::PackOptions;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::dataset::publish::append::{Added, Published};
-    pub use crate::dataset::publish::checkpoints::ReaderState;
-    pub use crate::dataset::write::resume::{Difference, Earlier, Resumed, Run, resume};
+    pub use crate::dataset::publish::resumable::ReaderState;
+    pub use crate::dataset::write::reservation::{Difference, Earlier, Resumed, Run, resume};
     pub use crate::format::checkpoint::Request;
     pub use crate::format::fields::build::RowBuilder;
     pub use crate::format::fields::schema::{Summary, merge as merge_fields};
     pub use crate::format::fields::shape::{Row, Shape, StoredValue};
     pub use crate::format::hash::mix;
-    pub use crate::format::side_names::is_side_file;
+    pub use crate::format::names::is_side_file;
     pub use crate::format::varint;
     pub use crate::pipeline::batches::Batcher;
     pub use crate::shard::read::batch::check_batch_size;
     pub use crate::storage::glob::expand_glob;
     pub use crate::storage::location::{absolute, local_path};
     #[cfg(feature = "object-store")]
-    pub use crate::storage::remote::download::Download;
+    pub use crate::storage::remote::object::Download;
     pub use crate::support::pool::{Pool, Task};
     pub use crate::support::process::threads;
 }

@@ -4,18 +4,19 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use crate::dataset::read::StoredDataset;
-use crate::dataset::read::lengths::cache::Lengths;
-use crate::dataset::read::lengths::side_file::{
+use crate::dataset::read::length_file::{
     INDEX_AGAIN, SideFile, find, is_unusable, read, read_totals,
 };
+use crate::dataset::read::lengths::Lengths;
 use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::encoding::Encoding;
 use crate::format::fields::{Field, Kind};
+use crate::format::hash::Digest;
 use crate::format::length_index::{Subject, encode_totals, is_index_file};
-use crate::format::side_names::Naming;
+use crate::format::names::Naming;
 use crate::storage::location::{Access, Location, OpenFile};
-use crate::storage::replacement::replace;
+use crate::storage::sink::replace;
 
 /// What [`OpenOptions::index_lengths`] did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -61,7 +62,7 @@ impl OpenOptions {
             let name = subject.file_name(Naming::Visible);
             let load = |file: OpenFile| {
                 let bytes = read(&file, 0..file.size())?;
-                check(OpenFile::new(&file.name, bytes.clone()), subject, shard.records)?;
+                SideFile::check(OpenFile::new(&file.name, bytes.clone()), subject, shard.records)?;
                 Ok((file.name == folder.join(&name).to_string(), bytes))
             };
             let (is_in_place, bytes) = match find(folder, subject, load)? {
@@ -118,11 +119,6 @@ fn indexable_folder<'a>(dataset: &'a StoredDataset, field: &str) -> Result<&'a L
     problem.map_or(Ok(folder), |problem| Err(refuse(problem)))
 }
 
-/// Checks every byte of a shard's side file.
-fn check(file: OpenFile, subject: Subject, records: u64) -> Result<()> {
-    SideFile::of(file, subject, records)?.check()
-}
-
 /// Writes the file and reads it back, twice if need be.
 fn store(folder: &Location, name: &str, bytes: &[u8]) -> Result<()> {
     let target = folder.join(name);
@@ -153,25 +149,25 @@ impl StoredDataset {
         let mut problems = Vec::new();
         for name in names {
             self.catalog.options.cancel.check()?;
-            let location = folder.join(&name);
-            let open = || location.open(&Access::default(), None);
-            let useless =
-                |why| Err(Error::corrupt(why).in_file(&location).with_remedy(INDEX_AGAIN));
-            let checked = match Subject::from_file_name(&name) {
-                None => useless("an interrupted run has left this file"),
-                Some(subject) if subject.is_totals() => {
-                    open().and_then(|file| read_totals(&file, subject)).map(drop)
-                }
-                Some(subject) => match records.get(&subject.shard) {
-                    Some(&records) => open().and_then(|file| check(file, subject, records)),
-                    None => useless("the length index is stale: its shard is not listed"),
-                },
-            };
-            match checked {
+            match check_file(&folder.join(&name), &records) {
                 Err(problem) if is_unusable(&problem) => problems.push(problem),
                 checked => checked?,
             }
         }
         Ok(problems)
     }
+}
+
+/// Checks every byte of a file of the index. `records` has the count of each listed shard.
+fn check_file(location: &Location, records: &HashMap<Digest, u64>) -> Result<()> {
+    let open = || location.open(&Access::default(), None);
+    let useless = |why| Error::corrupt(why).in_file(location).with_remedy(INDEX_AGAIN);
+    let subject = Subject::from_file_name(&location.name());
+    let subject = subject.ok_or_else(|| useless("an interrupted run has left this file"))?;
+    if subject.is_totals() {
+        return read_totals(&open()?, subject).map(drop);
+    }
+    let stale = || useless("the length index is stale: its shard is not listed");
+    let &records = records.get(&subject.shard).ok_or_else(stale)?;
+    SideFile::check(open()?, subject, records)
 }

@@ -12,6 +12,7 @@ use crate::error::Result;
 
 /// A reader opens every shard of a group that its lanes enter, so groups are small.
 const GROUP_SHARDS: usize = 16;
+const GROUP_SHARDS_WITHOUT_LANES: usize = 128;
 
 /// How many of `total` records the lane `lane` of `lanes` has.
 pub(crate) fn lane_len(total: u64, lanes: u64, lane: u64) -> u64 {
@@ -55,6 +56,8 @@ pub(crate) struct Lanes {
     /// The lane whose run comes first. The others follow in a circle.
     first_lane: u64,
     chunks_each: usize,
+    /// False for a windowed shuffle without lanes, which has larger groups and other keys.
+    has_lanes: bool,
     shards: Sequence,
     /// The groups that lanes are in, by where each starts.
     groups: HashMap<u64, Weak<Group>>,
@@ -73,7 +76,13 @@ impl Lanes {
     pub(crate) fn new(shards: &[Range<u64>], key: Option<u64>, lanes: u64, window: usize) -> Self {
         let shards = Sequence::new(shuffled(shards, key));
         let lanes = lanes.min(shards.len());
-        Self { key, lanes, first_lane: 0, chunks_each: window, shards, groups: HashMap::new() }
+        let groups = HashMap::new();
+        Self { key, lanes, first_lane: 0, chunks_each: window, has_lanes: true, shards, groups }
+    }
+
+    /// The windowed shuffle of an epoch that has no lanes, as the one lane 0.
+    pub(crate) fn windows_only(shards: &[Range<u64>], key: u64, window: usize) -> Self {
+        Self { has_lanes: false, ..Self::new(shards, Some(key), 1, window) }
     }
 
     /// Starts the runs with a random lane. A source with too few chunks to shuffle then still
@@ -93,17 +102,23 @@ impl Lanes {
     ) -> Result<(Window, Arc<Group>)> {
         let lane_start = self.start_of(lane);
         let lane_end = lane_start + lane_len(self.shards.len(), self.lanes, lane);
-        let group = self.group(self.shards_at(lane, item), chunks_of)?;
+        let shards = self.shards_at(lane, item);
+        let group = match self.groups.get(&shards.start).and_then(Weak::upgrade) {
+            Some(group) => group,
+            None => self.enter(&shards, &chunks_of(&shards.sequence.ranges)?),
+        };
         let bounds =
             lane_start.saturating_sub(group.start)..group.chunks.len().min(lane_end - group.start);
         let window = group.chunks.part(bounds, self.chunks_each, lane_start + item - group.start);
-        let key = group.key.map(|key| derive(!key, window.start));
+        let label = if self.has_lanes { window.start } else { window.number };
+        let key = group.key.map(|key| derive(!key, label));
         Ok((Window::new(group.start + window.start - lane_start, window.sequence, key), group))
     }
 
     /// The shards of the group that holds item `item` of the lane `lane`.
     pub(crate) fn shards_at(&self, lane: u64, item: u64) -> Part {
-        self.shards.part(0..self.shards.len(), GROUP_SHARDS, self.start_of(lane) + item)
+        let most = if self.has_lanes { GROUP_SHARDS } else { GROUP_SHARDS_WITHOUT_LANES };
+        self.shards.part(0..self.shards.len(), most, self.start_of(lane) + item)
     }
 
     fn start_of(&self, lane: u64) -> u64 {
@@ -112,19 +127,13 @@ impl Lanes {
         (before(lane) + total - before(self.first_lane)) % total
     }
 
-    fn group(
-        &mut self,
-        shards: Part,
-        chunks_of: impl FnOnce(&[Range<u64>]) -> Result<Vec<Range<u64>>>,
-    ) -> Result<Arc<Group>> {
-        if let Some(group) = self.groups.get(&shards.start).and_then(Weak::upgrade) {
-            return Ok(group);
-        }
+    /// Shuffles the `chunks` of `shards` into a group that other lanes can find.
+    fn enter(&mut self, shards: &Part, chunks: &[Range<u64>]) -> Arc<Group> {
         let key = self.key.map(|key| derive(!key, shards.number));
-        let chunks = Sequence::new(shuffled(&chunks_of(&shards.sequence.ranges)?, key));
+        let chunks = Sequence::new(shuffled(chunks, key));
         let group = Arc::new(Group { start: shards.start, key, chunks });
         self.groups.retain(|_, group| group.strong_count() > 0);
         self.groups.insert(shards.start, Arc::downgrade(&group));
-        Ok(group)
+        group
     }
 }

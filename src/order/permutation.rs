@@ -1,7 +1,5 @@
 //! A seeded permutation that is computed for each position, with no table.
 
-use std::ops::Range;
-
 use super::derive;
 use crate::format::hash::mix;
 
@@ -39,11 +37,6 @@ impl Permutation {
             }
         }
     }
-}
-
-/// The places of part `part`, when `len` items are cut evenly into `parts`.
-pub(crate) fn even_part(len: u64, parts: u64, part: u64) -> Range<usize> {
-    (len * part / parts) as usize..(len * (part + 1) / parts) as usize
 }
 
 /// `items` in the order of the permutation with `key`, or as they are without one.

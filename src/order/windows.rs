@@ -1,14 +1,10 @@
-//! The windowed shuffle: shards are dealt into groups, a group's chunks into windows, and the
-//! records of each window are permuted. Dealing evenly leaves no small, badly mixed last window.
+//! The parts of a windowed shuffle: shards are dealt into groups, a group's chunks into windows, and
+//! the records of each window are permuted. Dealing evenly leaves no small, badly mixed last window.
 
 use std::ops::Range;
 
-use super::derive;
-use super::permutation::{Permutation, even_part, shuffled};
-use crate::error::Result;
+use super::permutation::Permutation;
 use crate::support::range_index::RangeIndex;
-
-const GROUP_SHARDS: usize = 128;
 
 /// Ranges of record numbers that follow each other, such as shuffled chunks.
 #[derive(Debug)]
@@ -41,13 +37,14 @@ impl Sequence {
         let count = (self.places.find(bounds.end - 1) + 1 - first) as u64;
         let parts = count.div_ceil(most as u64);
         let number = ((self.places.find(place) - first + 1) as u64 * parts - 1) / count;
-        let (mut ranges, own) = (Vec::new(), even_part(count, parts, number));
-        for at in first + own.start..first + own.end {
+        let start_of = |part: u64| first + (count * part / parts) as usize;
+        let mut ranges = Vec::new();
+        for at in start_of(number)..start_of(number + 1) {
             let (range, places) = (&self.ranges[at], self.places.range(at));
             let start = range.start + bounds.start.saturating_sub(places.start);
             ranges.push(start..range.end - places.end.saturating_sub(bounds.end));
         }
-        let start = self.places.range(first + own.start).start.max(bounds.start);
+        let start = self.places.range(start_of(number)).start.max(bounds.start);
         Part { number, start, sequence: Self::new(ranges) }
     }
 }
@@ -87,42 +84,5 @@ impl Window {
     #[inline]
     pub(crate) fn at(&self, position: u64) -> u64 {
         self.chunks.at(self.place(position))
-    }
-}
-
-pub(crate) struct Windows {
-    key: u64,
-    chunks_each: usize,
-    shards: Sequence,
-    /// The last group that was entered: its positions, its key and its shuffled chunks.
-    entered: Option<(Range<u64>, u64, Sequence)>,
-}
-
-impl Windows {
-    /// `shards` are the record numbers of each shard that has any.
-    pub(crate) fn new(shards: &[Range<u64>], key: u64, chunks_each: usize) -> Self {
-        Self { key, chunks_each, shards: Sequence::new(shuffled(shards, Some(key))), entered: None }
-    }
-
-    /// The window that holds `position`. `chunks_of` cuts a group's shards into their chunks.
-    pub(crate) fn find(
-        &mut self,
-        position: u64,
-        chunks_of: impl FnOnce(&[Range<u64>]) -> Result<Vec<Range<u64>>>,
-    ) -> Result<Window> {
-        let entered = match self.entered.take().filter(|(all, ..)| all.contains(&position)) {
-            Some(entered) => entered,
-            None => {
-                let group = self.shards.part(0..self.shards.len(), GROUP_SHARDS, position);
-                let key = derive(!self.key, group.number);
-                let chunks =
-                    Sequence::new(shuffled(&chunks_of(&group.sequence.ranges)?, Some(key)));
-                (group.start..group.start + chunks.len(), key, chunks)
-            }
-        };
-        let (positions, key, chunks) = self.entered.insert(entered);
-        let window = chunks.part(0..chunks.len(), self.chunks_each, position - positions.start);
-        let key = derive(!*key, window.number);
-        Ok(Window::new(positions.start + window.start, window.sequence, Some(key)))
     }
 }

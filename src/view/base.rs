@@ -1,4 +1,4 @@
-//! The inside of a [`Dataset`]: a slice of a shared view, and how the pipeline reads that.
+//! The inside of a [`Dataset`]: what it is a slice of, and how the pipeline reads that.
 
 use std::any::Any;
 use std::ops::{Bound, Range, RangeBounds};
@@ -7,7 +7,6 @@ use std::sync::Arc;
 use once_cell::race::OnceBox;
 
 use super::Dataset;
-use super::description::Recipe;
 use super::kind::{Structure, Summary, View};
 use crate::dataset::read::StoredDataset;
 use crate::error::{Error, ErrorKind, Gap, Result};
@@ -31,48 +30,71 @@ pub(super) const FLATTENING_DEPTH: usize = 8;
 
 /// What a dataset is a slice of.
 pub(super) struct Base {
-    pub view: Box<dyn View>,
+    kind: Kind,
     summary: Summary,
-    /// The view again if it is a stored dataset, whose fast paths are then used.
-    stored: Option<StoredDataset>,
     structure: Structure,
-    /// `None` if it cannot be described.
-    recipe: Option<Arc<Recipe>>,
     /// These two cache results of the view. Without them, the work would double with each level of
     /// views that use one parent twice.
     shard_ranges: OnceBox<Vec<Range<u64>>>,
-    pub reduced: TryCache<Option<Dataset>>,
+    reduced: TryCache<Option<Dataset>>,
+}
+
+enum Kind {
+    Stored(StoredDataset),
+    View(Box<dyn View>),
 }
 
 impl Dataset {
-    /// All the records of `view`.
-    pub(super) fn from_view(
-        view: impl View,
-        summary: Summary,
-        recipe: Option<Arc<Recipe>>,
-    ) -> Self {
-        let slice = Slice::of(0..summary.len, 1);
-        let base = Base {
-            stored: (&view as &dyn Any).downcast_ref().cloned(),
-            structure: view.structure(),
-            view: Box::new(view),
-            summary,
-            recipe,
-            shard_ranges: OnceBox::new(),
-            reduced: TryCache::new(1),
-        };
+    fn whole(kind: Kind, structure: Structure, summary: Summary) -> Self {
+        let (slice, reduced) = (Slice::of(0..summary.len, 1), TryCache::new(1));
+        let base = Base { kind, structure, summary, shard_ranges: OnceBox::new(), reduced };
         Self { base: Arc::new(base), slice }
+    }
+
+    /// All the records of `view`.
+    pub(super) fn from_view(view: impl View, summary: Summary) -> Self {
+        let structure = view.structure();
+        Self::whole(Kind::View(Box::new(view)), structure, summary)
+    }
+
+    /// All the records of the stored dataset that `summary` is of.
+    pub(super) fn from_stored(summary: Summary) -> Self {
+        Self::whole(Kind::Stored(summary.first_dataset.clone()), Structure::default(), summary)
+    }
+
+    /// The view that this is a slice of, and `None` for a stored dataset.
+    pub(super) fn view(&self) -> Option<&dyn View> {
+        if let Kind::View(view) = &self.base.kind { Some(&**view) } else { None }
     }
 
     /// The view that this is a slice of, if it is of the kind `T`.
     pub(super) fn as_view<T: View>(&self) -> Option<&T> {
-        (&*self.base.view as &dyn Any).downcast_ref()
+        (self.view()? as &dyn Any).downcast_ref()
     }
 
-    /// The stored dataset that this is all of or a slice of, and `None` for any other view.
+    /// The stored dataset that this is all of or a slice of, and `None` for a view.
     #[inline]
     pub(super) fn stored(&self) -> Option<&StoredDataset> {
-        self.base.stored.as_ref()
+        if let Kind::Stored(stored) = &self.base.kind { Some(stored) } else { None }
+    }
+
+    /// The innermost dataset that has the record at `index` unchanged, and its index there.
+    pub(super) fn origin(&self, index: u64) -> (&Self, u64) {
+        let Some(view) = self.view().filter(|view| view.keeps_records()) else {
+            return (self, index);
+        };
+        let (parent, index) = view.stored_in(self.slice.at(index));
+        parent.origin(index)
+    }
+
+    /// A view of the same records that has at least the fields `names`, and may cost less to read.
+    pub(super) fn reduced_to(&self, names: &[String]) -> Result<Self> {
+        let Some(view) = self.view() else { return Ok(self.clone()) };
+        let key = names.iter().map(|name| Digest::of(name.as_bytes())).sum::<Digest>().0;
+        Ok(match &*self.base.reduced.get_or_make(key, || view.reduced_to(names))? {
+            Some(reduced) => reduced.narrow(self.slice),
+            None => self.clone(),
+        })
     }
 
     /// The stored dataset, if this has all of its records.
@@ -80,13 +102,9 @@ impl Dataset {
         self.stored().filter(|stored| stored.len() == self.len())
     }
 
-    /// The summary of the view that this is a slice of.
+    /// The summary of all that this is a slice of.
     pub(super) fn summary(&self) -> &Summary {
         &self.base.summary
-    }
-
-    pub(super) fn recipe(&self) -> Option<&Arc<Recipe>> {
-        self.base.recipe.as_ref()
     }
 
     pub(super) fn structure(&self) -> Structure {
@@ -218,12 +236,10 @@ impl Dataset {
         if self.structure().depth < MAX_VIEW_DEPTH {
             return Ok(());
         }
-        Err(self
-            .argument_error(format!("views may nest at most {MAX_VIEW_DEPTH} deep"))
-            .with_remedy(
-                "give `concat` or `zip` all the parts at once, combine the indices of selections, \
-             or store the view as a dataset",
-            ))
+        let remedy = "give `concat` or `zip` all the parts at once, combine the indices of \
+                      selections, or store the view as a dataset";
+        let problem = format!("views may nest at most {MAX_VIEW_DEPTH} deep");
+        Err(self.argument_error(problem).with_remedy(remedy))
     }
 
     /// The summary of the field `name`, or `None` if no manifest sums up the fields.
@@ -245,6 +261,14 @@ impl Dataset {
         }
     }
 
+    /// The `ranges`, reversed if the slice goes backwards.
+    fn in_direction(&self, mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+        if self.slice.step < 0 {
+            ranges.reverse();
+        }
+        ranges
+    }
+
     /// The numbers, in the view, that lie from the first to the last of these indices.
     fn numbers(&self, indices: &Range<u64>) -> Range<u64> {
         self.slice.narrow(Slice::of(indices.clone(), 1)).range()
@@ -257,69 +281,75 @@ fn around(ranges: &[Range<u64>], cut: u64) -> Option<Range<u64>> {
     (next.start < cut).then(|| next.clone())
 }
 
-/// Each method turns the slice's indices into the view's numbers, and asks the view.
+/// Each method turns the slice's indices into numbers, and asks the view or the stored dataset.
 impl Source for Dataset {
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
-        let view = &self.base.view;
-        batch.buffer.limit = request.byte_limit;
-        let read = match &request.records {
-            _ if self.is_whole() => view.read(request, batch),
+        let mut read = |request: &Request| {
+            batch.buffer.limit = request.byte_limit;
+            let read = match &self.base.kind {
+                Kind::Stored(stored) => stored.read(request, batch),
+                Kind::View(view) => view.read(request, batch),
+            };
+            batch.buffer.limit = None;
+            read
+        };
+        match &request.records {
+            _ if self.is_whole() => read(request),
             Selection::Range(range) if self.slice.step == 1 => {
-                view.read(&request.with_range(self.numbers(range)), batch)
+                read(&request.with_range(self.numbers(range)))
             }
             _ => {
-                let numbers =
-                    Vec::from_iter(request.indices().iter().map(|&index| self.slice.at(index)));
-                view.read(&request.with_indices(&numbers), batch)
+                let numbers = Vec::from_iter(request.indices().iter().map(|&at| self.slice.at(at)));
+                read(&request.with_indices(&numbers))
             }
-        };
-        batch.buffer.limit = None;
-        read
+        }
     }
 
     #[inline]
     fn cost(&self, index: u64) -> Cost {
-        match self.stored() {
-            Some(stored) => stored.cost(self.slice.at(index)),
-            None => self.base.view.cost(self.slice.at(index)),
+        match &self.base.kind {
+            Kind::Stored(stored) => stored.cost(self.slice.at(index)),
+            Kind::View(view) => view.cost(self.slice.at(index)),
         }
     }
 
     fn is_cheap(&self, index: u64) -> bool {
-        self.base.view.is_cheap(self.slice.at(index))
+        match &self.base.kind {
+            Kind::Stored(stored) => stored.is_cheap(self.slice.at(index)),
+            Kind::View(view) => view.is_cheap(self.slice.at(index)),
+        }
     }
 
     fn shard_ranges(&self) -> Vec<Range<u64>> {
-        let all = self.base.shard_ranges.get_or_init(|| self.base.view.shard_ranges().into());
+        let all = self.base.shard_ranges.get_or_init(|| match &self.base.kind {
+            Kind::Stored(stored) => stored.shard_ranges().into(),
+            Kind::View(view) => view.shard_ranges().into(),
+        });
         let Range { start, end } = self.slice.range();
         let from_start = &all[all.partition_point(|range| range.end <= start)..];
         let entered = &from_start[..from_start.partition_point(|range| range.start < end)];
-        let mut ranges = self.slice.indices_of(entered.to_vec());
-        if self.slice.step < 0 {
-            ranges.reverse();
-        }
-        ranges
+        self.in_direction(self.slice.indices_of(entered.to_vec()))
     }
 
     fn chunk_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Range<u64>>> {
         // Going backwards through the ranges, and then through the result, keeps their order.
-        let mut numbers = Vec::from_iter(ranges.iter().map(|range| self.numbers(range)));
-        if self.slice.step < 0 {
-            numbers.reverse();
-        }
-        let mut chunks = self.slice.indices_of(self.base.view.chunk_ranges(&numbers)?);
-        if self.slice.step < 0 {
-            chunks.reverse();
-        }
-        Ok(chunks)
+        let numbers = self.in_direction(ranges.iter().map(|range| self.numbers(range)).collect());
+        let chunks = match &self.base.kind {
+            Kind::Stored(stored) => stored.chunk_ranges(&numbers)?,
+            Kind::View(view) => view.chunk_ranges(&numbers)?,
+        };
+        Ok(self.in_direction(self.slice.indices_of(chunks)))
     }
 
     fn with_record_context(&self, error: Error, index: u64) -> Error {
-        self.base.view.with_record_context(error, self.slice.at(index))
+        match &self.base.kind {
+            Kind::Stored(stored) => stored.with_record_context(error, self.slice.at(index)),
+            Kind::View(view) => view.with_record_context(error, self.slice.at(index)),
+        }
     }
 
     fn known_gap(&self, chunk: &Range<u64>) -> Option<Gap> {
-        self.base.view.known_gap(&self.numbers(chunk))
+        self.stored()?.known_gap(&self.numbers(chunk))
     }
 
     fn check_border(&self, index: u64) -> Result<Vec<Gap>> {
@@ -329,10 +359,7 @@ impl Source for Dataset {
         };
         // What follows a slice is no part of it, unless the stored records end there too.
         let number = self.slice.at(index);
-        if index == self.len() && number < stored.len() {
-            Ok(Vec::new())
-        } else {
-            stored.check_border(number)
-        }
+        let is_beyond = index == self.len() && number < stored.len();
+        if is_beyond { Ok(Vec::new()) } else { stored.check_border(number) }
     }
 }

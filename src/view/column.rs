@@ -36,44 +36,44 @@ pub enum Column {
 impl Dataset {
     pub(super) fn read_column(&self, field: &str, cancel: &Cancel) -> Result<Column> {
         self.require_known_end()?;
-        let narrow = self.select_columns_at_any_depth(vec![field.into()])?;
+        let narrow = self.only_columns(vec![field.into()])?;
         let summary = self.fields().and_then(|all| all.iter().find(|found| found.name == field));
         if self.is_empty() {
             return empty_column(summary);
         }
         let reduced = self.reduced_to(&[field.into()])?;
-        let (read, indices) = reduced.in_stored_order(cancel)?.unzip();
-        let indices = indices.as_deref().map(Vec::as_slice);
+        let (sorted, indices) = reduced.in_stored_order(cancel)?.unzip();
+        let read = sorted.as_ref().unwrap_or(&reduced);
         if summary.is_none_or(may_stack)
-            && let Some(tensor) =
-                read.as_ref().unwrap_or(&reduced).numbers_in(field, summary, cancel)?
+            && let Some(tensor) = read.numbers_in(field, summary, cancel)?
         {
             return Ok(Column::Numbers(match indices {
-                Some(indices) => scatter_rows(&tensor, indices)?,
+                Some(indices) => scatter_rows(&tensor, &indices)?,
                 None => tensor,
             }));
         }
-        let narrow =
-            read.map_or(Ok(narrow), |read| read.select_columns_at_any_depth(vec![field.into()]))?;
+        let narrow = sorted.map_or(Ok(narrow), |all| all.only_columns(vec![field.into()]))?;
         let mut values = Batch::default();
         try_reserve(&mut values.spans, self.len() as usize)?;
-        for part in
-            Pipeline::scan(narrow.input().with_skip_damaged(false), CopyRecords)?.cancel(cancel)
-        {
+        for part in narrow.scan_strictly(CopyRecords, cancel)? {
             values.append(part?);
         }
         if let Some(indices) = indices {
             let mut spans = try_with_capacity(indices.len())?;
             spans.extend_from_slice(&values.spans);
-            indices
-                .iter()
-                .zip(spans)
-                .for_each(|(&index, span)| values.spans[index as usize] = span);
+            for (&index, span) in indices.iter().zip(spans) {
+                values.spans[index as usize] = span;
+            }
         }
         if summary.is_none() && values.iter().all(<[u8]>::is_empty) {
             return Err(self.argument_error(format!("there is no field {field:?}")));
         }
         Ok(stack_elements(&values, field)?.unwrap_or(Column::Values(values)))
+    }
+
+    /// A scan in which a lost record is an error, even if damage is skipped.
+    pub(super) fn scan_strictly<S: Stage>(&self, stage: S, cancel: &Cancel) -> Result<Pipeline<S>> {
+        Ok(Pipeline::scan(self.input().with_skip_damaged(false), stage)?.cancel(cancel))
     }
 
     /// `None` if the values are not all numbers of one shape.
@@ -87,7 +87,7 @@ impl Dataset {
         let summary = summary.filter(|summary| summary.numbers() != Numbers::Unknown);
         let stage = StackStage::new(&[Columns::field(field)], summary.map(std::slice::from_ref))?;
         let mut parts = Vec::new();
-        for part in Pipeline::scan(self.input().with_skip_damaged(false), stage)?.cancel(cancel) {
+        for part in self.scan_strictly(stage, cancel)? {
             match part {
                 Ok(Stacked(arrays)) => parts.extend(arrays.into_iter().map(|(tensor, _)| tensor)),
                 Err(error) if error.kind() == ErrorKind::InvalidRecord => return Ok(None),
@@ -135,22 +135,21 @@ fn scatter_rows(tensor: &Tensor, indices: &[u64]) -> Result<Tensor> {
 
 /// The `parts` one after another, or `None` if their shapes differ or no type holds them all.
 fn join(parts: Vec<Tensor>) -> Result<Option<Tensor>> {
-    let type_of = |part: &Tensor| part.number_type;
-    let (mut shape, mut common) = (parts[0].shape().to_vec(), type_of(&parts[0]));
+    let (mut shape, mut common) = (parts[0].shape().to_vec(), parts[0].number_type);
     for part in &parts[1..] {
         if part.shape()[1..] != shape[1..] {
             return Ok(None);
         }
         shape[0] += part.shape()[0];
-        common = common.widen(type_of(part));
+        common = common.widen(part.number_type);
     }
     let mut tensor = Tensor::zeroed(common, shape)?;
     let mut rest = tensor.data_mut();
     for part in parts {
-        let size = part.data().len() / type_of(&part).size() * common.size();
-        let room = rest.split_off_mut(..size).unwrap_or_default();
-        if with_type!(common, T => cast_all::<T>(type_of(&part), part.data(), false, room)).is_err()
-        {
+        let (own, data) = (part.number_type, part.data());
+        let room =
+            rest.split_off_mut(..data.len() / own.size() * common.size()).unwrap_or_default();
+        if with_type!(common, T => cast_all::<T>(own, data, false, room)).is_err() {
             return Ok(None);
         }
     }

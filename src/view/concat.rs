@@ -4,29 +4,28 @@ use std::ops::Range;
 
 use super::Dataset;
 use super::base::FLATTENING_DEPTH;
-use super::description::{Recipe, Step};
+use super::description::Step;
 use super::kind::{Structure, Summary, View};
-use super::rebalance::{height, rebalance};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_NUMBER;
 use crate::format::fields::schema;
-use crate::pipeline::source::{Cost, Locality, Request, Selection, Source};
+use crate::pipeline::source::{Locality, Request, Selection, Source};
 use crate::shard::read::batch::Batch;
 use crate::support::range_index::RangeIndex;
 use crate::support::slice::Slice;
 
 pub(super) struct Concat {
-    pub parts: Vec<Dataset>,
+    parts: Vec<Dataset>,
     ranges: RangeIndex,
     /// How many levels of concats with two parts it has.
-    pub height: usize,
+    height: usize,
     record_size: u64,
 }
 
 pub(super) fn concat(parts: Vec<Dataset>) -> Result<Dataset> {
     let first = parts.first().ok_or_else(|| Error::argument("there is nothing to concat"))?;
     parts.iter().try_for_each(Dataset::check_depth)?;
-    let mut summary = Summary::derived("concat", &parts, "");
+    let mut summary = Summary::derived(Step::Concat, &parts);
     for part in &parts[1..] {
         if part.encoding() != first.encoding() {
             let (own, other) = (part.encoding(), first.encoding());
@@ -47,9 +46,8 @@ pub(super) fn concat(parts: Vec<Dataset>) -> Result<Dataset> {
     };
     let rebalances =
         parts.iter().any(is_deep) && !parts.iter().any(|part| part.structure().has_zip);
-    let recipe = Recipe::new(Step::Concat, &parts);
     let parts = if rebalances { rebalance(&parts) } else { parts };
-    Ok(Dataset::from_view(Concat::new(parts, summary.record_size), summary, recipe))
+    Ok(Dataset::from_view(Concat::new(parts, summary.record_size), summary))
 }
 
 fn mean_record_size(parts: &[Dataset]) -> u64 {
@@ -68,16 +66,16 @@ impl Concat {
     }
 
     /// A concat that only other views see. Its `record_size` is by default the mean of the parts'.
-    pub(super) fn inner(parts: Vec<Dataset>, record_size: Option<u64>) -> Dataset {
+    fn inner(parts: Vec<Dataset>, record_size: Option<u64>) -> Dataset {
         let record_size = record_size.unwrap_or_else(|| mean_record_size(&parts));
         let concat = Self::new(parts, record_size);
         let len = concat.ranges.total();
         let summary = Summary { len, record_size, ..Summary::inner(&concat.parts) };
-        Dataset::from_view(concat, summary, None)
+        Dataset::from_view(concat, summary)
     }
 
     /// The slices of the parts that make up `numbers`, which must not be empty.
-    pub(super) fn parts_in(&self, numbers: Range<u64>) -> impl Iterator<Item = Dataset> {
+    fn parts_in(&self, numbers: Range<u64>) -> impl Iterator<Item = Dataset> {
         (self.ranges.find(numbers.start)..=self.ranges.find(numbers.end - 1)).map(move |place| {
             let Range { start, end } = self.ranges.range(place);
             let own = numbers.start.max(start) - start..numbers.end.min(end) - start;
@@ -90,11 +88,6 @@ impl Concat {
         let place = self.ranges.find(number);
         (place, number - self.ranges.range(place).start)
     }
-
-    fn part_of(&self, number: u64) -> (&Dataset, u64) {
-        let (place, index) = self.find(number);
-        (&self.parts[place], index)
-    }
 }
 
 fn shifted(ranges: Vec<Range<u64>>, by: u64) -> impl Iterator<Item = Range<u64>> {
@@ -106,13 +99,13 @@ impl View for Concat {
         Structure::over(&self.parts, Locality::Contiguous)
     }
 
-    fn forward(&self, number: u64) -> Option<(&Dataset, u64)> {
-        Some(self.part_of(number))
+    fn stored_in(&self, number: u64) -> (&Dataset, u64) {
+        let (place, index) = self.find(number);
+        (&self.parts[place], index)
     }
 
-    fn forward_range(&self, numbers: Range<u64>) -> Option<(&Dataset, Range<u64>)> {
-        let (part, first) = self.part_of(numbers.start);
-        Some((part, first..first + (numbers.end - numbers.start)))
+    fn keeps_records(&self) -> bool {
+        true
     }
 
     fn reduced_to(&self, names: &[String]) -> Result<Option<Dataset>> {
@@ -123,18 +116,14 @@ impl View for Concat {
         let record_size = (!self.structure().has_zip).then_some(self.record_size);
         Ok((!is_same).then(|| Self::inner(parts, record_size)))
     }
-}
 
-impl Source for Concat {
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
         let numbers = match request.records {
             Selection::Indices(numbers) => numbers,
             Selection::Range(ref numbers) => {
-                let (part, first) = self.part_of(numbers.start);
-                return part.read(
-                    &request.with_range(first..first + (numbers.end - numbers.start)),
-                    batch,
-                );
+                let (part, first) = self.stored_in(numbers.start);
+                let indices = first..first + (numbers.end - numbers.start);
+                return part.read(&request.with_range(indices), batch);
             }
         };
         let mut wanted = vec![Vec::new(); self.parts.len()];
@@ -157,16 +146,6 @@ impl Source for Concat {
         Ok(())
     }
 
-    fn cost(&self, number: u64) -> Cost {
-        let (part, index) = self.part_of(number);
-        part.cost(index)
-    }
-
-    fn is_cheap(&self, number: u64) -> bool {
-        let (part, index) = self.part_of(number);
-        part.is_cheap(index)
-    }
-
     fn shard_ranges(&self) -> Vec<Range<u64>> {
         let parts = self.parts.iter().enumerate();
         parts
@@ -184,9 +163,76 @@ impl Source for Concat {
         }
         Ok(chunks)
     }
+}
 
-    fn with_record_context(&self, error: Error, number: u64) -> Error {
-        let (part, index) = self.part_of(number);
-        part.with_record_context(error, index)
+/// Parts that have the same records as `parts`, with the concats among them taken apart. That keeps
+/// a loop of `concat` shallow, and so quick to read.
+///
+/// Putting all their parts into one list would take time for each part in every round of the loop.
+/// They are arranged as a balanced tree (an AVL tree) of pairs instead, which shares all but a few
+/// nodes with the tree of the round before. The records, the shard ranges and the chunks stay as
+/// they are, and so does every order.
+fn rebalance(parts: &[Dataset]) -> Vec<Dataset> {
+    let Some(root) = parts.iter().filter_map(trim).reduce(join) else {
+        let stored = Summary::of_stored(parts[0].summary().first_dataset.clone());
+        return vec![Dataset::from_stored(stored).narrow(Slice::of(0..0, 1))];
+    };
+    halves(&root).map_or_else(|| vec![root], Vec::from)
+}
+
+/// The same records, as a tree of the parts that they lie in. `None` if there are no records.
+fn trim(view: &Dataset) -> Option<Dataset> {
+    match view.as_view::<Concat>() {
+        _ if view.is_empty() => None,
+        Some(concat) if view.slice.step == 1 && (!view.is_whole() || concat.parts.len() == 1) => {
+            concat.parts_in(view.slice.range()).filter_map(|part| trim(&part)).reduce(join)
+        }
+        _ => Some(view.clone()),
     }
+}
+
+fn halves(view: &Dataset) -> Option<[Dataset; 2]> {
+    let concat = view.as_view::<Concat>().filter(|_| view.is_whole())?;
+    <&[Dataset; 2]>::try_from(&concat.parts[..]).ok().cloned()
+}
+
+/// How many levels of pairs the view has.
+fn height(view: &Dataset) -> usize {
+    view.as_view::<Concat>().filter(|_| view.is_whole()).map_or(0, |concat| concat.height)
+}
+
+/// The halves of `view`, if that is more than `margin` levels higher than `other`.
+fn halves_if_higher(view: &Dataset, other: &Dataset, margin: usize) -> Option<[Dataset; 2]> {
+    (height(view) > height(other) + margin).then(|| halves(view))?
+}
+
+fn join(left: Dataset, right: Dataset) -> Dataset {
+    if let Some([outer, inner]) = halves_if_higher(&left, &right, 1) {
+        rotate(outer, join(inner, right))
+    } else if let Some([inner, outer]) = halves_if_higher(&right, &left, 1) {
+        rotate(join(left, inner), outer)
+    } else {
+        pair(left, right)
+    }
+}
+
+/// A pair of two trees whose heights differ by two at most.
+fn rotate(left: Dataset, right: Dataset) -> Dataset {
+    if let Some([outer, inner]) = halves_if_higher(&left, &right, 1) {
+        match halves_if_higher(&inner, &outer, 0) {
+            Some([first, second]) => pair(pair(outer, first), pair(second, right)),
+            None => pair(outer, pair(inner, right)),
+        }
+    } else if let Some([inner, outer]) = halves_if_higher(&right, &left, 1) {
+        match halves_if_higher(&inner, &outer, 0) {
+            Some([first, second]) => pair(pair(left, first), pair(second, outer)),
+            None => pair(pair(left, inner), outer),
+        }
+    } else {
+        pair(left, right)
+    }
+}
+
+fn pair(left: Dataset, right: Dataset) -> Dataset {
+    Concat::inner(vec![left, right], None)
 }

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Dataset;
+use super::kind::Summary;
 use super::pack::PackOptions;
-use crate::dataset::read::StoredDataset;
 use crate::dataset::read::open::{Mapping, OpenOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::hash::Digest;
@@ -69,6 +69,24 @@ pub(super) enum Step {
     },
 }
 
+impl Step {
+    /// The kind and the arguments of a view, as its identity hashes them. Saved states hold the
+    /// identity, so these must never change.
+    pub(super) fn spelling(&self) -> (&str, String) {
+        match self {
+            Self::Open(_) | Self::Given(_) => ("open", String::new()),
+            Self::Select(all) => ("select", Digest::of(bytemuck::cast_slice(all)).to_string()),
+            Self::SelectColumns(names) => ("select_columns", serde_json::json!(names).to_string()),
+            Self::Concat => ("concat", String::new()),
+            Self::Zip => ("zip", String::new()),
+            Self::Pack { field, length, separator, segments } => {
+                let separator = separator.map_or("none".into(), |token| token.to_string());
+                ("pack", format!("{length} {separator} {segments} {field}"))
+            }
+        }
+    }
+}
+
 fn write_shared<S: Serializer>(indices: &Arc<Vec<u64>>, out: S) -> Result<S::Ok, S::Error> {
     Vec::serialize(indices, out)
 }
@@ -121,39 +139,28 @@ pub(super) struct Recipe {
 
 impl Recipe {
     /// `None` if a parent has no recipe.
-    pub(super) fn new<'a>(
-        step: Step,
-        parents: impl IntoIterator<Item = &'a Dataset>,
-    ) -> Option<Arc<Self>> {
-        let parents =
-            parents.into_iter().map(|parent| Some((parent.recipe()?.clone(), parent.slice)));
+    pub(super) fn new(step: Step, parents: &[Dataset]) -> Option<Arc<Self>> {
+        let parents = parents.iter().map(|one| Some((one.summary().recipe.clone()?, one.slice)));
         Some(Arc::new(Self { step, parents: parents.collect::<Option<_>>()? }))
     }
 
+    /// For the stored dataset of this `summary`, which `options` have opened at `paths`.
     pub(super) fn opened(
         options: &OpenOptions,
         paths: Vec<PathBuf>,
-        stored: &StoredDataset,
+        &Summary { identity, len, .. }: &Summary,
     ) -> Result<Arc<Self>> {
         // The keys of a store of the caller's own do not depend on the working folder.
         let fixed = |path| if options.store.is_set() { Ok(path) } else { absolute(path) };
-        let cache = options
-            .cache
-            .as_deref()
-            .map(|cache| Ok::<_, Error>((absolute(&cache.folder)?.into(), cache.limit)));
-        let OpenOptions { mmap, skip_damaged, max_lost, threads, .. } = *options;
-        let paths =
-            paths.into_iter().map(|path| fixed(path).map(AnyPath::from)).collect::<Result<_>>()?;
-        let arguments = OpenArguments {
-            paths,
-            identity: stored.identity(),
-            len: stored.len(),
-            mmap,
-            skip_damaged,
-            max_lost,
-            threads,
-            cache: cache.transpose()?,
+        let paths = paths.into_iter().map(|path| fixed(path).map(AnyPath::from));
+        let paths = paths.collect::<Result<_>>()?;
+        let cache = match &options.cache {
+            Some(cache) => Some((absolute(&cache.folder)?.into(), cache.limit)),
+            None => None,
         };
+        let OpenOptions { mmap, skip_damaged, max_lost, threads, .. } = *options;
+        let arguments =
+            OpenArguments { paths, identity, len, mmap, skip_damaged, max_lost, threads, cache };
         Ok(Arc::new(Self { step: Step::Open(arguments.into()), parents: Vec::new() }))
     }
 
@@ -225,11 +232,10 @@ impl OpenOptions {
     ) -> Result<Dataset> {
         let Description { steps, slice } = description;
         // A view is freed after the last step that needs it.
-        let uses = steps
-            .iter()
-            .enumerate()
-            .flat_map(|(at, step)| step.parents.iter().map(move |(place, _)| (*place, at)));
-        let (last_uses, mut made) = (HashMap::<_, _>::from_iter(uses), HashMap::new());
+        let (mut last_uses, mut made) = (HashMap::new(), HashMap::new());
+        for (at, step) in steps.iter().enumerate() {
+            last_uses.extend(step.parents.iter().map(|&(place, _)| (place, at)));
+        }
         for (at, ListedStep { step, parents }) in steps.iter().enumerate() {
             let datasets = parents.iter().map(|(place, slice)| slice_of(made.get(place), *slice));
             let dataset = match step {
@@ -260,29 +266,18 @@ impl OpenOptions {
     }
 
     fn open_again(&self, arguments: &OpenArguments) -> Result<Dataset> {
-        let OpenArguments {
-            ref paths,
-            identity,
-            mmap,
-            skip_damaged,
-            max_lost,
-            threads,
-            ref cache,
-            ..
-        } = *arguments;
+        let OpenArguments { mmap, skip_damaged, max_lost, threads, .. } = *arguments;
         let mut options =
             Self { mmap, skip_damaged, max_lost, threads, ..self.clone().mmap_and_copy(false) };
-        if let Some((folder, limit)) = cache {
+        if let Some((folder, limit)) = &arguments.cache {
             options = options.cache(folder.to_path(), *limit);
         }
-        let dataset = options.open_shards(paths.iter().map(AnyPath::to_path))?;
-        if dataset.identity() == identity {
+        let dataset = options.open_shards(arguments.paths.iter().map(AnyPath::to_path))?;
+        if dataset.identity() == arguments.identity {
             return Ok(dataset);
         }
-        let error = Error::new(
-            ErrorKind::Changed,
-            "was replaced or changed since it was pickled or described",
-        );
+        let problem = "was replaced or changed since it was pickled or described";
+        let error = Error::new(ErrorKind::Changed, problem);
         Err(error.in_file(dataset.name()).with_remedy("open it again"))
     }
 }

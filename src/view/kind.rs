@@ -1,36 +1,53 @@
-//! What each kind of view must provide. A [`Dataset`] is a slice of one of these.
+//! What each kind of view must provide. A [`Dataset`] is a slice of a view or of what is stored.
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Dataset;
+use super::description::{Recipe, Step};
 use crate::dataset::read::StoredDataset;
-use crate::error::{Gap, Result};
-use crate::format::encoding::Encoding;
+use crate::error::{Error, Gap, Result};
 use crate::format::fields::Field;
 use crate::format::hash::Digest;
-use crate::pipeline::source::{Locality, ReadPolicy, Source};
+use crate::pipeline::source::{Cost, Locality, ReadPolicy, Request, Source};
+use crate::shard::read::batch::Batch;
 
 /// A name tells how its view was made in about this many bytes, and leaves out the rest.
 const MAX_NAME_NESTING: usize = 80;
 
-/// A source of records that also tells how they come from those of its parents.
-pub(super) trait View: Source + Any {
+/// Records that come from those of other datasets, its parents. The methods without a comment are
+/// those of [`Source`].
+pub(super) trait View: Any + Send + Sync {
     fn structure(&self) -> Structure;
 
-    /// The parent and the index that the record `number` is read from, if it passes unchanged.
-    fn forward(&self, _number: u64) -> Option<(&Dataset, u64)> {
-        None
+    /// The parent and the index that most of the record `number` is read from.
+    fn stored_in(&self, number: u64) -> (&Dataset, u64);
+
+    /// Whether each record is the one that `stored_in` names, unchanged.
+    fn keeps_records(&self) -> bool {
+        false
     }
 
-    /// The parent and the index that most of the record `number` is read from, changed or not.
-    fn stored_in(&self, number: u64) -> Option<(&Dataset, u64)> {
-        self.forward(number)
+    fn read(&self, request: &Request, batch: &mut Batch) -> Result<()>;
+
+    fn shard_ranges(&self) -> Vec<Range<u64>>;
+
+    fn chunk_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Range<u64>>>;
+
+    fn cost(&self, number: u64) -> Cost {
+        let (parent, index) = self.stored_in(number);
+        parent.cost(index)
     }
 
-    /// Like `forward` for `numbers` within one shard range, if they stay consecutive.
-    fn forward_range(&self, _numbers: Range<u64>) -> Option<(&Dataset, Range<u64>)> {
-        None
+    fn is_cheap(&self, number: u64) -> bool {
+        let (parent, index) = self.stored_in(number);
+        parent.is_cheap(index)
+    }
+
+    fn with_record_context(&self, error: Error, number: u64) -> Error {
+        let (parent, index) = self.stored_in(number);
+        parent.with_record_context(error, index)
     }
 
     /// A view of the same records that has at least the fields `names`, if one costs less to read.
@@ -51,12 +68,9 @@ pub(super) struct Structure {
 
 impl Structure {
     /// The structure of a view of `parents`. `locality` says how its records lie in those parents.
-    pub(super) fn over<'a>(
-        parents: impl IntoIterator<Item = &'a Dataset>,
-        locality: Locality,
-    ) -> Self {
+    pub(super) fn over(parents: &[Dataset], locality: Locality) -> Self {
         let own = Self { locality, ..Self::default() };
-        parents.into_iter().map(Dataset::structure).fold(own, |all, parent| Self {
+        parents.iter().map(Dataset::structure).fold(own, |all, parent| Self {
             depth: all.depth.max(parent.depth + 1),
             has_zip: all.has_zip || parent.has_zip,
             locality: all.locality.max(parent.locality),
@@ -65,12 +79,10 @@ impl Structure {
 }
 
 /// What is known of a view without reading it.
-#[derive(Clone)]
 pub(super) struct Summary {
     /// What messages call the view.
     pub name: String,
     pub len: u64,
-    pub encoding: Encoding,
     pub fields: Option<Vec<Field>>,
     /// A hash of what it was made from, and how.
     pub identity: Digest,
@@ -80,15 +92,30 @@ pub(super) struct Summary {
     /// The shards of unknown length that are cut or missing.
     pub open_ends: Vec<Gap>,
     pub first_dataset: StoredDataset,
+    /// `None` if it cannot be described.
+    pub recipe: Option<Arc<Recipe>>,
 }
 
 impl Summary {
-    /// For a view of the kind `kind` that is made of `parts` with these `arguments`. It starts
-    /// with the length, the fields and the record size of the first part, which must exist.
-    /// Saved states hold the identity, so the spelling of `kind` and `arguments` must never change.
-    pub(super) fn derived(kind: &str, parts: &[Dataset], arguments: &str) -> Self {
+    pub(super) fn of_stored(stored: StoredDataset) -> Self {
+        Self {
+            name: stored.catalog.name.clone(),
+            len: stored.len(),
+            fields: stored.fields().map(<[_]>::to_vec),
+            identity: stored.catalog.manifest.identity(),
+            record_size: stored.catalog.record_size,
+            policy: stored.catalog.policy(),
+            open_ends: stored.catalog.open_ends.clone(),
+            first_dataset: stored,
+            recipe: None,
+        }
+    }
+
+    /// For the view that `step` makes of `parts`. It starts with the length, the fields and the
+    /// record size of the first part, which must exist.
+    pub(super) fn derived(step: Step, parts: &[Dataset]) -> Self {
         let identities = String::from_iter(parts.iter().map(|part| part.identity().to_string()));
-        let recipe = format!("{kind} {identities} {arguments}");
+        let (kind, arguments) = step.spelling();
         let inner = Self::inner(parts);
         let first = match parts[0].name() {
             name if name.len() > inner.name.len() + MAX_NAME_NESTING => {
@@ -99,7 +126,8 @@ impl Summary {
         Self {
             name: format!("{kind}({first}{})", if parts.len() > 1 { ", …" } else { "" }),
             fields: parts[0].summary().fields.clone(),
-            identity: Digest::of(recipe.as_bytes()),
+            identity: Digest::of(format!("{kind} {identities} {arguments}").as_bytes()),
+            recipe: Recipe::new(step, parts),
             ..inner
         }
     }
@@ -111,13 +139,13 @@ impl Summary {
         let mut summary = Self {
             name: first.first_dataset.catalog.name.clone(),
             len: parts[0].len(),
-            encoding: first.encoding,
             fields: None,
             identity: Digest::default(),
             record_size: first.record_size,
             policy: first.policy,
             open_ends: Vec::new(),
             first_dataset: first.first_dataset.clone(),
+            recipe: None,
         };
         for part in parts.iter().map(Dataset::summary) {
             summary.policy = summary.policy.merge(part.policy);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Dataset;
 use crate::dataset::index::lack_of_length;
-use crate::dataset::read::lengths::cache::Lengths;
+use crate::dataset::read::lengths::Lengths;
 use crate::error::Result;
 use crate::pipeline::executor::Pipeline;
 use crate::pipeline::stages::lengths::{LengthStage, UNKNOWN};
@@ -18,9 +18,8 @@ const LOOKUP_RECORDS: usize = 1 << 18;
 impl Dataset {
     /// Fails if the manifests show that the values of `field` have no length.
     pub(super) fn require_lengths(&self, field: &str) -> Result<()> {
-        self.field(field)?
-            .and_then(lack_of_length)
-            .map_or(Ok(()), |why| Err(self.argument_error(why)))
+        let why = self.field(field)?.and_then(lack_of_length);
+        why.map_or(Ok(()), |why| Err(self.argument_error(why)))
     }
 
     /// Fails if an unknown number of records is lost, so that later ones have moved up.
@@ -69,7 +68,7 @@ impl Dataset {
         // The wanted records of each dataset. The map keeps the list in the order of first use.
         let (mut datasets, mut places, mut last) = (Vec::new(), HashMap::new(), None);
         for (at, &index) in indices.iter().enumerate() {
-            let (view, number) = self.origin(index);
+            let (view, index) = self.origin(index);
             let Some(dataset) = view.stored() else { continue };
             let key = Arc::as_ptr(&dataset.catalog);
             let place = match last {
@@ -80,7 +79,7 @@ impl Dataset {
                 }),
             };
             last = Some((key, place));
-            datasets[place].1.push((number, at));
+            datasets[place].1.push((view.slice.at(index), at));
         }
         for (dataset, mut wanted) in datasets {
             Lengths::new(dataset, field).fill(&mut wanted, &mut lengths, cancel)?;
@@ -95,24 +94,13 @@ impl Dataset {
             self.inner_select(Arc::new(unknown.iter().map(|&at| indices[at]).collect()), false);
         unknown.iter().for_each(|&at| lengths[at] = if_lost.unwrap_or(UNKNOWN));
         let stage = LengthStage { field: field.into(), is_strict: true };
-        for part in Pipeline::scan(others.input().with_skip_damaged(if_lost.is_some()), stage)?
-            .cancel(cancel)
-        {
+        let input = others.input().with_skip_damaged(if_lost.is_some());
+        for part in Pipeline::scan(input, stage)?.cancel(cancel) {
             let (first, found) = part?;
-            unknown[first as usize..]
-                .iter()
-                .zip(found)
-                .for_each(|(&at, length)| lengths[at] = length);
+            for (&at, length) in unknown[first as usize..].iter().zip(found) {
+                lengths[at] = length;
+            }
         }
         Ok(lengths)
-    }
-
-    /// The innermost view that has the record at `index` unchanged, and its number there.
-    fn origin(&self, index: u64) -> (&Self, u64) {
-        let number = self.slice.at(index);
-        match self.base.view.forward(number) {
-            Some((view, index)) => view.origin(index),
-            None => (self, number),
-        }
     }
 }

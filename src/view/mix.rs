@@ -52,9 +52,8 @@ impl Mix {
         if !(1..=MAX_SOURCES).contains(&sources.len()) {
             return Err(Error::argument(format!("a mix takes from 1 to {MAX_SOURCES} sources")));
         } else if let Some(place) = sources.iter().position(Dataset::is_empty) {
-            return Err(
-                sources[place].argument_error(format!("source {place} of the mix is empty"))
-            );
+            let problem = format!("source {place} of the mix is empty");
+            return Err(sources[place].argument_error(problem));
         }
         let records = Dataset::concat(sources.clone())?;
         let weights = Vec::from_iter(sources.iter().map(|source| source.len() as f64));

@@ -1,8 +1,8 @@
 //! The public [`Dataset`]. All its methods are listed here, and most hand their work to a file of
 //! this folder or to the pipeline.
 //!
-//! A dataset is a slice of a *view*. The simplest view is what is stored (`open.rs`). Every other
-//! kind has a file of its own, turns its own indices into those of its parents, and copies no record.
+//! A dataset is a slice of what is stored (`open.rs`) or of a *view* (`kind.rs`). Each kind of view
+//! has a file of its own, turns its own indices into those of its parents, and copies no record.
 
 pub(crate) mod base;
 pub(crate) mod column;
@@ -15,7 +15,6 @@ mod open;
 pub(crate) mod pack;
 mod pack_layout;
 mod pack_record;
-mod rebalance;
 mod select;
 mod select_columns;
 mod zip;
@@ -34,8 +33,8 @@ use self::base::Base;
 use self::column::Column;
 use self::description::Description;
 use self::pack::PackOptions;
-use crate::dataset::check::protection::Protection;
-use crate::dataset::read::describe::ChunkInfo;
+use crate::dataset::check::reports::Protection;
+use crate::dataset::read::ChunkInfo;
 use crate::dataset::read::mapped_copy::Located;
 use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, Result};
@@ -111,7 +110,7 @@ impl Dataset {
 
     /// What the records hold.
     pub fn encoding(&self) -> Encoding {
-        self.summary().encoding
+        self.summary().first_dataset.encoding()
     }
 
     /// The names, types and shapes found in a [`fields`] dataset, as its manifest sums them up.
@@ -183,9 +182,8 @@ impl Dataset {
     /// How it was made, for another process to make it again. That fails for a shard that was
     /// opened from memory or from a pipe.
     pub fn description(&self) -> Result<Description> {
-        let recipe =
-            self.recipe().ok_or_else(|| self.argument_error("it was not opened by a path"))?;
-        Ok(recipe.describe(self.slice))
+        let description = self.summary().recipe.as_ref().map(|recipe| recipe.describe(self.slice));
+        description.ok_or_else(|| self.argument_error("it was not opened by a path"))
     }
 
     /// The *number* of the record at `index`: the index that it had before any slicing.
@@ -309,10 +307,8 @@ impl Dataset {
         if let Some(stored) = self.whole_stored() {
             return Ok(stored.digest());
         }
-        let records = self
-            .in_stored_order(cancel)?
-            .map_or_else(|| self.input(), |(sorted, _)| sorted.input());
-        Pipeline::scan(records.with_skip_damaged(false), DigestStage)?.cancel(cancel).sum()
+        let sorted = self.in_stored_order(cancel)?.map(|(sorted, _)| sorted);
+        sorted.as_ref().unwrap_or(self).scan_strictly(DigestStage, cancel)?.sum()
     }
 
     /// Sums up the fields of the records in `range` by reading them, for when
@@ -370,7 +366,7 @@ impl Dataset {
         names: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self> {
         self.check_depth()?;
-        self.select_columns_at_any_depth(names.into_iter().map(Into::into).collect())
+        self.only_columns(names.into_iter().map(Into::into).collect())
     }
 
     /// The records of all the `parts`, one part after another. They must have one encoding.
@@ -408,21 +404,18 @@ impl Dataset {
         let number = self.number(index)?;
         match self.stored() {
             Some(stored) => stored.get_into(number, room),
-            None => self.get_from_view(number, room),
+            None => self.get_from_view(index, room),
         }
     }
 
     #[inline(never)]
-    fn get_from_view<'a>(
-        &self,
-        number: u64,
-        room: &'a mut [MaybeUninit<u8>],
-    ) -> Result<Cow<'a, [u8]>> {
-        if let Some((parent, index)) = self.base.view.forward(number) {
-            return parent.get_into(index, room);
+    fn get_from_view<'a>(&self, at: u64, room: &'a mut [MaybeUninit<u8>]) -> Result<Cow<'a, [u8]>> {
+        let (origin, index) = self.origin(at);
+        if let Some(stored) = origin.stored() {
+            return stored.get_into(origin.slice.at(index), room);
         }
         let mut batch = Batch::default();
-        self.base.view.read(&Request::new(&[number], 1), &mut batch)?;
+        origin.read(&Request::new(&[index], 1), &mut batch)?;
         Ok(try_to_vec(&batch.into_intact()?[0])?.into())
     }
 

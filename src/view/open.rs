@@ -1,13 +1,11 @@
-//! The ways to open a dataset. What is stored is the view that all the others are made of.
+//! The ways to open a dataset. All views are made of what is stored.
 
 use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
 
 use super::Dataset;
 use super::description::Recipe;
-use super::kind::{Structure, Summary, View};
-use crate::dataset::read::StoredDataset;
+use super::kind::Summary;
 use crate::dataset::read::open::{OpenOptions, copy_to_file};
 use crate::error::Result;
 use crate::format::names::MANIFEST;
@@ -32,9 +30,9 @@ impl OpenOptions {
     ) -> Result<Dataset> {
         let paths = Vec::from_iter(paths.into_iter().map(|path| path.as_ref().to_owned()));
         let locations = paths.iter().map(|path| self.locate(path)).collect::<Result<_>>()?;
-        let stored = self.open_locations(locations)?;
-        let recipe = Recipe::opened(self, paths, &stored)?;
-        Ok(Dataset::from_stored(stored, Some(recipe)))
+        let mut summary = Summary::of_stored(self.open_locations(locations)?);
+        summary.recipe = Some(Recipe::opened(self, paths, &summary)?);
+        Ok(Dataset::from_stored(summary))
     }
 
     /// Opens `paths` as one dataset. Shards are opened as by [`open_shards`](Self::open_shards).
@@ -53,7 +51,8 @@ impl OpenOptions {
     /// Opens one shard from storage of your own, or from a `Vec<u8>`. `name` stands for it in
     /// errors.
     pub fn open_source(&self, name: impl Into<String>, source: impl ByteSource) -> Result<Dataset> {
-        Ok(Dataset::from_stored(self.open_one(&name.into(), source)?.require_a_shard()?, None))
+        let stored = self.open_one(&name.into(), source)?.require_a_shard()?;
+        Ok(Dataset::from_stored(Summary::of_stored(stored)))
     }
 
     /// Copies one shard from a pipe to a temporary file, and opens that. Only to scan it, a
@@ -62,28 +61,5 @@ impl OpenOptions {
         let name = name.into();
         let copy = copy_to_file(&name, stream)?;
         self.open_source(name, copy)
-    }
-}
-
-impl Dataset {
-    pub(super) fn from_stored(stored: StoredDataset, recipe: Option<Arc<Recipe>>) -> Self {
-        let summary = Summary {
-            name: stored.catalog.name.clone(),
-            len: stored.len(),
-            encoding: stored.encoding(),
-            fields: stored.fields().map(<[_]>::to_vec),
-            identity: stored.identity(),
-            record_size: stored.catalog.record_size(),
-            policy: stored.catalog.policy(),
-            open_ends: stored.catalog.open_ends.clone(),
-            first_dataset: stored.clone(),
-        };
-        Self::from_view(stored, summary, recipe)
-    }
-}
-
-impl View for StoredDataset {
-    fn structure(&self) -> Structure {
-        Structure::default()
     }
 }

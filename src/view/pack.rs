@@ -2,9 +2,10 @@
 
 use std::cell::LazyCell;
 use std::ops::Range;
+use std::slice::from_ref;
 
 use super::Dataset;
-use super::description::{Recipe, Step};
+use super::description::Step;
 use super::kind::{Structure, Summary, View};
 use super::pack_layout::{PackLayout, Piece};
 use super::pack_record::RecordFormat;
@@ -52,7 +53,7 @@ impl PackOptions {
     }
 }
 
-struct Pack {
+pub(super) struct Pack {
     documents: Dataset,
     layout: PackLayout,
     format: RecordFormat,
@@ -69,19 +70,13 @@ pub(super) fn pack(
     let format = RecordFormat::new(parent, field, length, options)?;
     let documents = parent.reduced_to(&[field.into()])?;
     let layout = PackLayout::new(&documents, field, options.separator.is_some(), &options.cancel)?;
-    let separator = options.separator.map_or("none".into(), |token| token.to_string());
-    let arguments = format!("{length} {separator} {} {field}", options.segments);
-    let len = layout.tokens() / length;
-    let summary = Summary {
-        len,
-        fields: Some(format.fields(len)),
-        record_size: format.record_size(),
-        ..Summary::derived("pack", std::slice::from_ref(parent), &arguments)
-    };
     let PackOptions { separator, segments, .. } = *options;
-    let recipe =
-        Recipe::new(Step::Pack { field: field.into(), length, separator, segments }, [parent]);
-    Ok(Dataset::from_view(Pack { documents, layout, format, length }, summary, recipe))
+    let step = Step::Pack { field: field.into(), length, separator, segments };
+    let mut summary = Summary::derived(step, from_ref(parent));
+    summary.len = layout.tokens() / length;
+    summary.fields = Some(format.fields(summary.len));
+    summary.record_size = format.record_size();
+    Ok(Dataset::from_view(Pack { documents, layout, format, length }, summary))
 }
 
 /// Records whose documents are read together.
@@ -103,7 +98,9 @@ impl Pack {
     }
 
     fn first_document(&self, number: u64) -> Result<u64> {
-        self.layout.document_at(number * self.length)
+        let (token, mut pieces) = (number * self.length, Vec::new());
+        self.layout.pieces(token..token + 1, &mut pieces)?;
+        Ok(pieces[0].document)
     }
 
     /// Fetches the remote parts of the index that these records need, with overlapping requests.
@@ -111,9 +108,8 @@ impl Pack {
     fn fetch_index(&self, numbers: impl Iterator<Item = u64>) {
         let policy = self.documents.summary().policy;
         if policy.is_remote {
-            map_in_parallel(&Vec::from_iter(numbers), policy.threads, |&n| {
-                self.first_document(n).ok()
-            });
+            let look_up = |&number: &u64| self.first_document(number).ok();
+            map_in_parallel(&Vec::from_iter(numbers), policy.threads, look_up);
         }
     }
 
@@ -142,13 +138,11 @@ impl Pack {
                     lost = lost.or(Some(gap));
                     continue;
                 }
+                let in_context = |error| self.documents.with_record_context(error, piece.document);
+                let parse = || self.format.tokens(&scratch[place], piece.document_len);
                 let tokens = match &mut current {
                     Some(tokens) => tokens,
-                    None => current.insert(
-                        self.format.tokens(&scratch[place], piece.document_len).map_err(
-                            |error| self.documents.with_record_context(error, piece.document),
-                        )?,
-                    ),
+                    None => current.insert(parse().map_err(in_context)?),
                 };
                 filled += self.format.copy(tokens, &piece.tokens, segment, filled, room);
             }
@@ -168,11 +162,15 @@ impl Pack {
 
 impl View for Pack {
     fn structure(&self) -> Structure {
-        Structure { has_zip: false, ..Structure::over([&self.documents], Locality::Ascending) }
+        let structure = Structure::over(from_ref(&self.documents), Locality::Ascending);
+        Structure { has_zip: false, ..structure }
     }
-}
 
-impl Source for Pack {
+    /// The first document of the record's shard stands in, since that is known without reading.
+    fn stored_in(&self, number: u64) -> (&Dataset, u64) {
+        (&self.documents, self.layout.shard_at(number * self.length).start)
+    }
+
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
         let numbers = request.indices();
         // In ascending order, records that share a document are neighbours.
@@ -195,7 +193,7 @@ impl Source for Pack {
             for piece in pieces.drain(..) {
                 if group.documents.last() != Some(&piece.document) {
                     group.documents.push(piece.document);
-                    let size = piece.document_len * self.format.token_size() as u64;
+                    let size = piece.document_len * self.format.token_size as u64;
                     group.size += size.max(self.documents.record_size());
                 }
                 group.pieces.push(piece);
@@ -209,13 +207,8 @@ impl Source for Pack {
     }
 
     fn cost(&self, number: u64) -> Cost {
-        let Cost { is_solid, .. } =
-            self.documents.cost(self.layout.shard_at(number * self.length).start);
+        let Cost { is_solid, .. } = self.documents.cost(self.stored_in(number).1);
         Cost { size: self.format.record_size(), is_alone: false, is_solid }
-    }
-
-    fn is_cheap(&self, number: u64) -> bool {
-        self.documents.is_cheap(self.layout.shard_at(number * self.length).start)
     }
 
     fn shard_ranges(&self) -> Vec<Range<u64>> {

@@ -6,9 +6,11 @@
 use std::ops::Range;
 
 use super::Dataset;
+use super::concat::Concat;
+use super::kind::View;
 use crate::dataset::read::StoredDataset;
-use crate::dataset::read::lengths::cache::{Lengths, running_sums};
-use crate::dataset::read::lengths::side_file::SideFile;
+use crate::dataset::read::length_file::SideFile;
+use crate::dataset::read::lengths::{Lengths, running_sums};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_NUMBER;
 use crate::pipeline::source::Source;
@@ -58,14 +60,15 @@ struct Run {
 }
 
 impl Run {
-    /// `None` unless these `indices` of `view` are a run of a dataset. Its totals are not yet set.
-    fn find(view: &Dataset, field: &str, indices: Range<u64>) -> Option<Self> {
-        let (dataset, number) = stored_run(view, indices)?;
-        let place = dataset.catalog.ranges.find(number);
+    /// The run that starts at the document `index` of `view`, if an index covers its shard range.
+    fn find(view: &Dataset, field: &str, index: u64) -> Result<Option<Self>> {
+        let Some((dataset, number)) = stored_run(view, index) else { return Ok(None) };
+        let (lengths, place) = (Lengths::new(dataset, field), dataset.catalog.ranges.find(number));
+        let Some(shard_total) = lengths.total(place)? else { return Ok(None) };
         let shard = dataset.catalog.ranges.range(place);
         let (shard_records, first) = (shard.end - shard.start, number - shard.start);
-        let lengths = Lengths::new(dataset, field);
-        Some(Self { lengths, place, shard_records, shard_total: 0, first, before: 0 })
+        let run = Self { lengths, place, shard_records, shard_total, first, before: 0 };
+        Ok(Some(Self { before: run.sum_before(first)?, ..run }))
     }
 
     fn side_file(&self) -> Result<&SideFile> {
@@ -88,30 +91,18 @@ impl Run {
     }
 }
 
-/// The dataset that stores these `indices` of one shard range in a row, and the first one's number.
-fn stored_run(view: &Dataset, indices: Range<u64>) -> Option<(&StoredDataset, u64)> {
-    if view.slice.step != 1 {
-        return None;
-    }
-    let first = view.slice.at(indices.start);
+/// The dataset that stores the shard range at `index` as consecutive records, and the number of
+/// the record at `index`.
+fn stored_run(view: &Dataset, index: u64) -> Option<(&StoredDataset, u64)> {
+    let number = (view.slice.step == 1).then(|| view.slice.at(index))?;
     if let Some(dataset) = view.stored() {
-        return Some((dataset, first));
+        return Some((dataset, number));
     }
-    let (part, indices) =
-        view.base.view.forward_range(first..first + (indices.end - indices.start))?;
-    stored_run(part, indices)
+    let (part, index) = view.as_view::<Concat>()?.stored_in(number);
+    stored_run(part, index)
 }
 
 impl Section {
-    /// The section of the documents `shard`, if an index covers them.
-    fn indexed(view: &Dataset, field: &str, shard: &Range<u64>) -> Result<Option<Self>> {
-        let Some(mut run) = Run::find(view, field, shard.clone()) else { return Ok(None) };
-        let Some(total) = run.lengths.total(run.place)? else { return Ok(None) };
-        run.shard_total = total;
-        run.before = run.sum_before(run.first)?;
-        Ok(Some(Self::Indexed(run)))
-    }
-
     /// The sum of the lengths of the section's first `count` documents.
     fn sum_of(&self, count: u64) -> Result<u64> {
         match self {
@@ -131,25 +122,23 @@ impl PackLayout {
         view.require_known_end()?;
         let (shards, separators) = (view.shard_ranges(), u64::from(has_separator));
         // Each dataset's totals are read here first, so that no two threads fetch them.
-        for run in shards.iter().filter_map(|shard| Run::find(view, field, shard.clone())) {
-            run.lengths.listed_total(run.place)?;
+        for (dataset, number) in shards.iter().filter_map(|shard| stored_run(view, shard.start)) {
+            Lengths::new(dataset, field).listed_total(dataset.catalog.ranges.find(number))?;
         }
         let threads = if view.is_remote() { view.summary().policy.threads } else { 1 };
-        let find = |shard: &_| cancel.check().and_then(|()| Section::indexed(view, field, shard));
+        let find = |at: &Range<_>| cancel.check().and_then(|()| Run::find(view, field, at.start));
         let indexed =
             map_in_parallel(&shards, threads, find).into_iter().collect::<Result<Vec<_>>>()?;
 
-        let others = shards.iter().zip(&indexed).filter(|(_, section)| section.is_none());
+        let others = shards.iter().zip(&indexed).filter(|(_, run)| run.is_none());
         let lengths =
             view.known_lengths(field, others.flat_map(|(shard, _)| shard.clone()), cancel)?;
         let (mut lengths, mut sections, mut sizes) = (&lengths[..], Vec::new(), Vec::new());
-        for (shard, section) in shards.iter().zip(indexed) {
+        for (shard, run) in shards.iter().zip(indexed) {
             let count = shard.end - shard.start;
-            let section = section.unwrap_or_else(|| {
-                Section::Listed(running_sums(
-                    lengths.split_off(..count as usize).unwrap_or_default(),
-                ))
-            });
+            let mut own_lengths = || lengths.split_off(..count as usize).unwrap_or_default();
+            let listed = || Section::Listed(running_sums(own_lengths()));
+            let section = run.map_or_else(listed, Section::Indexed);
             sizes.push(section.sum_of(count)?.saturating_add(separators * count));
             sections.push(section);
         }
@@ -186,12 +175,6 @@ impl PackLayout {
         Ok(self.tokens.range(place).start + own)
     }
 
-    pub(super) fn document_at(&self, token: u64) -> Result<u64> {
-        let mut pieces = Vec::new();
-        self.pieces(token..token + 1, &mut pieces)?;
-        Ok(pieces[0].document)
-    }
-
     /// Appends the pieces that make up `tokens`.
     pub(super) fn pieces(&self, mut tokens: Range<u64>, pieces: &mut Vec<Piece>) -> Result<()> {
         while !tokens.is_empty() {
@@ -211,13 +194,8 @@ impl PackLayout {
                         (bounds[block], run.lengths.sums(run.place, side_file, block)?);
                     // The block may begin before the section does, and so before document 0.
                     let first = (documents.start + start.record).wrapping_sub(run.first);
-                    self.cut(
-                        &sums,
-                        first,
-                        at - start.total - separators * start.record,
-                        count,
-                        pieces,
-                    )?
+                    let at = at - start.total - separators * start.record;
+                    self.cut(&sums, first, at, count, pieces)?
                 }
             };
         }

@@ -10,8 +10,8 @@ use super::pack::PackOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_RECORD_SIZE;
 use crate::format::fields::build::vector_header;
+use crate::format::fields::schema::Summary;
 use crate::format::fields::{self, Dtype, Element, Field, Kind, Value};
-use crate::pipeline::source::Source;
 use crate::shard::read::batch::{Batch, Span};
 use crate::support::buffer::try_with_capacity;
 
@@ -22,12 +22,14 @@ const SEGMENT_SIZE: usize = 4;
 const OVERHEAD: u64 = 256;
 
 /// All the records of a pack differ only in the elements of their arrays.
+#[derive(Default)]
 pub(super) struct RecordFormat {
     field: String,
     dtype: String,
-    token_size: usize,
-    length: u64,
+    pub token_size: usize,
     separator: Vec<u8>,
+    /// The summary of the arrays, without a count.
+    fields: Vec<Field>,
     /// The bytes that come before each array's elements, and where in a record they start.
     headers: Vec<(usize, Vec<u8>)>,
     tokens_at: usize,
@@ -42,12 +44,11 @@ impl RecordFormat {
         length: u64,
         options: &PackOptions,
     ) -> Result<Self> {
+        let refuse = |problem: &str| view.argument_error(problem);
         if length == 0 {
-            return Err(view.argument_error("the length to pack to must be at least 1"));
+            return Err(refuse("the length to pack to must be at least 1"));
         } else if options.segments && field == SEGMENTS {
-            return Err(
-                view.argument_error("segments cannot be added beside a field named \"segments\"")
-            );
+            return Err(refuse("segments cannot be added beside a field named \"segments\""));
         }
         let dtype = token_type(view, field)?;
         let parsed = Dtype::parse(&dtype)?;
@@ -58,79 +59,50 @@ impl RecordFormat {
         let width: u64 = arrays.iter().map(|(_, dtype)| dtype.size() as u64).sum();
         let room = (MAX_RECORD_SIZE as u64).saturating_sub(OVERHEAD + field.len() as u64);
         if length > room / width {
-            return Err(
-                view.argument_error(format!("the length {length} makes records of over 1 GiB"))
-            );
+            return Err(refuse(&format!("the length {length} makes records of over 1 GiB")));
         }
-        let separator = match options.separator {
-            Some(token) => encode_token(token, parsed).ok_or_else(|| {
-                view.argument_error(format!(
-                    "the separator {token} does not fit {field:?}, of type {dtype}"
-                ))
-            })?,
-            None => Vec::new(),
-        };
+        let mut format = Self { field: field.into(), token_size: parsed.size(), ..Self::default() };
+        if let Some(token) = options.separator {
+            let problem = format!("the separator {token} does not fit {field:?}, of type {dtype}");
+            format.separator = encode_token(token, parsed).ok_or_else(|| refuse(&problem))?;
+        }
         arrays.sort_by_key(|&(name, _)| name);
-        let (mut headers, mut size, mut tokens_at, mut segments_at) = (Vec::new(), 0, 0, None);
-        for (name, dtype) in arrays {
-            let header = vector_header(name, dtype, length);
-            if name == field {
-                tokens_at = size + header.len();
-            } else {
-                segments_at = Some(size + header.len());
-            }
-            let end = size + header.len() + length as usize * dtype.size();
-            headers.push((size, header));
-            size = end;
+        arrays.into_iter().for_each(|(name, dtype)| format.add_array(name, dtype, length));
+        Ok(Self { dtype, ..format })
+    }
+
+    /// Puts the array `name` at the end of the record.
+    fn add_array(&mut self, name: &str, dtype: Dtype, length: u64) {
+        let header = vector_header(name, dtype, length);
+        let elements_at = self.size + header.len();
+        if name == self.field {
+            self.tokens_at = elements_at;
+        } else {
+            self.segments_at = Some(elements_at);
         }
-        let (field, token_size) = (field.into(), parsed.size());
-        Ok(Self {
-            field,
-            dtype,
-            token_size,
-            length,
-            separator,
-            headers,
-            tokens_at,
-            segments_at,
-            size,
-        })
+        self.headers.push((self.size, header));
+        self.size = elements_at + length as usize * dtype.size();
+        let (name, dtype, shape) =
+            (name.into(), Some(dtype.name().into()), Some(vec![Some(length)]));
+        self.fields.push(Field { name, kind: Kind::Array, dtype, shape, ..Field::default() });
     }
 
     pub(super) fn record_size(&self) -> u64 {
         self.size as u64
     }
 
-    pub(super) fn token_size(&self) -> usize {
-        self.token_size
-    }
-
     /// The summary of `count` records.
     pub(super) fn fields(&self, count: u64) -> Vec<Field> {
-        let array = |name: &str, dtype: &str| Field {
-            name: name.into(),
-            kind: Kind::Array,
-            count,
-            dtype: Some(dtype.into()),
-            shape: Some(vec![Some(self.length)]),
-            ..Field::default()
-        };
-        let mut fields = vec![array(&self.field, &self.dtype)];
-        fields.extend(self.segments_at.map(|_| array(SEGMENTS, SEGMENT_TYPE)));
-        fields.sort_by(|a, b| a.name.cmp(&b.name));
-        fields
+        self.fields.iter().map(|field| Field { count, ..field.clone() }).collect()
     }
 
     /// The bytes of the tokens of `document`, which must have `count` of them.
     pub(super) fn tokens<'a>(&self, document: &'a [u8], count: u64) -> Result<Cow<'a, [u8]>> {
         let Self { field, dtype, .. } = self;
         let tokens = match fields::get(document, field)? {
-            Some(Value::Array(array))
-                if array.dtype().name() == dtype && array.shape().count() == 1 =>
-            {
-                Some(array.data().into())
-            }
-            Some(Value::Array(array)) if array.shape().count() == 1 => {
+            Some(Value::Array(array)) if array.shape().count() != 1 => None,
+            Some(Value::Array(array)) if array.dtype().name() == dtype => Some(array.data().into()),
+            Some(Value::Array(array)) => {
                 let integer = |element| match element {
                     Element::Int(int) => Some(int),
                     Element::Bool(truth) => Some(truth.into()),
@@ -223,20 +195,14 @@ impl RecordFormat {
 /// The element type of `field`, from the manifests or else from the first record. Lists give `i8`,
 /// and so do integers of unlike types, unless some need `u8`.
 fn token_type(view: &Dataset, field: &str) -> Result<String> {
-    let first;
     let summary = match view.field(field)? {
-        Some(summary) => summary,
+        Some(summary) => summary.clone(),
         None if view.is_empty() => return Ok("i8".into()),
         None => {
-            let mut summary = fields::schema::Summary::new();
-            let record = view.select_columns([field])?.get(0)?;
-            summary.observe(
-                fields::parse(&record).map_err(|error| view.with_record_context(error, 0))?,
-            );
-            first = summary.finish().unwrap_or_default().pop();
-            first
-                .as_ref()
-                .ok_or_else(|| view.argument_error(format!("there is no field {field:?}")))?
+            let (record, mut summary) = (view.select_columns([field])?.get(0)?, Summary::new());
+            summary.observe(fields::parse(&record).map_err(|error| view.name_record(error, 0))?);
+            let found = summary.finish().unwrap_or_default().pop();
+            found.ok_or_else(|| view.argument_error(format!("there is no field {field:?}")))?
         }
     };
     match (summary.kind, &summary.dtype, summary.shape.as_deref(), &summary.fields[..]) {

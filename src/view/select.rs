@@ -1,14 +1,15 @@
 //! Chosen records, in the order given.
 
 use std::ops::Range;
+use std::slice::from_ref;
 use std::sync::Arc;
 
 use super::Dataset;
 use super::base::FLATTENING_DEPTH;
-use super::description::{Recipe, Step};
+use super::description::Step;
 use super::kind::{Structure, Summary, View};
-use crate::error::{Error, Result};
-use crate::format::hash::Digest;
+use super::pack::Pack;
+use crate::error::Result;
 use crate::pipeline::source::{Cost, Locality, Request, Source};
 use crate::shard::read::batch::Batch;
 use crate::support::buffer::try_with_capacity;
@@ -28,23 +29,20 @@ struct Select {
 pub(super) fn select(parent: &Dataset, indices: Arc<Vec<u64>>) -> Result<Dataset> {
     parent.check_depth()?;
     indices.iter().try_for_each(|&index| parent.number(index).map(drop))?;
-    let hash = Digest::of(bytemuck::cast_slice(&indices)).to_string();
-    let summary = Summary::derived("select", std::slice::from_ref(parent), &hash);
+    let summary = Summary::derived(Step::Select(Arc::clone(&indices)), from_ref(parent));
     let summary = Summary { len: indices.len() as u64, ..summary };
-    let recipe = Recipe::new(Step::Select(Arc::clone(&indices)), [parent]);
     let mut source = Select { parent: parent.clone(), is_sorted: indices.is_sorted(), indices };
     while let Some(flatter) = source.without_parent()? {
         source = flatter;
     }
-    Ok(Dataset::from_view(source, summary, recipe))
+    Ok(Dataset::from_view(source, summary))
 }
 
 impl Dataset {
     /// A selection that only other views and scans see.
     pub(super) fn inner_select(&self, indices: Arc<Vec<u64>>, is_sorted: bool) -> Self {
-        let summary = Summary::inner(std::slice::from_ref(self));
-        let summary = Summary { len: indices.len() as u64, ..summary };
-        Self::from_view(Select { parent: self.clone(), indices, is_sorted }, summary, None)
+        let summary = Summary { len: indices.len() as u64, ..Summary::inner(from_ref(self)) };
+        Self::from_view(Select { parent: self.clone(), indices, is_sorted }, summary)
     }
 
     /// The same records in the order in which they are stored, and the index that each has in this
@@ -71,8 +69,12 @@ impl Dataset {
     /// A key by which records that are stored side by side sort together.
     pub(super) fn stored_place(&self, index: u64) -> (u64, u64) {
         let number = self.slice.at(index);
-        match self.base.view.stored_in(number) {
-            Some((view, index)) => view.stored_place(index),
+        // A pack names only the shard of a record, but its numbers follow its documents.
+        match self.view().filter(|_| self.as_view::<Pack>().is_none()) {
+            Some(view) => {
+                let (parent, index) = view.stored_in(number);
+                parent.stored_place(index)
+            }
             None => (self.summary().identity.0 as u64, number),
         }
     }
@@ -115,14 +117,16 @@ fn cut(range: &Range<u64>, length: u64) -> impl Iterator<Item = Range<u64>> {
 
 impl View for Select {
     fn structure(&self) -> Structure {
-        Structure::over(
-            [&self.parent],
-            if self.is_sorted { Locality::Ascending } else { Locality::Scattered },
-        )
+        let locality = if self.is_sorted { Locality::Ascending } else { Locality::Scattered };
+        Structure::over(from_ref(&self.parent), locality)
     }
 
-    fn forward(&self, number: u64) -> Option<(&Dataset, u64)> {
-        Some((&self.parent, self.at(number)))
+    fn stored_in(&self, number: u64) -> (&Dataset, u64) {
+        (&self.parent, self.at(number))
+    }
+
+    fn keeps_records(&self) -> bool {
+        true
     }
 
     fn reduced_to(&self, names: &[String]) -> Result<Option<Dataset>> {
@@ -132,9 +136,7 @@ impl View for Select {
         }
         Ok(Some(parent.inner_select(Arc::clone(&self.indices), self.is_sorted)))
     }
-}
 
-impl Source for Select {
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
         let indices = Vec::from_iter(request.indices().iter().map(|&number| self.at(number)));
         self.parent.read(&request.with_indices(&indices), batch)
@@ -143,10 +145,6 @@ impl Source for Select {
     fn cost(&self, number: u64) -> Cost {
         let cost = self.parent.cost(self.at(number));
         Cost { is_alone: cost.is_alone || !self.is_sorted, ..cost }
-    }
-
-    fn is_cheap(&self, number: u64) -> bool {
-        self.parent.is_cheap(self.at(number))
     }
 
     fn shard_ranges(&self) -> Vec<Range<u64>> {
@@ -173,9 +171,5 @@ impl Source for Select {
             }
         }
         Ok(found)
-    }
-
-    fn with_record_context(&self, error: Error, number: u64) -> Error {
-        self.parent.with_record_context(error, self.at(number))
     }
 }

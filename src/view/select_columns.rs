@@ -1,14 +1,14 @@
 //! Records with only some of their fields.
 
 use std::ops::Range;
+use std::slice::from_ref;
 
 use super::Dataset;
-use super::description::{Recipe, Step};
+use super::description::Step;
 use super::kind::{Structure, Summary, View};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::format::fields::shape::Shape;
-use crate::format::hash::Digest;
-use crate::pipeline::source::{Cost, Locality, Request, Source};
+use crate::pipeline::source::{Locality, Request, Source};
 use crate::shard::read::batch::Batch;
 
 struct SelectColumns {
@@ -19,7 +19,7 @@ struct SelectColumns {
 
 impl Dataset {
     /// Like [`select_columns`](Self::select_columns), but with no limit on how deeply views nest.
-    pub(super) fn select_columns_at_any_depth(&self, mut names: Vec<String>) -> Result<Self> {
+    pub(super) fn only_columns(&self, mut names: Vec<String>) -> Result<Self> {
         names.sort();
         names.dedup();
         if names.is_empty() {
@@ -27,41 +27,27 @@ impl Dataset {
         }
         let fields = names.iter().map(|name| Ok(self.field(name)?.cloned()));
         let fields = fields.collect::<Result<Option<Vec<_>>>>()?;
-        let arguments = serde_json::json!(names).to_string();
-        let summary = Summary::derived("select_columns", std::slice::from_ref(self), &arguments);
+        let summary = Summary::derived(Step::SelectColumns(names.clone()), from_ref(self));
         let parent = self.reduced_to(&names)?;
         let summary = Summary { fields, record_size: parent.record_size(), ..summary };
-        let recipe = Recipe::new(Step::SelectColumns(names.clone()), [self]);
-        Ok(Self::from_view(SelectColumns { parent, names }, summary, recipe))
-    }
-
-    /// A view of the same records that has at least the fields `names`, and may cost less to read.
-    pub(super) fn reduced_to(&self, names: &[String]) -> Result<Self> {
-        let key = names.iter().map(|name| Digest::of(name.as_bytes())).sum::<Digest>().0;
-        let reduced = self.base.reduced.get_or_make(key, || self.base.view.reduced_to(names))?;
-        Ok(match &*reduced {
-            Some(reduced) => reduced.narrow(self.slice),
-            None => self.clone(),
-        })
+        Ok(Self::from_view(SelectColumns { parent, names }, summary))
     }
 }
 
 impl View for SelectColumns {
     fn structure(&self) -> Structure {
-        Structure::over([&self.parent], Locality::Contiguous)
+        Structure::over(from_ref(&self.parent), Locality::Contiguous)
     }
 
-    fn stored_in(&self, number: u64) -> Option<(&Dataset, u64)> {
-        Some((&self.parent, number))
+    fn stored_in(&self, number: u64) -> (&Dataset, u64) {
+        (&self.parent, number)
     }
 
     fn reduced_to(&self, names: &[String]) -> Result<Option<Dataset>> {
         let has_all = names.iter().all(|name| self.names.binary_search(name).is_ok());
         has_all.then(|| self.parent.reduced_to(names)).transpose()
     }
-}
 
-impl Source for SelectColumns {
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
         let (mut whole, mut shape) = (Batch::default(), Shape::new(&self.names));
         self.parent.read(&request.for_parent(), &mut whole)?;
@@ -78,24 +64,12 @@ impl Source for SelectColumns {
         Ok(())
     }
 
-    fn cost(&self, number: u64) -> Cost {
-        self.parent.cost(number)
-    }
-
-    fn is_cheap(&self, number: u64) -> bool {
-        self.parent.is_cheap(number)
-    }
-
     fn shard_ranges(&self) -> Vec<Range<u64>> {
         self.parent.shard_ranges()
     }
 
     fn chunk_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Range<u64>>> {
         self.parent.chunk_ranges(ranges)
-    }
-
-    fn with_record_context(&self, error: Error, number: u64) -> Error {
-        self.parent.with_record_context(error, number)
     }
 }
 

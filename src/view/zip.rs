@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::Dataset;
-use super::description::{Recipe, Step};
+use super::description::Step;
 use super::kind::{Structure, Summary, View};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::fields::raw_entries;
@@ -31,20 +31,18 @@ pub(super) fn zip(parts: Vec<Dataset>) -> Result<Dataset> {
         for field in part.fields().unwrap_or_default() {
             if let Some(owner) = owners.insert(&field.name, part.name()) {
                 let problem = format!("the field {:?} is in {owner} too", field.name);
-                return Err(part
-                    .argument_error(problem)
-                    .with_remedy("leave one out with select_columns"));
+                let remedy = "leave one out with select_columns";
+                return Err(part.argument_error(problem).with_remedy(remedy));
             }
         }
     }
-    let mut summary = Summary::derived("zip", &parts, "");
+    let mut summary = Summary::derived(Step::Zip, &parts);
     let fields = parts.iter().map(Dataset::fields).collect::<Option<Vec<_>>>();
     summary.fields = fields.map(|fields| fields.concat());
     summary.fields.iter_mut().for_each(|fields| fields.sort_by(|a, b| a.name.cmp(&b.name)));
     summary.record_size = parts.iter().map(Dataset::record_size).sum();
     let largest = (0..parts.len()).rev().max_by_key(|&at| parts[at].record_size()).unwrap_or(0);
-    let recipe = Recipe::new(Step::Zip, &parts);
-    Ok(Dataset::from_view(Zip { parts, largest }, summary, recipe))
+    Ok(Dataset::from_view(Zip { parts, largest }, summary))
 }
 
 impl View for Zip {
@@ -52,8 +50,8 @@ impl View for Zip {
         Structure { has_zip: true, ..Structure::over(&self.parts, Locality::Ascending) }
     }
 
-    fn stored_in(&self, number: u64) -> Option<(&Dataset, u64)> {
-        Some((&self.parts[self.largest], number))
+    fn stored_in(&self, number: u64) -> (&Dataset, u64) {
+        (&self.parts[self.largest], number)
     }
 
     fn reduced_to(&self, names: &[String]) -> Result<Option<Dataset>> {
@@ -72,9 +70,7 @@ impl View for Zip {
             _ => Dataset::zip(needed.into_iter().map(|(part, _)| part.clone())).map(Some),
         }
     }
-}
 
-impl Source for Zip {
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
         let is_wanted = |part: &&Dataset| {
             request.fields.is_none_or(|names| names.iter().any(|name| part.field(name).is_ok()))
@@ -105,9 +101,8 @@ impl Source for Zip {
             if let Some(pair) = entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
                 let name = String::from_utf8_lossy(pair[0].0);
                 let problem = format!("two parts of a zip have the field {name:?}");
-                return Err(
-                    self.with_record_context(Error::new(ErrorKind::InvalidRecord, problem), number)
-                );
+                let error = Error::new(ErrorKind::InvalidRecord, problem);
+                return Err(self.with_record_context(error, number));
             }
             batch.add_record(entries.drain(..).map(|(_, bytes)| bytes))?;
         }
@@ -131,9 +126,5 @@ impl Source for Zip {
 
     fn chunk_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Range<u64>>> {
         self.parts[self.largest].chunk_ranges(ranges)
-    }
-
-    fn with_record_context(&self, error: Error, number: u64) -> Error {
-        self.parts[self.largest].with_record_context(error, number)
     }
 }

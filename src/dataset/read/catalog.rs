@@ -7,11 +7,10 @@ use std::sync::{Arc, Mutex};
 
 use once_cell::race::OnceBox;
 
+use super::lengths::LengthCaches;
 use super::open::{Mapping, OpenOptions};
-use crate::dataset::read::lengths::cache::LengthCaches;
 use crate::error::{Error, ErrorKind, Gap, RESTORE_OR_REPAIR, Result};
 use crate::format::codec::Dictionary;
-use crate::format::hash::Digest;
 use crate::format::manifest::{MAX_MANIFEST_SIZE, Manifest};
 use crate::format::{MAX_NUMBER, names};
 use crate::parity::healer::{Healer, ShardHealer};
@@ -39,6 +38,8 @@ pub(crate) struct Catalog {
     /// Whether `manifest` is the parity's copy of one that is lost.
     pub is_from_parity: bool,
     pub ranges: RangeIndex,
+    /// The mean size of a record, decoded.
+    pub record_size: u64,
     pub options: OpenOptions,
     /// The folder that holds the manifest. Without one, every shard is open from the start.
     pub folder: Option<Location>,
@@ -56,8 +57,6 @@ pub(crate) struct Catalog {
     resident_count: AtomicUsize,
     overflow: OnceBox<TryCache<Shard>>,
     dictionaries: TryCache<Dictionary>,
-    identity: OnceBox<Digest>,
-    record_size: OnceBox<u64>,
     /// How the stored manifest ended when it was last found to list our shards.
     confirmed_ending: Mutex<Option<Vec<u8>>>,
 }
@@ -72,11 +71,14 @@ impl Catalog {
         let bytes = || manifest.shards.iter().map(|shard| shard.bytes).sum();
         let map = folder.as_ref().and_then(|_| options.maps(folder.as_slice(), bytes));
         let healer = |folder| Healer::new(folder, &manifest, options.warner.clone());
+        let ranges = RangeIndex::new(manifest.shards.iter().map(|shard| shard.records));
+        let sizes = manifest.shards.iter().map(|shard| shard.record_bytes);
         Self {
             name,
             healer: folder.clone().filter(|_| !options.ignores_parity).map(healer).map(Arc::new),
             dictionaries: dictionary_cache(manifest.shards.len()),
-            ranges: RangeIndex::new(manifest.shards.iter().map(|shard| shard.records)),
+            record_size: sizes.fold(0, u64::saturating_add) / ranges.total().max(1),
+            ranges,
             resident: manifest.shards.iter().map(|_| OnceBox::new()).collect(),
             manifest,
             options: options.clone(),
@@ -90,8 +92,6 @@ impl Catalog {
             lengths: LengthCaches::default(),
             resident_count: AtomicUsize::new(0),
             overflow: OnceBox::new(),
-            identity: OnceBox::new(),
-            record_size: OnceBox::new(),
             confirmed_ending: Mutex::new(None),
         }
     }
@@ -105,45 +105,29 @@ impl Catalog {
     ) -> Result<Self> {
         let dictionaries = dictionary_cache(files.size_hint().0);
         let (mut manifest, mut shards, mut base) = (Manifest::default(), Vec::new(), 0);
-        let mut encoding = None;
+        let (mut encoding, mut open_ends) = (None, Vec::new());
         for (name, file) in files {
-            let opening = Opening {
-                expected: None,
-                base,
-                tolerant: options.skip_damaged,
-                thorough: options.thorough,
-                dictionaries: &dictionaries,
-            };
-            let shard = open_or_lose(file, opening)?;
-            if let Some(metadata) = &shard.metadata {
-                let first = *encoding.get_or_insert(metadata.encoding);
-                if first != metadata.encoding {
-                    let message = format!(
-                        "holds {} records, but the shards before it hold {first}",
-                        metadata.encoding
-                    );
-                    return Err(Error::corrupt(message)
-                        .in_file(name)
-                        .with_remedy("open them apart"));
+            let shard = open_or_lose(file, options.opening(base, &dictionaries))?;
+            if let Some(own) = shard.metadata.as_ref().map(|metadata| metadata.encoding) {
+                let first = *encoding.get_or_insert(own);
+                if first != own {
+                    let message =
+                        format!("holds {own} records, but the shards before it hold {first}");
+                    let error = Error::corrupt(message).in_file(name);
+                    return Err(error.with_remedy("open them apart"));
                 }
             }
             base += shard.info.records;
             if base > MAX_NUMBER {
-                return Err(Error::new(ErrorKind::TooLarge, "the shards state too many records")
-                    .in_file(name));
+                let error = Error::new(ErrorKind::TooLarge, "the shards state too many records");
+                return Err(error.in_file(name));
             }
             manifest.shards.push(crate::ShardInfo { name, ..shard.info.clone() });
-            shards.push(shard);
+            open_ends.extend(shard.open_end.clone());
+            shards.push(OnceBox::with_value(Box::new(Arc::new(shard))));
         }
         manifest.encoding = encoding.unwrap_or_default();
-        Ok(Self {
-            open_ends: shards.iter().filter_map(|shard| shard.open_end.clone()).collect(),
-            resident: shards
-                .into_iter()
-                .map(|shard| OnceBox::with_value(Box::new(Arc::new(shard))))
-                .collect(),
-            ..Self::new(name, manifest, None, options)
-        })
+        Ok(Self { open_ends, resident: shards.into(), ..Self::new(name, manifest, None, options) })
     }
 
     /// The shard at `place` in the manifest, opened if need be.
@@ -197,19 +181,10 @@ impl Catalog {
         map_in_parallel(&Vec::from_iter(places.take(count)), count, open).swap_remove(0)
     }
 
-    /// The shard that holds the record `number`.
+    /// The shard that holds the record `number`, which must be below the length.
     #[inline]
     pub(crate) fn shard_of(&self, number: u64) -> Result<Cow<'_, Arc<Shard>>> {
-        if number >= self.ranges.total() {
-            return Err(self.out_of_range(&format!("there is no record {number}")));
-        }
         self.shard(self.ranges.find(number))
-    }
-
-    #[cold]
-    pub(crate) fn out_of_range(&self, complaint: &str) -> Error {
-        let message = format!("{complaint}: the dataset has {} records", self.ranges.total());
-        Error::new(ErrorKind::OutOfRange, message).in_file(&self.name)
     }
 
     #[cold]
@@ -232,13 +207,8 @@ impl Catalog {
             Err(error) if error.is_not_found() => Err(missing(&location)),
             file => file,
         };
-        let opening = Opening {
-            expected: Some(expected),
-            base: records.start,
-            tolerant: self.options.skip_damaged,
-            thorough: self.options.thorough,
-            dictionaries: &self.dictionaries,
-        };
+        let opening = self.options.opening(records.start, &self.dictionaries);
+        let opening = Opening { expected: Some(expected), ..opening };
         let check_encoding = |shard: Shard| match &shard.metadata {
             Some(metadata) if metadata.encoding != self.manifest.encoding => {
                 Err(Error::corrupt("the manifest states another encoding").in_file(&location))
@@ -250,11 +220,8 @@ impl Catalog {
             Ok(shard) => shard.faults.first(),
             Err(error) => Some(error).filter(|error| error.is_corrupt()),
         };
-        let healer = self.healer.clone().map(|healer| ShardHealer {
-            healer,
-            place,
-            listed: expected.clone(),
-        });
+        let for_shard = |healer| ShardHealer { healer, place, listed: expected.clone() };
+        let healer = self.healer.clone().map(for_shard);
         if fault.is_some() && self.was_replaced(folder)? {
             return Err(Error::changed().in_file(&self.name));
         }
@@ -313,16 +280,6 @@ impl Catalog {
         }
     }
 
-    /// The mean size of a record, decoded.
-    pub(crate) fn record_size(&self) -> u64 {
-        let bytes = || self.manifest.shards.iter().map(|shard| shard.record_bytes).sum::<u64>();
-        *self.record_size.get_or_init(|| (bytes() / self.ranges.total().max(1)).into())
-    }
-
-    pub(crate) fn identity(&self) -> Digest {
-        *self.identity.get_or_init(|| self.manifest.identity().into())
-    }
-
     /// The shard at `place`, if it is open and will stay so.
     #[inline]
     pub(crate) fn resident(&self, place: usize) -> Option<&Arc<Shard>> {
@@ -339,6 +296,14 @@ impl Catalog {
             may_be_mapped: mmap != Mapping::Never && !self.is_remote(),
             is_mapped: self.access.map.is_some(),
         }
+    }
+}
+
+impl OpenOptions {
+    /// How to open a shard whose first record has the number `base`.
+    fn opening<'a>(&self, base: u64, dictionaries: &'a TryCache<Dictionary>) -> Opening<'a> {
+        let (tolerant, thorough) = (self.skip_damaged, self.thorough);
+        Opening { expected: None, base, tolerant, thorough, dictionaries }
     }
 }
 

@@ -6,9 +6,8 @@ use std::io;
 use super::catalog::{missing, read_manifest};
 use crate::error::{Error, Result};
 use crate::format::manifest::{MAX_SHARDS, Manifest, REBUILD};
-use crate::format::names::{self, ShardName};
+use crate::format::names::{self, ShardName, is_side_file};
 use crate::format::parity::is_list;
-use crate::format::side_names::is_side_file;
 use crate::storage::location::Location;
 
 pub(crate) enum Contents {
@@ -35,9 +34,8 @@ pub(crate) fn discover(location: &Location) -> Result<Contents> {
     if let Some(mut matches) = location.matches()? {
         matches.retain(|file| !is_companion(file) && !file.name().starts_with('.'));
         if matches.is_empty() {
-            return Err(
-                location.error("open", io::Error::new(io::ErrorKind::NotFound, "no file matches"))
-            );
+            let error = io::Error::new(io::ErrorKind::NotFound, "no file matches");
+            return Err(location.error("open", error));
         }
         matches.sort_by_cached_key(|file| (file.parent().to_string(), sort_key(&file.name())));
         return Ok(Contents::Files(with_missing_shards(matches)));

@@ -1,4 +1,4 @@
-//! The ways to open a dataset.
+//! The options for reading, and how they open what is stored.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -10,15 +10,14 @@ use super::StoredDataset;
 use super::catalog::Catalog;
 use super::discover::{Contents, ShardFile, discover, is_companion, with_missing_shards};
 use crate::error::{Error, Result};
-use crate::parity::discover::Parity;
+use crate::parity::folder::Parity;
 use crate::parity::healer::Warner;
 use crate::parity::manifest_copy::Refusal;
 use crate::storage::ByteSource;
 use crate::storage::cache::Cache;
 use crate::storage::file::PrivateFile;
 use crate::storage::location::{Access, CustomStore, Location, OpenFile};
-use crate::storage::map::MapAccess;
-use crate::storage::mapping;
+use crate::storage::map::{self, MapAccess};
 use crate::support::cancel::Cancel;
 
 /// How to read. By default: stop at any damage that parity cannot undo, read by position, and use
@@ -103,9 +102,9 @@ impl OpenOptions {
         places: &[Location],
         bytes: impl FnOnce() -> u64,
     ) -> Option<MapAccess> {
-        let is_local = |place: &Location| place.path().is_some_and(mapping::is_on_local_disk);
+        let is_local = |place: &Location| place.path().is_some_and(map::is_on_local_disk);
         let maps = match self.mmap {
-            Mapping::IfSuitable => places.iter().all(is_local) && mapping::fits_in_memory(bytes()),
+            Mapping::IfSuitable => places.iter().all(is_local) && map::fits_in_memory(bytes()),
             mapping => mapping == Mapping::Always,
         };
         maps.then_some(if self.files_are_frozen { MapAccess::Lent } else { MapAccess::Copied })
@@ -200,12 +199,10 @@ impl OpenOptions {
         contents: Contents,
     ) -> Result<StoredDataset> {
         match contents {
-            Contents::Listed { folder, manifest } => Ok(StoredDataset::of(Catalog::new(
-                location.to_string(),
-                manifest,
-                Some(folder),
-                self,
-            ))),
+            Contents::Listed { folder, manifest } => {
+                let catalog = Catalog::new(location.to_string(), manifest, Some(folder), self);
+                Ok(StoredDataset::of(catalog))
+            }
             Contents::Unlisted { folder, fault } => {
                 let dataset =
                     self.open_from_parity(&folder)?.map_err(|why| why.explain(fault.clone()))?;
@@ -252,10 +249,6 @@ pub(crate) fn copy_to_file(name: &str, mut stream: impl Read) -> Result<PrivateF
 }
 
 impl StoredDataset {
-    pub(crate) fn of(catalog: Catalog) -> Self {
-        Self { catalog: Arc::new(catalog) }
-    }
-
     /// Even a tolerant reader must not take a file with no trace of a shard for an empty one.
     pub(crate) fn require_a_shard(self) -> Result<Self> {
         if self.catalog.folder.is_none() && self.shards().len() == 1 {

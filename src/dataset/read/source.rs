@@ -31,19 +31,13 @@ impl Source for StoredDataset {
         let place = self.catalog.ranges.find(number);
         let Some(shard) = self.catalog.resident(place) else {
             let shard = &self.shards()[place];
-            return Cost {
-                size: shard.record_bytes / shard.records,
-                is_alone: false,
-                is_solid: false,
-            };
+            let size = shard.record_bytes / shard.records;
+            return Cost { size, is_alone: false, is_solid: false };
         };
         let chunk = shard.pick(number).chunk;
-        let (size, count) = (chunk.header.decoded, chunk.header.count);
-        Cost {
-            size: (size / count.max(1)).into(),
-            is_alone: count == 1,
-            is_solid: !chunk.is_direct(),
-        }
+        let count = chunk.header.count;
+        let size = (chunk.header.decoded / count.max(1)).into();
+        Cost { size, is_alone: count == 1, is_solid: !chunk.is_direct() }
     }
 
     /// If the shard does not open, reading the record reports that.
@@ -128,14 +122,10 @@ impl StoredDataset {
         if request.threads == 1
             && let Some(chunk) = self.as_one_chunk(numbers)?
         {
-            return self.read_range(
-                chunk,
-                &Request { checks: CheckLevel::Records, ..request.for_parent() },
-                batch,
-            );
+            let request = Request { checks: CheckLevel::Records, ..request.for_parent() };
+            return self.read_range(chunk, &request, batch);
         }
-        let known = numbers.iter().filter(|&&number| number < self.len());
-        self.catalog.open_ahead(known.map(|&number| self.catalog.ranges.find(number)))?;
+        self.catalog.open_ahead(numbers.iter().map(|&number| self.catalog.ranges.find(number)))?;
         let mut shards = Vec::with_capacity(numbers.len());
         for &number in numbers {
             shards.push(self.catalog.shard_of(number)?);
@@ -206,10 +196,8 @@ fn worthwhile_parts(picks: &[Pick]) -> u64 {
 
 fn read_on_threads(picks: &[Pick], request: &Request, batch: &mut Batch) -> Result<()> {
     let Request { threads, skips_range_merging, .. } = *request;
-    if skips_range_merging
-        && threads > 1
-        && picks.first().is_some_and(|pick| pick.shard.is_remote())
-    {
+    let is_remote = picks.first().is_some_and(|pick| pick.shard.is_remote());
+    if skips_range_merging && threads > 1 && is_remote {
         // Chunks that are not neighbours share no request, so none should wait for another.
         let are_neighbours = |a: &Pick, b: &Pick| {
             std::ptr::eq(a.shard, b.shard) && b.chunk.position <= a.chunk.extent().end

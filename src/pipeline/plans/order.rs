@@ -11,7 +11,7 @@ use crate::order::derive;
 use crate::order::lanes::{Group, LanePlace, Lanes};
 use crate::order::mixture::Mixture;
 use crate::order::permutation::Permutation;
-use crate::order::windows::{Window, Windows};
+use crate::order::windows::Window;
 use crate::pipeline::shared_read::ReadSettings;
 use crate::pipeline::source::Input;
 use crate::support::buffer::NoMemory;
@@ -42,7 +42,7 @@ pub(crate) struct Order {
     sources: Vec<SourceOrder>,
     mixture: Option<Mixture>,
     /// The windowed shuffle without lanes, and its current window.
-    windows: Option<(Windows, Option<Window>)>,
+    windows: Option<(Lanes, Option<GroupWindow>)>,
     grouping: Option<Grouping>,
     /// The current span of the grouping, and those of its lanes that have been sorted.
     sorted: Option<(Span, HashMap<u64, Vec<PlannedRecord>>)>,
@@ -50,6 +50,9 @@ pub(crate) struct Order {
     pub buffered: u64,
     cancel: Cancel,
 }
+
+/// A window, and the group that it keeps alive for the windows after it.
+type GroupWindow = (Window, Arc<Group>);
 
 struct SourceOrder {
     input: Input,
@@ -109,7 +112,7 @@ impl Order {
                 )
             }),
             windows: window.map(|(chunks, key)| {
-                (Windows::new(&plan.input.source.shard_ranges(), key, chunks as usize), None)
+                (Lanes::windows_only(&plan.input.source.shard_ranges(), key, chunks as usize), None)
             }),
             grouping: options.grouping(plan.input.record_size),
             sorted: None,
@@ -120,7 +123,7 @@ impl Order {
 
     /// The positions of the window that was entered last, in a windowed shuffle without lanes.
     pub(super) fn window(&self) -> Option<std::ops::Range<u64>> {
-        Some(self.windows.as_ref()?.1.as_ref()?.positions.clone())
+        Some(self.windows.as_ref()?.1.as_ref()?.0.positions.clone())
     }
 
     #[inline]
@@ -169,13 +172,14 @@ impl Order {
     #[inline]
     fn ungrouped(&mut self, position: u64) -> Result<PlannedRecord> {
         if let Some((windows, current)) = &mut self.windows {
-            let window = match current.take_if(|window| window.positions.contains(&position)) {
-                Some(window) => window,
-                None => {
-                    windows.find(position, |shards| self.plan.input.source.chunk_ranges(shards))?
+            let window = match current {
+                Some((window, _)) if window.positions.contains(&position) => window,
+                _ => {
+                    let chunks_of = |shards: &_| self.plan.input.source.chunk_ranges(shards);
+                    &current.insert(windows.find(0, position, chunks_of)?).0
                 }
             };
-            return Ok(PlannedRecord { index: current.insert(window).at(position), slot: None });
+            return Ok(PlannedRecord { index: window.at(position), slot: None });
         }
         let (lane, source, place) = self.draw(position);
         let source = &mut self.sources[source];

@@ -7,9 +7,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::DecodeError;
 use crate::format::hash::Digest;
 use crate::format::length_index::{Blocks, HEADER_SIZE, Header, Subject};
-use crate::format::side_names::Naming;
-use crate::storage::absence::is_denied;
-use crate::storage::location::{Access, Location, OpenFile};
+use crate::format::names::Naming;
+use crate::storage::location::{Access, Location, OpenFile, is_denied};
 use crate::support::buffer::NoMemory;
 
 pub(crate) const INDEX_AGAIN: &str = "run `recshard index` again";
@@ -33,12 +32,13 @@ impl SideFile {
         self.blocks.decode(block, &bytes).map_err(|error| fault(&self.file, error))
     }
 
-    /// Checks every block, with one read.
-    pub(crate) fn check(&self) -> Result<()> {
-        let bytes = read(&self.file, 0..self.file.source.size())?;
-        for (block, bounds) in self.blocks.bounds.windows(2).enumerate() {
+    /// Checks every block of `file`, with one read for them all.
+    pub(crate) fn check(file: OpenFile, subject: Subject, records: u64) -> Result<()> {
+        let Self { file, blocks } = Self::of(file, subject, records)?;
+        let bytes = read(&file, 0..file.source.size())?;
+        for (block, bounds) in blocks.bounds.windows(2).enumerate() {
             let bytes = &bytes[bounds[0].offset as usize..bounds[1].offset as usize];
-            self.blocks.decode(block, bytes).map_err(|error| fault(&self.file, error))?;
+            blocks.decode(block, bytes).map_err(|error| fault(&file, error))?;
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! What an open dataset knows of its lengths. All its views, clones and epochs share this.
+//! The length of each stored record in one field, from the index or else from a scan. All the views,
+//! clones and epochs of an open dataset share what it has learnt.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -6,14 +7,13 @@ use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
-use super::side_file::{SideFile, find, if_usable, read_totals};
-use crate::dataset::read::StoredDataset;
+use super::StoredDataset;
+use super::length_file::{SideFile, find, if_usable, read_totals};
 use crate::error::{Error, Result};
 use crate::format::hash::{Digest, mix};
 use crate::format::length_index::{Encoder, Subject, may_total};
 use crate::pipeline::executor::Pipeline;
 use crate::pipeline::plans::Route;
-use crate::pipeline::source::Input;
 use crate::pipeline::stages::lengths::{LengthStage, UNKNOWN};
 use crate::shard::read::CheckLevel;
 use crate::storage::location::OpenFile;
@@ -83,12 +83,14 @@ impl Lengths {
         Subject::shard(&self.cache.field, self.dataset.shards()[place].identity)
     }
 
+    fn parse(&self, place: usize, file: OpenFile) -> Result<SideFile> {
+        SideFile::of(file, self.subject(place), self.dataset.shards()[place].records)
+    }
+
     fn stored(&self, place: usize) -> Result<Option<&SideFile>> {
         let Some(folder) = &self.dataset.catalog.folder else { return Ok(None) };
-        let parse =
-            |file| SideFile::of(file, self.subject(place), self.dataset.shards()[place].records);
-        let open = || find(folder, self.subject(place), parse).map(Box::new);
-        Ok(self.cache.shards[place].stored.get_or_try_init(open)?.as_ref())
+        let open = || find(folder, self.subject(place), |file| self.parse(place, file));
+        Ok(self.cache.shards[place].stored.get_or_try_init(|| open().map(Box::new))?.as_ref())
     }
 
     /// The total of the shard at `place`, if the side file of all totals has it.
@@ -118,8 +120,7 @@ impl Lengths {
             Some(stored) => stored,
             None => self.cache.shards[place].rebuilt.get_or_try_init(|| {
                 let bytes = self.scan_side_file(place, |_| Ok(()))?;
-                let (file, subject) = (OpenFile::new("a scan", bytes), self.subject(place));
-                SideFile::of(file, subject, self.dataset.shards()[place].records).map(Box::new)
+                self.parse(place, OpenFile::new("a scan", bytes)).map(Box::new)
             })?,
         };
         if side_file.blocks.total() == total { Ok(side_file) } else { Err(self.disagreement()) }
@@ -138,10 +139,7 @@ impl Lengths {
         self.cache.blocks.get_or_make(key, || {
             let lengths = match if_usable(side_file.lengths(block))? {
                 Some(lengths) => lengths,
-                None => {
-                    let records = self.records_of(place, side_file, block);
-                    self.scan_range(records, true)?
-                }
+                None => self.scan_range(self.records_of(place, side_file, block), true)?,
             };
             if !side_file.blocks.agrees(block, &lengths) {
                 return Err(self.disagreement());
@@ -176,9 +174,8 @@ impl Lengths {
         let place_of = |&(number, _): &(u64, usize)| catalog.ranges.find(number);
         let shards = Vec::from_iter(wanted.chunk_by(|a, b| place_of(a) == place_of(b)));
         let plan = |&wanted: &_| cancel.check().and_then(|()| self.plan(wanted));
-        let mut lookups = Vec::new();
-        for planned in map_in_parallel(&shards, if catalog.is_remote() { threads } else { 1 }, plan)
-        {
+        let (planners, mut lookups) = (if catalog.is_remote() { threads } else { 1 }, Vec::new());
+        for planned in map_in_parallel(&shards, planners, plan) {
             lookups.extend(planned?);
         }
         self.scan_new_chunks(&lookups, cancel)?;
@@ -287,28 +284,23 @@ impl Lengths {
     }
 
     /// Measures the records of `ranges`. Unless it `is_strict`, a length may be [`UNKNOWN`].
-    fn scan(
-        &self,
-        ranges: Vec<Range<u64>>,
-        is_strict: bool,
-        cancel: &Cancel,
-    ) -> Result<LengthScan> {
-        let input = Input { checks: CheckLevel::Records, ..self.dataset.input() }
-            .with_skip_damaged(!is_strict);
+    fn scan(&self, ranges: Vec<Range<u64>>, is_strict: bool, cancel: &Cancel) -> Result<Scan> {
+        let mut input = self.dataset.input().with_skip_damaged(!is_strict);
+        input.checks = CheckLevel::Records;
         let stage = LengthStage { field: self.cache.field.clone(), is_strict };
         let pipeline = Pipeline::new(input, Route::Ranges(ranges.into()), stage)?.cancel(cancel);
-        Ok(LengthScan { pipeline, first: 0, lengths: Vec::new() })
+        Ok(Scan { pipeline, first: 0, lengths: Vec::new() })
     }
 }
 
-struct LengthScan {
+struct Scan {
     pipeline: Pipeline<LengthStage>,
     /// The last result: the lengths of the records from `first` on.
     first: u64,
     lengths: Vec<u32>,
 }
 
-impl LengthScan {
+impl Scan {
     /// The lengths of `records`, which must come after those of the call before.
     fn take(&mut self, records: Range<u64>) -> Result<Vec<u32>> {
         let mut found = vec![UNKNOWN; (records.end - records.start) as usize];
