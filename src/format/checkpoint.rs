@@ -17,7 +17,7 @@ const VERSION: &str = "1";
 pub type Request = Vec<(String, String)>;
 
 /// All that the bytes after the end of a shard depend on.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
     /// The fingerprint of the manifest that was there when the run began.
     pub base: Option<Digest>,
@@ -125,21 +125,6 @@ impl SideFile for AppendNote {
 }
 
 impl Checkpoint {
-    /// A checkpoint before the first shard.
-    pub(crate) fn new(base: Option<Digest>, request: Request, stems: Vec<String>) -> Self {
-        Self {
-            base,
-            request,
-            stems,
-            shards: Vec::new(),
-            total: None,
-            metadata: Vec::new(),
-            dictionary: None,
-            summary: None,
-            reader: serde_json::Value::Null,
-        }
-    }
-
     pub(crate) fn records(&self) -> u64 {
         self.shards.iter().map(|shard| shard.records).fold(0, u64::saturating_add)
     }

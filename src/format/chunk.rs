@@ -6,7 +6,7 @@ use super::codec::Codec;
 use super::hash::hash64;
 use super::{
     DecodeError, MAX_CHUNK_RECORDS, MAX_CHUNK_SIZE, MAX_CHUNKS, MAX_NUMBER, MAX_RECORD_SIZE,
-    MAX_SECTION_SIZE, array_at, direct, ensure, envelope, index, solid,
+    MAX_SECTION_SIZE, array_at, direct, ensure, envelope, section, solid,
 };
 
 pub(crate) const HEADER_LEN: usize = 72;
@@ -105,7 +105,7 @@ impl ChunkHeader {
             Kind::DIRECT => records_fit && direct::body_lens(self).contains(&stored),
             Kind::SOLID => records_fit && stored <= solid::max_plain_len(self),
             Kind::METADATA | Kind::DICTIONARY => section_fits(MAX_SECTION_SIZE),
-            Kind::INDEX => section_fits(MAX_CHUNKS * index::ENTRY_LEN) && stored == decoded,
+            Kind::INDEX => section_fits(MAX_CHUNKS * section::INDEX_ENTRY_LEN) && stored == decoded,
             kind if kind.is_skippable() => section_fits(MAX_SECTION_SIZE),
             _ => return Err(DecodeError::Newer("kind of chunk")),
         };

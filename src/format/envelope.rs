@@ -66,11 +66,9 @@ impl Footer {
 
     /// Parses the footer at the end of `bytes`.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let footer = bytes.last_chunk::<FOOTER_LEN>().filter(|f| f.ends_with(&END_MAGIC)).ok_or(
-            DecodeError::Damaged(
-                "no footer: the shard is cut off, unfinished or damaged at its end",
-            ),
-        )?;
+        const MISSING: &str = "no footer: the shard is cut off, unfinished or damaged at its end";
+        let footer = bytes.last_chunk::<FOOTER_LEN>().filter(|f| f.ends_with(&END_MAGIC));
+        let footer = footer.ok_or(DecodeError::Damaged(MISSING))?;
         ensure(crc_holds(&footer[..40]), "the footer is damaged")?;
         check_version(&footer[24..])?;
         Ok(Self {

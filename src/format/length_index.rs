@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::hash::{Digest, hash64};
-use super::side_names::{Naming, is_hidden_with_prefix};
+use super::names::{Naming, is_hidden_with_prefix};
 use super::{DecodeError, MAX_RECORD_SIZE, array_at, ensure, varint};
 
 const PREFIX: &str = ".lengths-";

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::hash::{hash64, mix};
 use super::manifest::{MAX_MANIFEST_SIZE, MAX_SHARDS, Manifest, ShardInfo};
-use super::side_names::{Naming, is_hidden_with_prefix};
+use super::names::{Naming, is_hidden_with_prefix};
 use super::{DecodeError, array_at, ensure};
 use crate::error::Result;
 

@@ -45,42 +45,33 @@ fn identify(start: &[u8]) -> Option<(&'static str, &'static str)> {
         b"\xef\xbf\xbdRCS",
         b"\xc2\x89RCS",
     ];
-    Some(if start.is_empty() {
-        ("an empty file", "the copy or download may have failed, so fetch it again")
-    } else if mangled.into_iter().any(begins) {
-        (
+    let is_page =
+        [&b"<!doctype"[..], b"<html", b"<head", b"<?xml"].iter().any(|t| page.starts_with(t));
+    let is_text = start.iter().all(|byte| *byte >= b' ' || byte.is_ascii_whitespace());
+    Some(match start {
+        [] => ("an empty file", "the copy or download may have failed, so fetch it again"),
+        _ if mangled.into_iter().any(begins) => (
             "a shard with mangled line ends or characters",
             "copy it again in binary mode, not as text",
-        )
-    } else if resembles_magic(start) {
-        return None;
-    } else if is_tfrecord(start) {
-        ("a TFRecord file", CONVERT)
-    } else if begins(b"version https://git-lfs") {
-        ("a Git LFS pointer", "fetch the real file with `git lfs pull`")
-    } else if [&b"<!doctype"[..], b"<html", b"<head", b"<?xml"].iter().any(|t| page.starts_with(t))
-    {
-        ("an HTML or XML page", "a download saved an error or login page, so fetch it again")
-    } else if begins(b"\x1f\x8b") {
-        ("a gzip file", UNPACK)
-    } else if begins(b"\x28\xb5\x2f\xfd") {
-        ("a zstd file", UNPACK)
-    } else if begins(b"PK\x03\x04") {
-        ("a zip file", UNPACK)
-    } else if start.get(257..262) == Some(b"ustar") {
-        ("a tar file", UNPACK)
-    } else if begins(b"PAR1") {
-        ("a Parquet file", CONVERT)
-    } else if begins(b"\x93NUMPY") {
-        ("a NumPy array", CONVERT)
-    } else if begins(b"\x04\x03\x02\x01") {
-        ("a Paddle RecordIO file", CONVERT)
-    } else if begins(b"\x0a\x23\xd7\xce") {
-        ("an MXNet RecordIO file", CONVERT)
-    } else if start.iter().all(|byte| *byte >= b' ' || byte.is_ascii_whitespace()) {
-        ("text", CONVERT)
-    } else {
-        return None;
+        ),
+        _ if resembles_magic(start) => return None,
+        _ if is_tfrecord(start) => ("a TFRecord file", CONVERT),
+        _ if begins(b"version https://git-lfs") => {
+            ("a Git LFS pointer", "fetch the real file with `git lfs pull`")
+        }
+        _ if is_page => {
+            ("an HTML or XML page", "a download saved an error or login page, so fetch it again")
+        }
+        _ if begins(b"\x1f\x8b") => ("a gzip file", UNPACK),
+        _ if begins(b"\x28\xb5\x2f\xfd") => ("a zstd file", UNPACK),
+        _ if begins(b"PK\x03\x04") => ("a zip file", UNPACK),
+        _ if start.get(257..262) == Some(b"ustar") => ("a tar file", UNPACK),
+        _ if begins(b"PAR1") => ("a Parquet file", CONVERT),
+        _ if begins(b"\x93NUMPY") => ("a NumPy array", CONVERT),
+        _ if begins(b"\x04\x03\x02\x01") => ("a Paddle RecordIO file", CONVERT),
+        _ if begins(b"\x0a\x23\xd7\xce") => ("an MXNet RecordIO file", CONVERT),
+        _ if is_text => ("text", CONVERT),
+        _ => return None,
     })
 }
 

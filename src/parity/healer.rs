@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use once_cell::race::OnceBox;
 
 use super::block_store::BlockStore;
-use super::discover::Parity;
+use super::folder::Parity;
 use super::shard_files::FOREIGN;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::hash::Digest;

@@ -7,13 +7,13 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use super::discover::Parity;
+use super::folder::Parity;
 use super::shard_files::is_shard_name;
 use crate::error::{Error, Result};
 use crate::format::hash::Digest;
 use crate::format::manifest::{MAX_MANIFEST_SIZE, Manifest, REBUILD, RETIRED, ShardInfo};
 use crate::format::names::{CHECKPOINT, MANIFEST, STAGING};
-use crate::storage::absence::is_denied;
+use crate::storage::location::is_denied;
 
 const OTHER_VERSION: &str = "the folder may hold another version than its parity, so put that \
                              version's manifest back; to go back to the parity's version, move the \

@@ -3,15 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::shard_files::ShardFiles;
-use super::stored_file::StoredFile;
+use super::shard_files::{ShardFiles, StoredFile};
 use crate::error::Result;
 use crate::format::hash::Digest;
 use crate::format::manifest::{Manifest, ShardInfo};
+use crate::format::names::Naming;
 use crate::format::parity::{Header, Layout, PARTS, part_name};
-use crate::format::side_names::Naming;
 use crate::storage::location::Location;
-use crate::storage::mapping::fits_in_memory;
+use crate::storage::map::fits_in_memory;
 use crate::support::try_cache::TryCache;
 
 /// How much of each row is read at once. From the page cache, it is little enough that the work stays
@@ -54,10 +53,6 @@ impl Set {
             files: Arc::clone(files),
             parts: TryCache::new(PARTS),
         })
-    }
-
-    pub(super) fn with_naming(self, naming: Naming) -> Self {
-        Self { naming, ..self }
     }
 
     /// The size of the shards that the set covers.

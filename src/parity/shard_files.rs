@@ -1,18 +1,18 @@
-//! Finds the file that holds each shard, which after a swap has another name.
+//! Finds and reads the file that holds each shard, which after a swap has another name.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
-use super::stored_file::StoredFile;
 use crate::error::{Error, Result};
 use crate::format::envelope::{FOOTER_LEN, Footer};
 use crate::format::hash::Digest;
 use crate::format::manifest::ShardInfo;
 use crate::format::names::{self, SHARD_SUFFIX};
 use crate::format::parity::SET_ASIDE;
-use crate::storage::location::Location;
+use crate::storage::location::{Access, Location, OpenFile};
 use crate::support::pool::map_in_parallel;
 use crate::support::try_cache::TryCache;
 
@@ -72,7 +72,7 @@ impl ShardFiles {
 
     /// Opens a file that was written with `size` bytes. If it has been deleted since the folder was
     /// listed, a writer may have replaced it, so that is the error `Changed` and not a loss.
-    pub(super) fn open_file(&self, name: &str, size: u64) -> Result<StoredFile> {
+    fn open_file(&self, name: &str, size: u64) -> Result<StoredFile> {
         let file = StoredFile::open(&self.folder.join(name), size)?;
         if file.size().is_none() && self.has(name) {
             // A link to nothing is listed, but cannot be opened.
@@ -94,7 +94,7 @@ impl ShardFiles {
         }
     }
 
-    pub(crate) fn identity_in(&self, name: &str) -> Result<Option<Digest>> {
+    fn identity_in(&self, name: &str) -> Result<Option<Digest>> {
         identity_of(&StoredFile::open(&self.folder.join(name), 0)?)
     }
 
@@ -157,4 +157,79 @@ impl ShardFiles {
 /// Neighbouring shards get neighbouring slots.
 fn key(place: usize, shard: &ShardInfo) -> u128 {
     shard.identity.0 << 64 | place as u128
+}
+
+/// A file of known size that may be missing, cut or shifted.
+pub(crate) struct StoredFile {
+    file: Option<OpenFile>,
+    /// The size that it was written with.
+    expected: u64,
+}
+
+impl StoredFile {
+    pub(super) fn open(location: &Location, expected: u64) -> Result<Self> {
+        match location.open(&Access::default(), None) {
+            Err(error) if error.is_not_found() => Ok(Self::missing(expected)),
+            file => Ok(Self { file: Some(file?), expected }),
+        }
+    }
+
+    pub(super) fn missing(expected: u64) -> Self {
+        Self { file: None, expected }
+    }
+
+    /// `None` if the file is missing.
+    pub(crate) fn size(&self) -> Option<u64> {
+        self.file.as_ref().map(|file| file.source.size())
+    }
+
+    /// Whether the file was cut or has grown since it was opened.
+    fn was_resized(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| file.source.current_size().ok() != self.size())
+    }
+
+    /// By how much the file's bytes may have moved: not at all, or by as many as it has gained or
+    /// lost. After one insertion or deletion, every block but one is found at either distance.
+    pub(super) fn shifts(&self) -> impl Iterator<Item = i64> + use<> {
+        let gained = self.size().map(|size| size.wrapping_sub(self.expected) as i64);
+        [gained.map(|_| 0), gained.filter(|&gained| gained != 0)].into_iter().flatten()
+    }
+
+    /// Fills `buffer` with the ascending `ranges`, moved by `shift`. It gets zeros for what lies
+    /// outside the file, or outside what was written.
+    pub(super) fn read(&self, ranges: &[Range<u64>], shift: i64, buffer: &mut [u8]) -> Result<()> {
+        let Some(file) = &self.file else {
+            buffer.fill(0);
+            return Ok(());
+        };
+        let limit = file.source.size().min(self.expected.saturating_add_signed(shift));
+        let moved = |offset: u64| offset.saturating_add_signed(shift).min(limit);
+        let mut present = Vec::from_iter(ranges.iter().map(|at| moved(at.start)..moved(at.end)));
+        present.retain(|range| !range.is_empty());
+        let start = shift.min(0).unsigned_abs();
+        let before: u64 = ranges.iter().map(|at| at.end.min(start) - at.start.min(start)).sum();
+        let length: u64 = present.iter().map(|range| range.end - range.start).sum();
+        let (head, rest) = buffer.split_at_mut(before as usize);
+        let (middle, tail) = rest.split_at_mut(length as usize);
+        head.fill(0);
+        tail.fill(0);
+        let read = file.source.read_exact_ranges(&present, middle);
+        read.map_err(|error| Error::io("read", error).in_file(&file.name))
+    }
+
+    pub(super) fn read_range(&self, range: Range<u64>, shift: i64) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read(&[range], shift, &mut bytes).map(|()| bytes)
+    }
+
+    /// The `length` bytes that lie `skip` bytes from the first or the last end of the file. There
+    /// are none if the file is too short.
+    pub(super) fn read_end(&self, is_last: bool, skip: u64, length: u64) -> Result<Vec<u8>> {
+        let Some(latest) = self.size().and_then(|size| size.checked_sub(skip + length)) else {
+            return Ok(Vec::new());
+        };
+        let start = if is_last { latest } else { skip };
+        let whole = Self { file: self.file.clone(), expected: u64::MAX };
+        whole.read_range(start..start + length, 0)
+    }
 }

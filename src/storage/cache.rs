@@ -1,16 +1,16 @@
 //! A bounded disk cache of remote shards, in blocks. Processes share it: a block appears by a
 //! rename, carries its own checksum, and may vanish at any time.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::SystemTime;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant, SystemTime};
 
 use super::ByteSource;
-use super::cache_lock::{CacheLock, PATIENCE};
 use super::file::open_regular;
 use super::merge::{self, Piece};
 use crate::format::hash::{Digest, hash64};
@@ -74,14 +74,10 @@ impl Cache {
     fn put(&self, shard: Digest, block: u64, bytes: &[u8]) -> io::Result<()> {
         let size = bytes.len() as u64 + 8;
         let spend = |left: u64| left.checked_sub(size);
-        if self
-            .bytes_until_eviction
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend)
-            .is_err()
-        {
+        if self.bytes_until_eviction.fetch_update(Relaxed, Relaxed, spend).is_err() {
             let room = size.max(self.limit / 16);
             let Some(target) = self.limit.checked_sub(room) else { return Ok(()) };
-            self.bytes_until_eviction.store(room - size, Ordering::Relaxed);
+            self.bytes_until_eviction.store(room - size, Relaxed);
             self.evict(target)?;
         }
         let mut file = tempfile::Builder::new()
@@ -96,11 +92,8 @@ impl Cache {
     fn evict(&self, target: u64) -> io::Result<()> {
         let describe = |entry: fs::DirEntry| {
             let (path, found) = (entry.path(), entry.metadata().ok()?);
-            (found.is_file() && path.extension()? == CACHE_NAME).then_some((
-                found.modified().ok()?,
-                found.len(),
-                path,
-            ))
+            let is_ours = found.is_file() && path.extension()? == CACHE_NAME;
+            is_ours.then_some((found.modified().ok()?, found.len(), path))
         };
         let mut blocks = Vec::from_iter(fs::read_dir(&self.folder)?.flatten().filter_map(describe));
         blocks.sort_unstable();
@@ -213,4 +206,63 @@ impl<S: ByteSource> ByteSource for Cached<S> {
         }
         self.source.forget(range);
     }
+}
+
+const POLL: Duration = Duration::from_millis(3);
+/// How long to wait for a holder, which may have been stopped.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Lets one reader at a time fetch a part of a shard into the cache, while the others wait.
+///
+/// The lock only saves downloads: the cache is correct without it. So a reader that cannot have it
+/// goes on alone. The system releases the lock of a process that is killed.
+struct CacheLock {
+    file: File,
+    path: PathBuf,
+}
+
+impl CacheLock {
+    /// `None` if the file system has no locks or `patience` runs out. Fails only at a cancel.
+    fn acquire(path: PathBuf, patience: Duration, cancel: &Cancel) -> io::Result<Option<Self>> {
+        let deadline = Instant::now() + patience;
+        while Instant::now() < deadline {
+            // Each holder deletes the file, so each attempt opens it anew.
+            let opened =
+                File::options().read(true).write(true).create(true).truncate(false).open(&path);
+            let Ok(file) = opened else { return Ok(None) };
+            match file.try_lock() {
+                Ok(()) if path.exists() => return Ok(Some(Self { file, path })),
+                Ok(()) | Err(TryLockError::WouldBlock) => std::thread::sleep(POLL),
+                Err(TryLockError::Error(_)) => break,
+            }
+            cancel.check().map_err(io::Error::other)?;
+        }
+        // Later readers make a new file, and so do not wait for the same holder again.
+        let _ = fs::remove_file(path);
+        Ok(None)
+    }
+}
+
+impl Drop for CacheLock {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+        // Closing would not release the lock if a forked child has the file open too.
+        let _ = self.file.unlock();
+    }
+}
+
+#[test]
+fn a_wait_ends_with_a_cancel_or_with_its_patience() {
+    let (folder, cancel) = (tempfile::tempdir().unwrap(), Cancel::new());
+    let acquire = |patience| CacheLock::acquire(folder.path().join("lock"), patience, &cancel);
+    let stopped = acquire(PATIENCE).unwrap().unwrap();
+    assert!(acquire(10 * POLL).unwrap().is_none());
+    // Windows may keep the name of a deleted file while it is open. The reader then goes on alone.
+    assert!(acquire(PATIENCE).unwrap().is_some() || cfg!(windows));
+    drop(stopped);
+    let next = acquire(PATIENCE).unwrap().unwrap();
+    cancel.cancel();
+    assert!(acquire(PATIENCE).is_err());
+    drop(next);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }

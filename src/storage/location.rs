@@ -1,20 +1,27 @@
 //! The location of a file or a folder: on a file system, or in an object store.
 
 use std::ffi::OsStr;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
 use super::ByteSource;
 use super::cache::Cache;
-use super::local::Local;
+use super::disk::{Disk, RealDisk};
+use super::file::PooledFile;
+use super::glob::expand_glob;
 use super::map::{Map, MapAccess};
 #[cfg(feature = "object-store")]
 use super::remote::Remote;
-use super::sink::ShardSink;
+use super::sink::{FileSink, ShardSink};
 use crate::error::{Error, Result};
 use crate::format::manifest::ShardInfo;
+use crate::format::names::MANIFEST;
 use crate::support::cancel::Cancel;
+
+/// No dataset has a file of this name.
+const NO_SUCH_FILE: &str = "recshard.no-such-file";
 
 #[derive(Clone, Debug)]
 pub(crate) enum Location {
@@ -55,14 +62,13 @@ impl CustomStore {
         #[cfg(not(feature = "object-store"))]
         false
     }
-}
 
-#[cfg(feature = "object-store")]
-impl CustomStore {
+    #[cfg(feature = "object-store")]
     pub(crate) fn new(store: Arc<dyn object_store::ObjectStore>) -> Self {
         Self { store: Some(Arc::new(std::panic::AssertUnwindSafe(store))) }
     }
 
+    #[cfg(feature = "object-store")]
     pub(super) fn get(&self) -> Option<Arc<dyn object_store::ObjectStore>> {
         self.store.as_ref().map(|store| Arc::clone(&store.0))
     }
@@ -211,6 +217,33 @@ impl Location {
         either!(self, |place, _| place.list()).map_err(|error| self.error("list", error))
     }
 
+    /// The names in the folder, or `None` on a web server or without the right to list it. Any other
+    /// failure is an error.
+    pub(crate) fn list_if_allowed(&self) -> Result<Option<Vec<String>>> {
+        match self.list() {
+            Ok(names) => Ok(Some(names)),
+            Err(error) => match kind_of(&error) {
+                Some(io::ErrorKind::NotFound) => Ok(Some(Vec::new())),
+                Some(io::ErrorKind::Unsupported | io::ErrorKind::PermissionDenied) => Ok(None),
+                _ => Err(error),
+            },
+        }
+    }
+
+    /// Whether `error`, from opening a file in this dataset's folder, says that there is no such file.
+    ///
+    /// S3, and web servers in front of it, answer 403 for a missing key to those who may not list. So a
+    /// denial means that only if the server also denies a name that cannot exist, and serves the
+    /// manifest.
+    pub(crate) fn means_missing(&self, error: &Error) -> bool {
+        let open = |name| self.join(name).open(&Access::default(), None);
+        error.is_not_found()
+            || (is_denied(error)
+                && self.path().is_none()
+                && open(NO_SUCH_FILE).is_err_and(|error| is_denied(&error))
+                && open(MANIFEST).is_ok())
+    }
+
     /// Opens a shard. If it is remote, the manifest's `listed` entry saves a request and keys the
     /// cache.
     #[cfg_attr(not(feature = "object-store"), expect(unused_variables))]
@@ -237,6 +270,13 @@ impl Location {
         either!(self, |place, _| place.create(sync)).map_err(|error| self.error("create", error))
     }
 
+    /// A file with no name. It lies in this folder if that is local, since the system's temporary
+    /// folder is often small.
+    pub(crate) fn temporary_file(&self) -> Result<File> {
+        let file = self.path().map_or_else(tempfile::tempfile, tempfile::tempfile_in);
+        file.map_err(|error| self.error("create a temporary file", error))
+    }
+
     /// Deletes these files of the folder.
     pub(crate) fn remove(&self, names: &[String]) -> Result<()> {
         either!(self, |place, _| place.remove(names))
@@ -253,4 +293,83 @@ impl fmt::Display for Location {
 /// A path or URL that leads to the same place as `path` from any working folder.
 pub fn absolute(path: impl AsRef<Path>) -> Result<PathBuf> {
     Ok(Location::parse(path.as_ref())?.absolute())
+}
+
+fn kind_of(error: &Error) -> Option<io::ErrorKind> {
+    error.io_error().map(io::Error::kind)
+}
+
+pub(crate) fn is_denied(error: &Error) -> bool {
+    kind_of(error) == Some(io::ErrorKind::PermissionDenied)
+}
+
+/// A file or a folder on a file system.
+#[derive(Clone, Debug)]
+pub(crate) struct Local {
+    /// The path as the user spelled it, for messages.
+    shown: PathBuf,
+    /// The absolute path, since shards open lazily and the working folder may change.
+    pub path: PathBuf,
+}
+
+impl Local {
+    fn parse(path: &Path) -> io::Result<Self> {
+        Ok(Self { shown: path.to_owned(), path: std::path::absolute(path)? })
+    }
+
+    fn join(&self, name: &str) -> Self {
+        Self { shown: self.shown.join(name), path: self.path.join(name) }
+    }
+
+    fn parent(&self) -> Self {
+        let parent = |path: &Path| path.parent().unwrap_or(path).to_owned();
+        Self { shown: parent(&self.shown), path: parent(&self.path) }
+    }
+
+    fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    fn canonical(&self) -> Option<PathBuf> {
+        self.path.canonicalize().ok()
+    }
+
+    fn is_folder(&self) -> io::Result<bool> {
+        Ok(fs::metadata(&self.path)?.is_dir())
+    }
+
+    fn matches(&self) -> io::Result<Option<Vec<Self>>> {
+        let paths = expand_glob(&self.shown)?;
+        paths.map(|paths| paths.iter().map(|path| Self::parse(path)).collect()).transpose()
+    }
+
+    fn read(&self, limit: u64) -> io::Result<Vec<u8>> {
+        RealDisk.read(&self.path, limit)
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        RealDisk.list(&self.path)
+    }
+
+    fn open(&self, access: &Access) -> io::Result<OpenFile> {
+        let file = PooledFile::open(self.path.clone())?;
+        // SAFETY: whoever chose `MapAccess::Lent` promised that the dataset's files stay as they are.
+        let map = access.map.and_then(|access| unsafe { file.map(access) }).map(Arc::new);
+        Ok(OpenFile { map, ..OpenFile::new(self, file) })
+    }
+
+    fn create(&self, sync: bool) -> io::Result<Box<dyn ShardSink>> {
+        let file = Box::new(File::create_new(&self.path)?);
+        Ok(Box::new(FileSink::new(file, self.to_string(), sync)))
+    }
+
+    fn remove(&self, names: &[String]) -> io::Result<()> {
+        names.iter().try_for_each(|name| fs::remove_file(self.path.join(name)))
+    }
+}
+
+impl fmt::Display for Local {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.shown.display().fmt(f)
+    }
 }

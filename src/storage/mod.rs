@@ -2,24 +2,17 @@
 //! cache. A `Location` names a file or a folder in any of them, a [`ByteSource`] reads ranges and a
 //! `ShardSink` takes a new file. Nothing here decodes a shard.
 
-pub(crate) mod absence;
 #[cfg_attr(not(feature = "object-store"), expect(dead_code))]
 pub(crate) mod cache;
-mod cache_lock;
 pub(crate) mod disk;
 pub(crate) mod file;
 pub(crate) mod glob;
-mod handles;
-pub(crate) mod local;
 pub(crate) mod location;
 pub(crate) mod map;
-mod map_table;
-pub(crate) mod mapping;
 #[cfg_attr(not(feature = "object-store"), expect(dead_code))]
 pub(crate) mod merge;
 #[cfg(feature = "object-store")]
 pub(crate) mod remote;
-pub(crate) mod replacement;
 pub(crate) mod sigbus;
 pub(crate) mod sink;
 

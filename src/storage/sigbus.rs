@@ -59,7 +59,7 @@ mod unix {
     use libc::{SIGBUS, sigaction, siginfo_t};
     use once_cell::race::OnceBox;
 
-    use crate::storage::map_table;
+    use crate::storage::map;
 
     type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
@@ -131,7 +131,7 @@ mod unix {
         }
         // SAFETY: a signal with one of those codes has an address.
         let address = unsafe { info.si_addr() } as usize;
-        map_table::mark_failed(address).is_some_and(|(start, len)| {
+        map::mark_failed(address).is_some_and(|(start, len)| {
             let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANON;
             // SAFETY: the interrupted thread is reading this map, so it is not unmapped meanwhile.
             // No reference points into a watched map, so its contents may change.

@@ -1,9 +1,12 @@
-//! Where the bytes of one shard go.
+//! Where the bytes of a new file go: a shard, or the replacement of another file.
 
+use std::fs;
 use std::io::{self, Write};
 
-use super::disk::DiskFile;
+use super::disk::{Disk, DiskFile, RealDisk};
+use super::location::Location;
 use crate::error::{Error, Result};
+use crate::support::process::unique_name;
 
 pub(crate) trait ShardSink: Write + Send {
     /// The path or URL, for errors.
@@ -23,7 +26,8 @@ const PIECE_SIZE: usize = 2 << 20;
 const SYNC_STEP: u64 = 8 << 20;
 
 pub(crate) struct FileSink {
-    file: Box<dyn DiskFile>,
+    /// `None` once it is closed.
+    file: Option<Box<dyn DiskFile>>,
     name: String,
     /// Whether closing waits for the disk.
     sync: bool,
@@ -34,11 +38,15 @@ pub(crate) struct FileSink {
 
 impl FileSink {
     pub(crate) fn new(file: Box<dyn DiskFile>, name: String, sync: bool) -> Self {
-        Self { file, name, sync, size: 0, waiting: Vec::new() }
+        Self { file: Some(file), name, sync, size: 0, waiting: Vec::new() }
+    }
+
+    fn file(&mut self) -> io::Result<&mut Box<dyn DiskFile>> {
+        self.file.as_mut().ok_or_else(closed)
     }
 
     fn write_waiting(&mut self) -> io::Result<()> {
-        let written = self.file.write_all(&self.waiting);
+        let written = self.file.as_mut().ok_or_else(closed)?.write_all(&self.waiting);
         self.advance(self.waiting.len());
         self.waiting.clear();
         written
@@ -46,40 +54,24 @@ impl FileSink {
 
     fn advance(&mut self, count: usize) {
         self.size += count as u64;
-        if self.sync && self.size % SYNC_STEP < count as u64 {
-            self.file.start_sync();
+        if self.sync
+            && self.size % SYNC_STEP < count as u64
+            && let Some(file) = &mut self.file
+        {
+            file.start_sync();
         }
     }
 }
 
-/// Takes the place of a file that has been closed.
-struct Closed;
-
-impl Write for Closed {
-    fn write(&mut self, _: &[u8]) -> io::Result<usize> {
-        Err(io::Error::other("the file is closed"))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl DiskFile for Closed {
-    fn sync(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn close(self: Box<Self>) -> io::Result<()> {
-        Ok(())
-    }
+fn closed() -> io::Error {
+    io::Error::other("the file is closed")
 }
 
 impl Write for FileSink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let filled = (self.size % PIECE_SIZE as u64) as usize + self.waiting.len();
         if filled == 0 && bytes.len() >= PIECE_SIZE {
-            let count = self.file.write(&bytes[..bytes.len() - bytes.len() % PIECE_SIZE])?;
+            let count = self.file()?.write(&bytes[..bytes.len() - bytes.len() % PIECE_SIZE])?;
             self.advance(count);
             return Ok(count);
         }
@@ -93,7 +85,7 @@ impl Write for FileSink {
 
     fn flush(&mut self) -> io::Result<()> {
         self.write_waiting()?;
-        self.file.flush()
+        self.file()?.flush()
     }
 }
 
@@ -107,14 +99,88 @@ impl ShardSink for FileSink {
         if self.sync {
             self.sync()?;
         }
-        let file = std::mem::replace(&mut self.file, Box::new(Closed));
-        file.close().map_err(|error| Error::io("write", error))
+        self.file.take().map_or(Ok(()), DiskFile::close).map_err(|error| Error::io("write", error))
     }
 
     fn sync(&mut self) -> Result<()> {
         self.write_waiting().map_err(|error| Error::io("write", error))?;
-        self.file.sync().map_err(|error| Error::io("sync", error))
+        self.file().and_then(|file| file.sync()).map_err(|error| Error::io("sync", error))
     }
+}
+
+/// Follows the target's name in that of a file that is not whole yet.
+pub(crate) const PARTIAL: &str = ".partial-";
+
+/// A file that takes the place of another in one step.
+///
+/// A local file is written under a hidden name, which a killed process leaves behind. An object
+/// appears only once it is whole, so it needs none.
+pub(crate) struct Replacement {
+    pub target: Location,
+    /// Where the bytes can be read after [`close`](Self::close), if the target is local.
+    pub partial: Option<Location>,
+    /// `None` once it is closed.
+    sink: Option<Box<dyn ShardSink>>,
+}
+
+impl Replacement {
+    pub(crate) fn create(target: Location) -> Result<Self> {
+        let name = format!(".{}{PARTIAL}{}", target.name().trim_start_matches('.'), unique_name());
+        let partial = target.path().map(|_| target.parent().join(&name));
+        let sink = Some(partial.as_ref().unwrap_or(&target).create(true)?);
+        Ok(Self { target, partial, sink })
+    }
+
+    /// Syncs a local file, and leaves an upload to [`install`](Self::install).
+    pub(crate) fn close(&mut self) -> Result<()> {
+        if self.partial.is_some() { self.close_sink() } else { Ok(()) }
+    }
+
+    fn close_sink(&mut self) -> Result<()> {
+        let closed = self.sink.take().map_or(Ok(()), |mut sink| sink.close());
+        closed.map_err(|error| error.in_file(&self.target))
+    }
+
+    /// Puts the file in place for good, with the permissions of the one that it replaces.
+    pub(crate) fn install(mut self) -> Result<()> {
+        self.close_sink()?;
+        let Some(partial) = &self.partial else { return Ok(()) };
+        let (from, to) = (partial.absolute(), self.target.absolute());
+        if let Ok(old) = fs::metadata(&to) {
+            // Some mounts have no permissions.
+            let _ = fs::set_permissions(&from, old.permissions());
+        }
+        fs::rename(from, to)
+            .and_then(|()| RealDisk.sync_folder(&self.target.parent().absolute()))
+            .map_err(|error| self.target.error("write", error))
+    }
+}
+
+impl Write for Replacement {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.sink.as_mut().ok_or_else(closed)?.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Replacement {
+    fn drop(&mut self) {
+        self.sink = None;
+        if let Some(partial) = &self.partial {
+            // After `install` there is no such file.
+            let _ = fs::remove_file(partial.absolute());
+        }
+    }
+}
+
+/// Makes `bytes` the file `target` in one step.
+pub(crate) fn replace(target: Location, bytes: &[u8]) -> Result<()> {
+    let mut file = Replacement::create(target)?;
+    file.write_all(bytes).map_err(|error| file.target.error("write", error))?;
+    file.install()
 }
 
 #[test]

@@ -45,7 +45,7 @@ pub fn raw<'a>(
         Input::Remote { url, .. } => {
             let (url, cancel) = (url.clone(), cancel.clone());
             let download = move || {
-                recshard::internal::Download::open_with_cancel(&url.to_string_lossy(), &cancel)
+                recshard::internal::Download::open(&url.to_string_lossy(), &cancel)
                     .map_err(io::Error::other)
             };
             Box::new(Pipe::spawn(download).map_err(unreadable)?)

@@ -15,7 +15,7 @@ use crate::formats::dataset;
 pub fn expand(url: &str, cancel: &Cancel) -> Result<Vec<Input>> {
     let mut inputs = match_below(url, cancel)?;
     if inputs.is_empty() {
-        let urls = Download::expand_with_cancel(url, cancel)?.into_iter();
+        let urls = Download::expand(url, cancel)?.into_iter();
         inputs = urls.map(|url| classify(url, cancel)).collect::<Result<_>>()?;
     }
     if inputs.is_empty() {
@@ -80,7 +80,7 @@ fn classify(url: String, cancel: &Cancel) -> Result<Input> {
     Ok(match is_dataset {
         true => Input::Dataset { paths: vec![url.into()], size: 0 },
         false => {
-            let file = Download::open_with_cancel(&url, cancel);
+            let file = Download::open(&url, cancel);
             // Where a folder's name is asked for, a store has no object or an empty one.
             let may_be_folder = match &file {
                 Ok(file) => file.size() == 0,

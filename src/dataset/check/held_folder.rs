@@ -1,11 +1,9 @@
 //! A dataset's folder, while `protect` or `restore` works in it.
 
-use std::fs::File;
+use std::cell::RefCell;
 use std::ops::Range;
-use std::path::Path;
 
-use super::progress::Progress;
-use super::validate::Report;
+use super::reports::Report;
 use crate::dataset::publish::kept::read_manifest;
 use crate::dataset::publish::local::try_lock;
 #[cfg(feature = "object-store")]
@@ -17,30 +15,38 @@ use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, Result};
 use crate::format::manifest::Manifest;
 use crate::format::names::MANIFEST;
-use crate::parity::discover::Parity;
+use crate::parity::folder::Parity;
 use crate::storage::disk::{Lock, RealDisk};
 use crate::storage::location::Location;
 #[cfg(feature = "object-store")]
 use crate::storage::remote::{PutFailure, Remote};
-use crate::storage::replacement::replace;
+use crate::storage::sink::replace;
 
-pub(super) struct HeldFolder {
+pub(super) struct HeldFolder<'a> {
     pub location: Location,
     pub options: OpenOptions,
     /// The bytes of the manifest, sound or not, and what they say.
     pub stored: Option<Vec<u8>>,
     pub manifest: Result<Manifest>,
+    progress: RefCell<Progress<'a>>,
     _lock: Option<Lock>,
 }
 
-impl HeldFolder {
+/// Counts the bytes that the passes over the dataset have done, for the caller's `report`.
+struct Progress<'a> {
+    report: Box<dyn FnMut(u64, u64) + 'a>,
+    done: u64,
+    total: u64,
+}
+
+impl<'a> HeldFolder<'a> {
     /// Keeps writers out of a local folder. A store has no locks, so there the work must
     /// [check](Self::check_unchanged) before it replaces or deletes anything.
-    pub(super) fn hold(options: &OpenOptions, path: &Path) -> Result<Self> {
-        Self::hold_location(options, &options.locate(path)?)
-    }
-
-    pub(super) fn hold_location(options: &OpenOptions, given: &Location) -> Result<Self> {
+    pub(super) fn hold(
+        options: &OpenOptions,
+        given: &Location,
+        report: impl FnMut(u64, u64) + 'a,
+    ) -> Result<Self> {
         given.check_writable()?;
         let (location, fault) = match discover(given)? {
             Contents::Listed { folder, .. } => (folder, None),
@@ -58,7 +64,21 @@ impl HeldFolder {
             Some(bytes) => Manifest::parse(bytes).map_err(|e| e.in_file(location.join(MANIFEST))),
             None => Err(fault.unwrap_or_else(|| Error::changed().in_file(&location))),
         };
-        Ok(Self { location, options: options.as_stored(), stored, manifest, _lock })
+        let progress = Progress { report: Box::new(report), done: 0, total: 0 }.into();
+        Ok(Self { location, options: options.as_stored(), stored, manifest, progress, _lock })
+    }
+
+    /// Adds work that is yet to be done to the progress.
+    pub(super) fn expect_bytes(&self, bytes: u64) {
+        self.progress.borrow_mut().total += bytes;
+    }
+
+    /// Reports that `bytes` more are done. Fails once the work is cancelled.
+    pub(super) fn advance(&self, bytes: u64) -> Result<()> {
+        let Progress { report, done, total } = &mut *self.progress.borrow_mut();
+        *done += bytes;
+        report(*done, *total);
+        self.options.cancel.check()
     }
 
     pub(super) fn check_unchanged(&self) -> Result<()> {
@@ -117,11 +137,7 @@ impl HeldFolder {
     }
 
     /// Checks every byte of the shards at `places`, and gives the first fault of each damaged one.
-    pub(super) fn damaged_shards(
-        &self,
-        places: Range<usize>,
-        progress: &mut Progress,
-    ) -> Result<Vec<(usize, Error)>> {
+    pub(super) fn damaged_shards(&self, places: Range<usize>) -> Result<Vec<(usize, Error)>> {
         let mut damaged = Vec::new();
         // Open shards keep their indexes in memory, so the dataset is opened anew now and then.
         for first in places.clone().step_by(1024) {
@@ -130,7 +146,7 @@ impl HeldFolder {
                 let (mut report, mut reported) = (Report::default(), 0);
                 dataset.validate_some(place..place + 1, &mut report, |done, _| {
                     // The check looks for a cancel itself.
-                    let _ = progress.advance(done - std::mem::replace(&mut reported, done));
+                    let _ = self.advance(done - std::mem::replace(&mut reported, done));
                 })?;
                 if let Some(failure) = report.problems.iter().find(|problem| !problem.is_corrupt())
                 {
@@ -140,12 +156,5 @@ impl HeldFolder {
             }
         }
         Ok(damaged)
-    }
-
-    /// A file with no name. It lies beside a local dataset, since the system's temporary folder is
-    /// often small.
-    pub(super) fn temporary_file(&self) -> Result<File> {
-        let file = self.location.path().map_or_else(tempfile::tempfile, tempfile::tempfile_in);
-        file.map_err(|error| self.location.error("create a temporary file", error))
     }
 }

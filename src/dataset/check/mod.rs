@@ -2,14 +2,9 @@
 //! what is intact. `protect` adds parity, and `restore` puts files back from it.
 
 mod held_folder;
-mod json;
 mod open_damaged;
-mod progress;
 mod protect;
-mod protect_set;
-pub(crate) mod protection;
 pub(crate) mod repair;
-pub(crate) mod restore;
-mod restore_shard;
-pub(crate) mod validate;
-mod validate_parity;
+pub(crate) mod reports;
+mod restore;
+mod validate;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::dataset::publish::leftovers::is_journal;
+use crate::dataset::publish::staging::is_journal;
 use crate::dataset::read::StoredDataset;
 use crate::dataset::read::discover::{
     Contents, ShardFile, discover, shards_in, with_missing_shards,
@@ -40,11 +40,8 @@ impl DamagedDataset {
     pub(super) fn open(paths: &[impl AsRef<Path>], options: &OpenOptions) -> Result<Self> {
         let options = options.tolerant();
         let [path] = paths else {
-            return options
-                .open_locations(
-                    paths.iter().map(|path| options.locate(path)).collect::<Result<_>>()?,
-                )
-                .map(Self::of);
+            let locations = paths.iter().map(|path| options.locate(path)).collect::<Result<_>>()?;
+            return options.open_locations(locations).map(Self::of);
         };
         let location = options.locate(path)?;
         let (folder, fault) = match discover(&location)? {
@@ -65,11 +62,8 @@ impl DamagedDataset {
         let files = if staged.is_empty() {
             with_missing_shards(named)
         } else {
-            named
-                .into_iter()
-                .chain(staged)
-                .map(|location| ShardFile { location, absence: None })
-                .collect()
+            let locations = named.into_iter().chain(staged);
+            locations.map(|location| ShardFile { location, absence: None }).collect()
         };
         let dataset = options.open_files(location.to_string(), files)?;
         Ok(Self { dataset, manifest_fault: Some(fault), is_unfinished })

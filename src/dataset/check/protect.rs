@@ -1,23 +1,32 @@
-//! Adds parity to a sound dataset.
+//! Adds parity to a sound dataset. The parts of each set are made from exactly the bytes that were
+//! checked, and what was stored is read back.
 
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::held_folder::HeldFolder;
-use super::progress::Progress;
-use super::protection::Protection;
+use super::reports::Protection;
 use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::manifest::Manifest;
+use crate::format::names::Naming;
 use crate::format::parity::{ALL_PARTS, Header, is_parity_file};
-use crate::format::side_names::Naming;
-use crate::parity::discover::Parity;
-use crate::parity::plan::{Plan, new_set};
+use crate::parity::folder::{Parity, share_of};
+use crate::parity::plan::{ParityShare, Plan, new_set};
 use crate::parity::set::Set;
-use crate::parity::share::ParityShare;
-use crate::parity::update::share_of;
-use crate::storage::location::Location;
+use crate::parity::shard_files::FOREIGN;
+use crate::parity::write::HashingFile;
+use crate::storage::location::{Access, Location};
+use crate::support::pool::map_in_parallel;
+
+/// How often work is begun before storage that gives other bytes each time is given up on.
+const ATTEMPTS: usize = 3;
+/// Shards below this size are checked side by side, since each has too little work for many threads.
+const SMALL_SHARD: u64 = 2 << 20;
+
+const NOT_PROTECTED: &str = "a damaged dataset cannot be protected; put the file back from a copy, \
+                             or save what is intact with `recshard repair`";
 
 type Sets = Vec<Arc<Set>>;
 
@@ -50,16 +59,16 @@ impl OpenOptions {
         &self,
         path: impl AsRef<Path>,
         share: ParityShare,
-        mut progress: impl FnMut(u64, u64),
+        progress: impl FnMut(u64, u64),
     ) -> Result<Protection> {
-        let folder = HeldFolder::hold(self, path.as_ref())?;
+        let folder = HeldFolder::hold(self, &self.locate(path)?, progress)?;
         let parity = folder.find_parity()?;
         match &folder.manifest {
             Err(fault) if fault.is_corrupt() => Err(match parity.manifest_copy()? {
                 Ok(_) => fault.clone().restorable(),
                 Err(refusal) => refusal.explain(fault.clone()),
             }),
-            _ => folder.protect(&parity, share, &mut Progress::new(&mut progress, &self.cancel)),
+            _ => folder.protect(&parity, share),
         }
     }
 
@@ -70,12 +79,12 @@ impl OpenOptions {
             if !folder.list_if_allowed()?.iter().flatten().any(|name| is_parity_file(name)) {
                 return Ok(());
             }
-            let held = HeldFolder::hold_location(self, folder)?;
+            let held = HeldFolder::hold(self, folder, |_, _| {})?;
             let parity = held.find_parity()?;
             let Some(share) = share_of(&parity.sets_of(&held.manifest.clone()?)) else {
                 return Ok(());
             };
-            held.protect(&parity, share, &mut Progress::new(&mut |_, _| {}, &self.cancel)).map(drop)
+            held.protect(&parity, share).map(drop)
         };
         if let Err(cause) = extend() {
             let message = format!("the records are appended, but may have no parity ({cause})");
@@ -85,13 +94,8 @@ impl OpenOptions {
     }
 }
 
-impl HeldFolder {
-    pub(super) fn protect(
-        &self,
-        parity: &Parity,
-        share: ParityShare,
-        progress: &mut Progress,
-    ) -> Result<Protection> {
+impl HeldFolder<'_> {
+    pub(super) fn protect(&self, parity: &Parity, share: ParityShare) -> Result<Protection> {
         let (manifest, threads) = (self.manifest.clone()?, self.threads()?);
         let (kept, added) = self.plan(parity, &manifest, share)?;
         // Sets from before the last append are not read again, unless one of their files is gone.
@@ -101,31 +105,27 @@ impl HeldFolder {
                 || !ALL_PARTS.iter().all(|&part| parity.has(&set.part_name(part)))
         };
         let rechecked = Vec::from_iter(kept.iter().filter(needs_check));
-        progress.expect(rechecked.iter().map(|set| set.shard_bytes()).sum());
-        progress.expect(added.iter().map(|set| 2 * set.shard_bytes()).sum());
+        self.expect_bytes(rechecked.iter().map(|set| set.shard_bytes()).sum());
+        self.expect_bytes(added.iter().map(|set| 2 * set.shard_bytes()).sum());
 
         // All shards are checked before anything is written.
         let mut work = Vec::new();
         for set in rechecked {
-            let block_sum = self.check_shards(parity, set, threads, progress)?;
+            let block_sum = self.check_shards(parity, set, threads)?;
             let damaged = set.damaged_parts(Some(block_sum), threads, &self.options.cancel)?;
             if !damaged.is_empty() {
-                progress.expect(set.shard_bytes());
+                self.expect_bytes(set.shard_bytes());
                 work.push((set, damaged.into_iter().map(|(part, _)| part).collect(), block_sum));
             }
         }
         for set in &added {
-            work.push((
-                set,
-                ALL_PARTS.to_vec(),
-                self.check_shards(parity, set, threads, progress)?,
-            ));
+            work.push((set, ALL_PARTS.to_vec(), self.check_shards(parity, set, threads)?));
         }
         if !added.is_empty() {
             parity.begin_update()?;
         }
         for (set, parts, block_sum) in work {
-            self.write_parts(parity, (set, parts), block_sum, threads, progress)?;
+            self.write_parts(parity, (set, parts), block_sum, threads)?;
         }
 
         let sets = [kept, added].concat();
@@ -185,5 +185,106 @@ impl HeldFolder {
         }
         let error = Error::new(ErrorKind::Busy, "another run has changed the parity meanwhile");
         Err(error.in_file(&self.location).with_remedy("run `recshard protect` again"))
+    }
+
+    /// Checks every byte of the set's shards, and returns their block sum. Damage is an error.
+    pub(super) fn check_shards(
+        &self,
+        parity: &Parity,
+        set: &Arc<Set>,
+        threads: usize,
+    ) -> Result<u64> {
+        let (options, mut sum) = (&self.options, 0_u64);
+        for group in Vec::from_iter(0..set.shards.len()).chunks(4 * threads) {
+            let read_if_small = |&shard: &usize| match set.shards[shard].bytes {
+                ..SMALL_SHARD => read_shard(options, set, shard, drop),
+                _ => Ok(None),
+            };
+            for (&shard, read) in group.iter().zip(map_in_parallel(group, threads, read_if_small)) {
+                sum = sum.wrapping_add(match read? {
+                    Some(own) => self.advance(set.shards[shard].bytes).map(|()| own)?,
+                    None => self.check_shard(parity, set, shard)?,
+                });
+            }
+        }
+        Ok(sum)
+    }
+
+    fn check_shard(&self, parity: &Parity, set: &Arc<Set>, shard: usize) -> Result<u64> {
+        let (place, mut reported) = (set.layout.header.shards().start + shard, 0);
+        let listed = &set.shards[shard];
+        for _ in 0..ATTEMPTS {
+            let advance = |done: u64| {
+                // The check looks for a cancel itself.
+                let _ = self.advance(done.saturating_sub(reported));
+                reported = reported.max(done);
+            };
+            if let Some(sum) = read_shard(&self.options, set, shard, advance)? {
+                return Ok(sum);
+            }
+            self.expect_bytes(listed.bytes);
+            if let Some((_, fault)) = self.damaged_shards(place..place + 1)?.pop() {
+                let identities = self.manifest.clone()?.identities();
+                return Err(match parity.cover(place, listed, &identities) {
+                    None => fault.with_remedy(NOT_PROTECTED),
+                    Some(_) if parity.files.is_foreign(listed, &identities)? => {
+                        fault.with_remedy(FOREIGN)
+                    }
+                    Some(_) => fault.restorable(),
+                });
+            }
+        }
+        let error = unreliable("the shard reads differently each time");
+        Err(error.in_file(self.location.join(&listed.name)))
+    }
+
+    /// Writes `parts` of `set`, whose shards had this `block_sum` when they were checked, and reads the
+    /// set back. After a bad read it checks the shards again, and after a bad write it writes again.
+    pub(super) fn write_parts(
+        &self,
+        parity: &Parity,
+        (set, mut parts): (&Arc<Set>, Vec<usize>),
+        mut block_sum: u64,
+        threads: usize,
+    ) -> Result<()> {
+        let mut error = unreliable("the shards read differently each time").in_file(&self.location);
+        for attempt in 0..ATTEMPTS {
+            if attempt > 0 {
+                self.expect_bytes(2 * set.shard_bytes());
+                block_sum = self.check_shards(parity, set, threads)?;
+            }
+            let is_stored = set.write(&parts, block_sum, threads, |bytes| self.advance(bytes));
+            set.close_shards();
+            if is_stored? {
+                let damaged = set.damaged_parts(Some(block_sum), threads, &self.options.cancel)?;
+                parts = damaged.into_iter().map(|(part, _)| part).collect();
+                let Some(&part) = parts.first() else { return Ok(()) };
+                error = unreliable("the parity reads back differently than it was written")
+                    .in_file(set.part_location(part));
+            }
+        }
+        Err(error)
+    }
+}
+
+fn unreliable(what: &str) -> Error {
+    Error::new(ErrorKind::Io, what).with_remedy("check the storage, and run again")
+}
+
+/// The block sum of the set's `shard`, if this reading of it passes every check.
+fn read_shard(
+    options: &OpenOptions,
+    set: &Arc<Set>,
+    shard: usize,
+    advance: impl FnMut(u64),
+) -> Result<Option<u64>> {
+    let listed = &set.shards[shard];
+    let file = match set.files.folder.join(&listed.name).open(&Access::default(), None) {
+        Err(error) if error.is_not_found() => return Ok(None),
+        file => file?,
+    };
+    match HashingFile::new(set, shard, file) {
+        Some(file) if options.is_exactly(file.open(), listed, advance)? => file.block_sum(),
+        _ => Ok(None),
     }
 }

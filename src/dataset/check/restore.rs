@@ -5,13 +5,13 @@
 //! either may belong to a newer version than the parity.
 
 use std::collections::{HashMap, HashSet};
+use std::io::{self, Seek, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use super::held_folder::HeldFolder;
-use super::progress::Progress;
-use super::restore_shard::copy;
-use super::validate_parity::foreign_manifest;
+use super::reports::Restored;
+use super::validate::foreign_manifest;
 use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::length_index::is_index_file;
@@ -19,32 +19,23 @@ use crate::format::manifest::{Manifest, RETIRED, ShardInfo};
 use crate::format::names::MANIFEST;
 use crate::format::parity::{ALL_PARTS, SET_ASIDE, UNFINISHED, id_in_name, list_name};
 use crate::parity::block_store::BlockStore;
-use crate::parity::discover::{List, Parity};
-use crate::parity::healed::Healed;
+use crate::parity::folder::{List, Parity};
+use crate::parity::plan::ParityShare;
+use crate::parity::rebuild::Healed;
 use crate::parity::shard_files::FOREIGN;
-use crate::parity::share::ParityShare;
-use crate::storage::location::Access;
-use crate::storage::replacement::{PARTIAL, Replacement};
+use crate::storage::file::PrivateFile;
+use crate::storage::location::{Access, OpenFile};
+use crate::storage::sink::{PARTIAL, Replacement};
+use crate::support::pool::map_in_parallel;
 
 /// Rebuilt blocks beyond this wait in a temporary file.
 const MEMORY_LIMIT: usize = 16 << 20;
+const PIECE_SIZE: u64 = 1 << 20;
 
 const BEYOND_PARITY: &str = "more is lost than the parity can rebuild; put a file back from a copy \
                              and restore again, or save what is intact with `recshard repair`";
 const NO_PARITY: &str = "no parity covers this file; put it back from a copy, or save what is \
                          intact with `recshard repair`";
-
-/// What [`OpenOptions::restore`] did, and what it could not do.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Restored {
-    /// The path or URL of each shard or manifest that was put back.
-    pub restored: Vec<String>,
-    /// The path or URL of each file of parity that was written anew.
-    pub renewed: Vec<String>,
-    /// The first fault of each file that is still damaged. Those files were not changed.
-    pub unrestored: Vec<Error>,
-}
 
 impl OpenOptions {
     /// Puts every damaged, cut, swapped or missing file of a [protected](Self::protect) dataset
@@ -57,28 +48,27 @@ impl OpenOptions {
     pub fn restore(
         &self,
         path: impl AsRef<Path>,
-        mut progress: impl FnMut(u64, u64),
+        progress: impl FnMut(u64, u64),
     ) -> Result<Restored> {
-        let mut folder = HeldFolder::hold(self, path.as_ref())?;
-        let (progress, mut outcome) =
-            (&mut Progress::new(&mut progress, &self.cancel), Restored::default());
+        let mut folder = HeldFolder::hold(self, &self.locate(path)?, progress)?;
+        let mut outcome = Restored::default();
         folder.restore_manifest(&mut outcome)?;
         let Ok(manifest) = &folder.manifest else { return Ok(outcome) };
         // What a killed run has left may be taking the room that this one needs.
         folder.remove_hidden(|name| name.contains(PARTIAL) && !is_index_file(name))?;
-        progress.expect(manifest.shards.iter().map(|shard| shard.bytes).sum());
-        let damaged = folder.damaged_shards(0..manifest.shards.len(), progress)?;
+        folder.expect_bytes(manifest.shards.iter().map(|shard| shard.bytes).sum());
+        let damaged = folder.damaged_shards(0..manifest.shards.len())?;
         if !damaged.is_empty()
             && let Some(fault) = foreign_manifest(&folder.find_parity()?, manifest)?
         {
             outcome.unrestored.push(fault);
             return Ok(outcome);
         }
-        folder.set_aside(manifest, &damaged, progress)?;
-        let left = folder.restore_shards(manifest, damaged, &mut outcome, progress)?;
+        folder.set_aside(manifest, &damaged)?;
+        let left = folder.restore_shards(manifest, damaged, &mut outcome)?;
         let needed: HashSet<_> = left.iter().map(|&place| aside_name(manifest, place)).collect();
         folder.remove_hidden(|name| name.starts_with(SET_ASIDE) && !needed.contains(name))?;
-        folder.renew_parity(manifest, &left, &mut outcome, progress)?;
+        folder.renew_parity(manifest, &left, &mut outcome)?;
         Ok(outcome)
     }
 }
@@ -87,7 +77,7 @@ fn aside_name(manifest: &Manifest, place: usize) -> String {
     format!("{SET_ASIDE}{}", manifest.shards[place].identity)
 }
 
-impl HeldFolder {
+impl HeldFolder<'_> {
     fn remove_hidden(&self, is_useless: impl Fn(&String) -> bool) -> Result<()> {
         let mut names = self.location.list()?;
         names.retain(|name| name.starts_with('.') && is_useless(name));
@@ -112,12 +102,7 @@ impl HeldFolder {
 
     /// Copies each shard that lies under the name of another damaged one, since restoring that one
     /// will destroy it.
-    fn set_aside(
-        &self,
-        manifest: &Manifest,
-        damaged: &[(usize, Error)],
-        progress: &mut Progress,
-    ) -> Result<()> {
+    fn set_aside(&self, manifest: &Manifest, damaged: &[(usize, Error)]) -> Result<()> {
         let parity = self.find_parity()?;
         let doomed: HashSet<_> =
             damaged.iter().map(|&(at, _)| &*manifest.shards[at].name).collect();
@@ -126,24 +111,18 @@ impl HeldFolder {
             let Some(name) = name.filter(|name| doomed.contains(name)) else {
                 continue;
             };
-            self.copy_shard(&manifest.shards[place], name, &aside_name(manifest, place), progress)?;
+            self.copy_shard(&manifest.shards[place], name, &aside_name(manifest, place))?;
         }
         Ok(())
     }
 
     /// Copies the file `from`, which holds `shard`. If that file is sound, so is the copy.
-    fn copy_shard(
-        &self,
-        shard: &ShardInfo,
-        from: &str,
-        to: &str,
-        progress: &mut Progress,
-    ) -> Result<()> {
+    fn copy_shard(&self, shard: &ShardInfo, from: &str, to: &str) -> Result<()> {
         let open = |name| self.location.join(name).open(&Access::default(), None);
         for _ in 0..2 {
             let (file, mut copied) = (open(from)?, Replacement::create(self.location.join(to))?);
-            progress.expect(file.size());
-            copy(&file, &mut copied, 1, progress)?;
+            self.expect_bytes(file.size());
+            self.copy(&file, &mut copied, 1)?;
             copied.install()?;
             if self.options.is_exactly(open(to)?, shard, drop)?
                 || !self.options.is_exactly(file, shard, drop)?
@@ -161,10 +140,9 @@ impl HeldFolder {
         manifest: &Manifest,
         damaged: Vec<(usize, Error)>,
         outcome: &mut Restored,
-        progress: &mut Progress,
     ) -> Result<Vec<usize>> {
         let (parity, threads) = (self.find_parity()?, self.threads()?);
-        progress.expect(damaged.iter().map(|&(place, _)| manifest.shards[place].bytes).sum());
+        self.expect_bytes(damaged.iter().map(|&(place, _)| manifest.shards[place].bytes).sum());
         let spill_folder = self.location.path().map(Path::to_owned);
         let (identities, mut stores, mut left) =
             (manifest.identities(), HashMap::new(), Vec::new());
@@ -180,7 +158,7 @@ impl HeldFolder {
                         || Arc::new(BlockStore::new(MEMORY_LIMIT, spill_folder.clone()));
                     let store = Arc::clone(stores.entry(set.layout.id).or_insert_with(new_store));
                     let healed = Healed { set: Arc::clone(set), shard: number, store };
-                    if self.restore_shard(healed, threads, progress)? {
+                    if self.restore_shard(healed, threads)? {
                         outcome.restored.push(self.location.join(&shard.name).to_string());
                         continue;
                     }
@@ -199,7 +177,6 @@ impl HeldFolder {
         manifest: &Manifest,
         left: &[usize],
         outcome: &mut Restored,
-        progress: &mut Progress,
     ) -> Result<()> {
         let (parity, threads) = (self.find_parity()?, self.threads()?);
         let sets = parity.sets_of(manifest);
@@ -209,9 +186,9 @@ impl HeldFolder {
             if left.iter().any(|place| set.layout.header.shards().contains(place)) {
                 outcome.unrestored.extend(faults);
             } else if !parts.is_empty() {
-                progress.expect(2 * set.shard_bytes());
-                let block_sum = self.check_shards(&parity, set, threads, progress)?;
-                self.write_parts(&parity, (set, parts.clone()), block_sum, threads, progress)?;
+                self.expect_bytes(2 * set.shard_bytes());
+                let block_sum = self.check_shards(&parity, set, threads)?;
+                self.write_parts(&parity, (set, parts.clone()), block_sum, threads)?;
                 outcome
                     .renewed
                     .extend(parts.iter().map(|&part| set.part_location(part).to_string()));
@@ -221,7 +198,7 @@ impl HeldFolder {
         if !left.is_empty() {
             outcome.unrestored.extend(parity.unreadable.into_iter().map(|(fault, _)| fault));
         } else if !parity.unreadable.is_empty() || is_only_list_left {
-            self.replace_lost_sets(&parity, outcome, progress)?;
+            self.replace_lost_sets(&parity, outcome)?;
         } else if let Some(list) = List::of(&sets)
             && (parity.list.as_ref() != Some(&list) || parity.has(UNFINISHED))
         {
@@ -233,22 +210,59 @@ impl HeldFolder {
     }
 
     /// Protects the dataset again, with the share of any header that is left.
-    fn replace_lost_sets(
-        &self,
-        parity: &Parity,
-        outcome: &mut Restored,
-        progress: &mut Progress,
-    ) -> Result<()> {
+    fn replace_lost_sets(&self, parity: &Parity, outcome: &mut Restored) -> Result<()> {
         let known = parity.unreadable.iter().filter_map(|&(_, header)| header);
         let header = known.chain(parity.sets.iter().map(|set| set.layout.header)).next();
         let share = header.map(|header| ParityShare(header.share)).unwrap_or_default();
-        self.protect(&self.find_parity()?, share, progress)?;
+        self.protect(&self.find_parity()?, share)?;
         let readable = parity.sets.iter().flat_map(|set| ALL_PARTS.map(|part| set.part_name(part)));
         let readable: HashSet<_> = readable.collect();
         let mut names = self.location.list()?;
         names.retain(|name| id_in_name(name).is_some() && !readable.contains(name));
         names.sort();
         outcome.renewed.extend(names.iter().map(|name| self.location.join(name).to_string()));
+        Ok(())
+    }
+
+    /// Puts one shard back, once the rebuilt file has passed every check. Returns whether it has.
+    fn restore_shard(&self, healed: Healed, threads: usize) -> Result<bool> {
+        let (set, shard) = (healed.set.clone(), healed.shard);
+        let (listed, threads) = (&set.shards[shard], set.threads(threads));
+        let healed = OpenFile::new(self.location.join(&listed.name), healed);
+        let mut replacement = Replacement::create(self.location.join(&listed.name))?;
+        if let Some(partial) = replacement.partial.clone() {
+            self.copy(&healed, &mut replacement, threads)?;
+            replacement.close()?;
+            if !self.options.is_exactly(partial.open(&Access::default(), None)?, listed, drop)? {
+                return Ok(false);
+            }
+        } else {
+            let mut file = self.location.temporary_file()?;
+            self.copy(&healed, &mut file, threads)?;
+            let failed = |error| Error::io("upload", error).in_file(&healed.name);
+            let local = PrivateFile { file: file.try_clone().map_err(failed)?, size: listed.bytes };
+            if !self.options.is_exactly(OpenFile::new(&healed.name, local), listed, drop)? {
+                return Ok(false);
+            }
+            file.rewind().and_then(|()| io::copy(&mut file, &mut replacement)).map_err(failed)?;
+            self.check_unchanged()?;
+        }
+        set.files.close(set.layout.header.shards().start + shard, listed);
+        replacement.install().map(|()| true)
+    }
+
+    /// Writes all of `file` to `out`, reading it on several threads.
+    fn copy(&self, file: &OpenFile, out: &mut dyn Write, threads: usize) -> Result<()> {
+        let mut starts = (0..file.size()).step_by(PIECE_SIZE as usize).peekable();
+        let failed = |error| Error::io("write", error).in_file(&file.name);
+        while starts.peek().is_some() {
+            let some = Vec::from_iter(starts.by_ref().take((8 * threads).min(32)));
+            for piece in map_in_parallel(&some, threads, |&at| file.fetch(at..at + PIECE_SIZE)) {
+                let piece = piece?;
+                out.write_all(&piece).map_err(failed)?;
+                self.advance(piece.len() as u64)?;
+            }
+        }
         Ok(())
     }
 }

@@ -1,18 +1,25 @@
-//! Checks every byte of a dataset, and lists all that is wrong.
+//! Checks every byte of a dataset and of its parity, lists all that is wrong, and judges whether
+//! the parity can undo the damage.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::open_damaged::DamagedDataset;
+use super::reports::{Protection, Report};
 use crate::dataset::read::StoredDataset;
 use crate::dataset::read::catalog::Catalog;
 use crate::dataset::read::discover::shards_in;
 use crate::dataset::read::open::{OpenOptions, copy_to_file};
 use crate::error::{Error, Result};
-use crate::format::manifest::ShardInfo;
-use crate::parity::discover::Parity;
+use crate::format::manifest::{Manifest, ShardInfo};
+use crate::format::names::{MANIFEST, Naming};
+use crate::format::parity::{UNFINISHED, list_name};
+use crate::parity::folder::{List, Parity};
+use crate::parity::set::Set;
+use crate::parity::shard_files::FOREIGN;
 use crate::pipeline::executor::Pipeline;
 use crate::pipeline::plans::Route;
 use crate::pipeline::records::KeepRecords;
@@ -20,35 +27,10 @@ use crate::pipeline::source::Input;
 use crate::shard::read::CheckLevel;
 use crate::storage::location::OpenFile;
 
-/// The findings of [`OpenOptions::validate`].
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Report {
-    /// How many records there should be, lost ones included.
-    pub records: u64,
-    /// How many of them cannot be read.
-    pub lost_records: u64,
-    /// Whether an unknown number more are lost, from a cut or missing shard with no manifest.
-    pub open_ended: bool,
-    /// All damage, and any failure to read a shard, which leaves its records unjudged.
-    pub problems: Vec<Error>,
-    /// Shard files in the folder that are not part of the dataset. They are not checked.
-    pub unlisted: Vec<String>,
-    /// Side files of lengths that are stale or damaged. Readers scan instead, so no data is lost.
-    pub index_problems: Vec<Error>,
-    /// Parity that is stale or unfinished, or that leaves shards out. No data is lost. Parity that
-    /// is damaged counts among the `problems`.
-    pub parity_warnings: Vec<Error>,
-    /// Whether the dataset has parity, and [`OpenOptions::restore`] would leave it with no problem.
-    pub restorable: bool,
-}
-
-impl Report {
-    /// Whether every byte is as it was written.
-    pub fn is_ok(&self) -> bool {
-        self.problems.is_empty()
-    }
-}
+const PROTECT_AGAIN: &str = "run `recshard protect` again";
+const FOREIGN_MANIFEST: &str = "it may belong to a newer version, so parity does not replace it; \
+                                finish copying that version, or move the manifest away and run \
+                                `recshard restore`";
 
 impl OpenOptions {
     /// Checks every byte of the manifest, the shards and any parity. `path` is as for [`open`](Self::open).
@@ -86,7 +68,11 @@ impl OpenOptions {
         report.index_problems = dataset.index_problems()?;
         let damaged = dataset.validate_some(0..dataset.shards().len(), &mut report, progress)?;
         if let Some(folder) = &dataset.catalog.folder {
-            dataset.validate_parity(&Parity::find(folder)?, &damaged, &mut report)?;
+            report.restorable =
+                dataset.judge_parity(&Parity::find(folder)?, &damaged, &mut report)?;
+        }
+        if report.restorable {
+            report.problems = report.problems.into_iter().map(Error::restorable).collect();
         }
         Ok(report)
     }
@@ -190,4 +176,120 @@ impl StoredDataset {
         report.problems.append(&mut faults);
         failure.map_or(Ok(()), Err)
     }
+
+    /// Adds the faults of the parity to `report`, and returns whether `restore` would leave no problem.
+    /// `damaged` are the places of the shards in which the report has problems.
+    fn judge_parity(
+        &self,
+        parity: &Parity,
+        damaged: &[usize],
+        report: &mut Report,
+    ) -> Result<bool> {
+        let (folder, manifest) = (&parity.files.folder, &self.catalog.manifest);
+        if !damaged.is_empty()
+            && let Some(fault) = foreign_manifest(parity, manifest)?
+        {
+            report.problems.insert(0, fault);
+            return Ok(false);
+        }
+        let sets = parity.sets_of(manifest);
+        let faults = self.parity_faults(parity, &sets)?;
+        let has_parity = !sets.is_empty() || faults.iter().any(Error::is_corrupt);
+        let mut warn = |message: String| {
+            let warning = Error::corrupt(message).in_file(folder);
+            report.parity_warnings.push(warning.with_remedy(PROTECT_AGAIN));
+        };
+        if parity.has(UNFINISHED) {
+            warn("a run that was writing parity has not finished".into());
+        }
+        if sets.len() < parity.sets.len() {
+            warn("some parity was made for other shards, and is not used".into());
+        }
+        if let Some(Protection { unprotected, .. }) = Protection::of(&sets, self.shards())
+            && !unprotected.is_empty()
+        {
+            let (left_out, all) = (unprotected.len(), self.shards().len());
+            warn(format!("parity leaves out {left_out} of {all} shards"));
+        }
+        for fault in faults {
+            let is_damage = fault.is_corrupt() && !parity.has(UNFINISHED);
+            if is_damage { &mut report.problems } else { &mut report.parity_warnings }.push(fault);
+        }
+        let is_all_damage = report.problems.iter().all(Error::is_corrupt);
+        Ok(has_parity
+            && is_all_damage
+            && !self.mark_foreign_shards(parity, damaged, report)?
+            && self.can_rebuild(parity, damaged)?)
+    }
+
+    /// Gives the problems of foreign shards their remedy, and returns whether there are any.
+    fn mark_foreign_shards(
+        &self,
+        parity: &Parity,
+        damaged: &[usize],
+        report: &mut Report,
+    ) -> Result<bool> {
+        let (identities, mut foreign) = (self.catalog.manifest.identities(), HashSet::new());
+        for shard in damaged.iter().map(|&place| &self.shards()[place]) {
+            if parity.files.is_foreign(shard, &identities)? {
+                foreign.insert(parity.files.folder.join(&shard.name).to_string());
+            }
+        }
+        for problem in &mut report.problems {
+            if problem.file().is_some_and(|file| foreign.contains(file)) {
+                *problem = problem.clone().with_remedy(FOREIGN);
+            }
+        }
+        Ok(!foreign.is_empty())
+    }
+
+    fn parity_faults(&self, parity: &Parity, sets: &[Arc<Set>]) -> Result<Vec<Error>> {
+        let mut faults = Vec::from_iter(parity.unreadable.iter().map(|(fault, _)| fault.clone()));
+        for set in sets {
+            let damaged =
+                set.damaged_parts(None, self.catalog.threads(), &self.catalog.options.cancel)?;
+            faults.extend(damaged.into_iter().map(|(_, fault)| fault));
+        }
+        let expected = List::of(sets);
+        if parity.unreadable.is_empty()
+            && sets.len() == parity.sets.len()
+            && parity.list != expected
+        {
+            let fault = Error::corrupt("the list of parity is missing or damaged");
+            let list = expected.as_ref().or(parity.list.as_ref());
+            let naming = list.map_or(Naming::Visible, |list| list.naming);
+            faults.push(fault.in_file(parity.files.folder.join(&list_name(naming))));
+        }
+        Ok(faults)
+    }
+
+    fn can_rebuild(&self, parity: &Parity, places: &[usize]) -> Result<bool> {
+        let identities = self.catalog.manifest.identities();
+        let covers =
+            places.iter().map(|&place| parity.cover(place, &self.shards()[place], &identities));
+        let Some(covers) = covers.collect::<Option<Vec<_>>>() else { return Ok(false) };
+        let (threads, cancel) = (self.catalog.threads(), &self.catalog.options.cancel);
+        for of_set in covers.chunk_by(|a, b| Arc::ptr_eq(a.0, b.0)) {
+            let shards = Vec::from_iter(of_set.iter().map(|&(_, shard)| shard));
+            if !of_set[0].0.can_rebuild(&shards, threads, cancel)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// The fault of a sound manifest that is not that of the folder's shards and parity, if it is one.
+pub(super) fn foreign_manifest(parity: &Parity, stored: &Manifest) -> Result<Option<Error>> {
+    if !parity.sets_of(stored).is_empty() || parity.files.names.is_none() {
+        return Ok(None);
+    }
+    let Ok((_, copy)) = parity.manifest_copy()? else { return Ok(None) };
+    let listed = HashSet::<_>::from_iter(stored.identities());
+    let is_unlisted =
+        |shard: &&ShardInfo| !listed.contains(&shard.identity) && parity.has(&shard.name);
+    Ok(copy.shards.iter().find(is_unlisted).map(|_| {
+        let fault = Error::corrupt("this is not the manifest of the folder's shards and parity");
+        fault.in_file(parity.files.folder.join(MANIFEST)).with_remedy(FOREIGN_MANIFEST)
+    }))
 }

@@ -4,13 +4,13 @@
 //! the job notes the names that they will have, by which a later commit tells if that step ran.
 //! An abort deletes only the job's own names for the parts, so it cannot harm a commit that runs.
 
-use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::dataset::publish::append::publish_one;
-use crate::dataset::publish::destination::{Destination, adds_anything, unretired};
+use crate::dataset::publish::destination::{Destination, Publisher, adds_anything, unretired};
+use crate::dataset::publish::kept;
 use crate::dataset::publish::local::LocalDestination;
 use crate::error::Result;
 use crate::format::manifest::{MAX_MANIFEST_SIZE, Manifest, ShardInfo};
@@ -43,12 +43,7 @@ pub(crate) fn commit(
     if !adds_anything(folder.encoding(), &written).map_err(|error| error.in_file(location))? {
         return Ok(Vec::new());
     }
-    for (number, shard) in written.shards.iter().enumerate() {
-        let part = parts.join(&shard.name);
-        let staged = folder.staging.path.join(folder.staging.shard_name(number));
-        disk.link(&part.absolute(), &staged).map_err(|error| part.error("stage", error))?;
-    }
-    let shards = folder.prepare(written)?.shards;
+    let shards = folder.prepare_stored(parts, written)?.shards;
     let note = || {
         if_present(disk.remove_file(&intent))?;
         folder.staging.write(&intent, &serde_json::to_vec(&shards)?)
@@ -77,8 +72,7 @@ fn published(disk: &dyn Disk, folder: &Path, intent: &Path) -> io::Result<Option
     else {
         return Ok(None);
     };
-    let listed: HashSet<_> = manifest.shards.iter().map(|s| (&s.name, s.identity.0)).collect();
-    Ok(shards.iter().all(|s| listed.contains(&(&s.name, s.identity.0))).then_some(shards))
+    Ok(kept::lists(&manifest, &shards).then_some(shards))
 }
 
 /// Deletes a job's folder. The shards go first, since without the note they could be published

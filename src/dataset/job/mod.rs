@@ -160,11 +160,8 @@ impl Job {
             return Err(error.in_file(folder));
         }
         let stem = format!("{}{number:05}-{}", self.stem(), &unique_name()[8..]);
-        let mut reservation = Reservation::new(
-            Box::new(Unpublished::new(folder, stem, self.sync)),
-            &self.folder()?,
-            &self.cancel,
-        );
+        let destination = Box::new(Unpublished::new(folder, stem, self.sync));
+        let mut reservation = Reservation::new(destination, &self.folder()?, &self.cancel);
         reservation.part = Some(Part { job: self.id.clone(), number });
         Ok(reservation)
     }

@@ -13,7 +13,9 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::dataset::publish::append::publish_one;
-use crate::dataset::publish::destination::{Destination, adds_anything, fingerprint, unretired};
+use crate::dataset::publish::destination::{
+    Destination, Publisher, adds_anything, fingerprint, unretired,
+};
 use crate::dataset::publish::kept;
 use crate::dataset::publish::object_store::{StoreDestination, read_manifest};
 use crate::error::{Error, Result};
@@ -53,10 +55,10 @@ pub(super) fn commit(
     if !adds_anything(destination.encoding(), &written).map_err(|error| error.in_file(folder))? {
         return Ok(Vec::new());
     }
-    destination.add(&written)?;
+    let written = destination.prepare_stored(folder, written)?;
     let shards = written.shards.iter().map(|shard| shard.name.clone()).collect();
     let name = format!("{stem}{}{INTENT_SUFFIX}", unique_name());
-    let intent = serde_json::to_vec(&Intent { base: destination.base, shards });
+    let intent = serde_json::to_vec(&Intent { base: destination.base()?, shards });
     let outcome =
         kept::write(folder, &name, &intent.expect("plain fields always serialise"), false)
             .and_then(|()| check_not_aborted(folder, stem, &written.shards))

@@ -11,6 +11,7 @@ use super::destination::{Destination, PARTLY_APPENDED, left_unfinished};
 use super::{kept, side_files};
 use crate::error::{Error, Result};
 use crate::format::checkpoint::{AppendNote, Contents, Extension, SideFile};
+use crate::format::encoding::Encoding;
 use crate::format::hash::Digest;
 use crate::format::manifest::{MAX_MANIFEST_SIZE, ShardInfo};
 use crate::format::names::APPEND_PREFIX;
@@ -23,6 +24,8 @@ pub(crate) struct AppendBase {
     pub folder: NoteFolder,
     /// The fingerprint of its manifest.
     pub fingerprint: Option<Digest>,
+    /// The encoding of its records, or `None` if there is no dataset yet.
+    pub encoding: Option<Encoding>,
     pub shards: Vec<ShardInfo>,
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::append::{AppendBase, NoteFolder};
-use super::checkpoints::Checkpoints;
+use super::resumable::Checkpoints;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::checkpoint::Contents;
 use crate::format::encoding::Encoding;
@@ -26,7 +26,9 @@ pub(super) const PARTLY_APPENDED: &str =
 /// Takes shards and then makes them visible all at once. Dropped before that, it removes them.
 pub(crate) trait Destination: Send {
     /// The encoding of the existing records when appending, and `None` for a new dataset.
-    fn encoding(&self) -> Option<Encoding>;
+    fn encoding(&self) -> Option<Encoding> {
+        self.append_base()?.encoding
+    }
 
     fn create_shard(&mut self, number: usize) -> Result<Box<dyn ShardSink>>;
 
@@ -75,6 +77,15 @@ pub(crate) trait Destination: Send {
     }
 }
 
+/// The destination of a whole dataset, in a folder or in a store. It can also publish shards that a
+/// job's tasks, or an earlier run, have stored.
+pub(crate) trait Publisher: Destination {
+    /// The fingerprint of the manifest that this will replace.
+    fn base(&self) -> Result<Option<Digest>>;
+    /// Like [`prepare`](Destination::prepare), for shards that lie in `folder` and stay there too.
+    fn prepare_stored(&mut self, folder: &Location, written: Manifest) -> Result<Manifest>;
+}
+
 /// The dataset that a writer finds at its destination. The default means that there is none.
 #[derive(Default)]
 pub(super) struct ExistingDataset {
@@ -120,10 +131,6 @@ impl ExistingDataset {
         }
     }
 
-    pub(crate) fn encoding(&self) -> Option<Encoding> {
-        self.kept.shards.first().map(|_| self.kept.encoding)
-    }
-
     /// What a writer with these `options` extends, if it appends.
     pub(crate) fn append_base(
         &self,
@@ -134,6 +141,7 @@ impl ExistingDataset {
         (options.if_exists == IfExists::Append).then(|| AppendBase {
             folder: NoteFolder { location: location.clone(), disk, sync: options.sync },
             fingerprint: self.fingerprint,
+            encoding: self.kept.shards.first().map(|_| self.kept.encoding),
             shards: self.kept.shards.clone(),
         })
     }

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::{self, Write};
+use std::io::Write;
 use std::ops::Range;
 
 use super::destination::{fingerprint, unretired};
@@ -28,13 +28,9 @@ pub(crate) fn shard_folder(folder: &Location) -> Location {
     if folder.path().is_some() { folder.join(KEPT) } else { folder.clone() }
 }
 
-pub(crate) fn is_missing(error: &Error) -> bool {
-    error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound)
-}
-
 pub(crate) fn read_if_present(file: &Location, limit: u64) -> Result<Option<Vec<u8>>> {
     match file.read(limit) {
-        Err(error) if is_missing(&error) => Ok(None),
+        Err(error) if error.is_not_found() => Ok(None),
         read => read.map(Some),
     }
 }

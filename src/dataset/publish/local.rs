@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::append::AppendBase;
-use super::destination::{Destination, ExistingDataset, MAYBE_PUBLISHED, next_batch};
-use super::leftovers::{Journal, Leftovers};
-use super::side_files;
-use super::staging::Staging;
+use super::destination::{
+    Destination, ExistingDataset, MAYBE_PUBLISHED, Publisher, fingerprint, next_batch,
+};
+use super::staging::{Journal, Leftovers, Staging};
+use super::{kept, side_files};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::encoding::Encoding;
+use crate::format::hash::Digest;
 use crate::format::manifest::{MAX_MANIFEST_SIZE, Manifest, REBUILD, ShardInfo};
 use crate::format::names::{MANIFEST, SHARD_SUFFIX, STAGING, ShardName};
 use crate::shard::write::options::{IfExists, WriteOptions};
@@ -162,11 +163,23 @@ impl Drop for LockedFolder {
     }
 }
 
-impl Destination for LocalDestination {
-    fn encoding(&self) -> Option<Encoding> {
-        self.old.encoding()
+impl Publisher for LocalDestination {
+    fn base(&self) -> Result<Option<Digest>> {
+        Ok(fingerprint(kept::read_manifest(&self.folder.location)?.as_deref()))
     }
 
+    fn prepare_stored(&mut self, folder: &Location, written: Manifest) -> Result<Manifest> {
+        for (number, shard) in written.shards.iter().enumerate() {
+            let file = folder.join(&shard.name);
+            let staged = self.staging.path.join(self.staging.shard_name(number));
+            let linked = self.folder.disk.link(&file.absolute(), &staged);
+            linked.map_err(|error| file.error("stage", error))?;
+        }
+        self.prepare(written)
+    }
+}
+
+impl Destination for LocalDestination {
     fn create_shard(&mut self, number: usize) -> Result<Box<dyn ShardSink>> {
         let LockedFolder { disk, location, .. } = &self.folder;
         let shard = location.join(STAGING).join(&self.staging.shard_name(number));

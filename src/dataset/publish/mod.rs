@@ -3,14 +3,12 @@
 //! all.
 
 pub(crate) mod append;
-pub(crate) mod checkpoints;
 pub(crate) mod destination;
 pub(crate) mod kept;
-pub(crate) mod leftovers;
 pub(crate) mod local;
 #[cfg(feature = "object-store")]
 pub(crate) mod object_store;
 pub(crate) mod resumable;
 mod side_files;
-mod staging;
+pub(crate) mod staging;
 pub(crate) mod unpublished;

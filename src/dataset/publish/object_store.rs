@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use super::append::AppendBase;
 use super::destination::{
-    Destination, ExistingDataset, MAYBE_PUBLISHED, fingerprint, left_unfinished, unretired,
+    Destination, ExistingDataset, MAYBE_PUBLISHED, Publisher, fingerprint, left_unfinished,
+    unretired,
 };
 use super::unpublished::Unpublished;
 use super::{kept, side_files};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::encoding::Encoding;
 use crate::format::hash::Digest;
 use crate::format::manifest::{MAX_MANIFEST_SIZE, Manifest};
 use crate::format::names::MANIFEST;
@@ -28,8 +28,6 @@ pub(crate) struct StoreDestination {
     folder: Location,
     /// The version that the manifest must have for a put to succeed.
     version: Option<Version>,
-    /// The fingerprint of the manifest that was there at the start.
-    pub base: Option<Digest>,
     pub shards: Unpublished,
     old: ExistingDataset,
     append_base: Option<AppendBase>,
@@ -67,19 +65,13 @@ impl StoreDestination {
         Ok(Self {
             folder: folder.clone(),
             version,
-            base: old.fingerprint,
+
             shards: Unpublished::new(folder.clone(), stem, false),
             append_base: old.append_base(Arc::new(RealDisk), folder, options),
             old,
             new: Manifest::default(),
             may_be_published: false,
         })
-    }
-
-    /// Makes the new manifest, from shards that are in place under their final names.
-    pub(crate) fn add(&mut self, written: &Manifest) -> Result<()> {
-        self.new = std::mem::take(&mut self.old.kept);
-        self.new.extend(written)
     }
 
     fn put_manifest(&mut self) -> Result<()> {
@@ -92,7 +84,7 @@ impl StoreDestination {
         };
         // The answer to a put that succeeded can be lost, and a retry of it is then refused.
         if let Ok((Some(bytes), _)) = read_manifest(&self.folder)
-            && fingerprint(Some(&bytes)) != self.base
+            && fingerprint(Some(&bytes)) != self.old.fingerprint
             && let Ok(now) = Manifest::parse(unretired(&bytes))
         {
             if self.new.shards.last().is_some_and(|ours| now.shards.contains(ours)) {
@@ -122,11 +114,19 @@ impl StoreDestination {
     }
 }
 
-impl Destination for StoreDestination {
-    fn encoding(&self) -> Option<Encoding> {
-        self.old.encoding()
+impl Publisher for StoreDestination {
+    fn base(&self) -> Result<Option<Digest>> {
+        Ok(self.old.fingerprint)
     }
 
+    /// In a store, the shards are in place under their final names already.
+    fn prepare_stored(&mut self, _: &Location, written: Manifest) -> Result<Manifest> {
+        self.new = std::mem::take(&mut self.old.kept);
+        self.new.extend(&written).map(|()| written)
+    }
+}
+
+impl Destination for StoreDestination {
     fn create_shard(&mut self, number: usize) -> Result<Box<dyn ShardSink>> {
         self.shards.create_shard(number)
     }
@@ -141,7 +141,7 @@ impl Destination for StoreDestination {
 
     fn prepare(&mut self, written: Manifest) -> Result<Manifest> {
         let written = self.shards.prepare(written)?;
-        self.add(&written).map(|()| written)
+        self.prepare_stored(&self.folder.clone(), written)
     }
 
     fn set_retired(&mut self, is_retired: bool) -> Result<()> {

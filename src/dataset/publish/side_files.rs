@@ -6,10 +6,9 @@ use super::kept;
 use crate::error::{Error, Result};
 use crate::format::length_index::Subject;
 use crate::format::manifest::{MAX_MANIFEST_SIZE, Manifest};
-use crate::format::names::MANIFEST;
+use crate::format::names::{MANIFEST, is_side_file};
 use crate::format::parity::is_parity_file;
-use crate::format::side_names::is_side_file;
-use crate::parity::discover::Parity;
+use crate::parity::folder::Parity;
 use crate::storage::location::Location;
 
 /// Follows a manifest that was just published. Nothing believes a side file that stays outdated

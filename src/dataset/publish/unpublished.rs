@@ -5,7 +5,6 @@ use std::fs::File;
 use super::destination::Destination;
 use super::kept;
 use crate::error::Result;
-use crate::format::encoding::Encoding;
 use crate::format::manifest::Manifest;
 use crate::format::names::SHARD_SUFFIX;
 use crate::storage::disk::{Disk, RealDisk};
@@ -27,18 +26,13 @@ impl Unpublished {
 }
 
 impl Destination for Unpublished {
-    fn encoding(&self) -> Option<Encoding> {
-        None
-    }
-
     fn create_shard(&mut self, number: usize) -> Result<Box<dyn ShardSink>> {
         let name = format!("{}-{number:05}{SHARD_SUFFIX}", self.stem);
         self.folder.join(&name).create(self.sync).inspect(|_| self.delete_on_drop.push(name))
     }
 
     fn temporary_file(&self) -> Result<File> {
-        let file = self.folder.path().map_or_else(tempfile::tempfile, tempfile::tempfile_in);
-        file.map_err(|error| self.folder.error("create a temporary file", error))
+        self.folder.temporary_file()
     }
 
     fn sync(&mut self) -> Result<()> {

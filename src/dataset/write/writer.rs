@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
-use super::pipeline::Pipeline;
+use serde::Serialize;
+
+use super::pipeline::WritePipeline;
 use super::sealed::Sealed;
 use super::shuffle_buffer::ShuffleBuffer;
 use crate::dataset::publish::destination::Destination;
 use crate::dataset::read::open::OpenOptions;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::encoding::Encoding;
+use crate::format::fields;
 use crate::format::fields::schema::Summary;
 use crate::format::manifest::ShardInfo;
 use crate::shard::write::chunker::check_size;
@@ -57,7 +60,7 @@ pub(crate) struct Part {
 }
 
 enum State {
-    Encoding(Box<Pipeline>),
+    Encoding(Box<WritePipeline>),
     /// Records are buffered until the end, to be shuffled or because shard sizes depend on their
     /// count.
     Buffering(Box<ShuffleBuffer>, Box<dyn Destination>),
@@ -84,12 +87,10 @@ impl Writer {
             matches!((options.sharding, options.expected_records), (Sharding::Count(2..), None));
         let state = if needs_count || options.shuffle.is_some() {
             let shuffle = options.shuffle.map(|seed| (seed, options.shuffle_memory));
-            State::Buffering(
-                ShuffleBuffer::new(destination.temporary_file()?, shuffle).into(),
-                destination,
-            )
+            let buffer = ShuffleBuffer::new(destination.temporary_file()?, shuffle);
+            State::Buffering(buffer.into(), destination)
         } else {
-            State::Encoding(Pipeline::new(destination, &options, options.expected_records)?)
+            State::Encoding(WritePipeline::new(destination, &options, options.expected_records)?)
         };
         let summary = (options.metadata.encoding == Encoding::Fields).then(Summary::new);
         let owner = Owner::current();
@@ -125,6 +126,49 @@ impl Writer {
         self.written += 1;
         self.written_bytes += progress_size(record);
         result.map_err(|error| self.fail(error))
+    }
+
+    /// Adds a struct or a map as a record of named values, which Python and the command read too.
+    /// The dataset must have [`Encoding::Fields`], and [`fields::to_record`] says how each type is
+    /// stored. A value that cannot be stored is refused, and the writer stays usable.
+    ///
+    /// ```
+    /// use recshard::{Dataset, Encoding, WriteOptions};
+    ///
+    /// #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    /// struct Review {
+    ///     text: String,
+    ///     stars: Option<u8>,
+    /// }
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("reviews");
+    /// let review = Review { text: "Sturdy.".into(), stars: Some(4) };
+    /// let mut writer = WriteOptions::new().encoding(Encoding::Fields).create(&path)?;
+    /// writer.write_fields(&review)?;
+    /// writer.finish()?;
+    /// assert_eq!(Dataset::open(&path)?.get_fields::<Review>(0)?, review);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn write_fields<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
+        let encoding = self.encoding();
+        if encoding != Encoding::Fields {
+            let error = Error::argument(format!("cannot add fields to {encoding} records"));
+            return Err(self.refusal(error.with_remedy("create it with `Encoding::Fields`")));
+        }
+        self.write(fields::to_record(value).map_err(|error| self.refusal(error))?)
+    }
+
+    /// Adds `value` as a postcard record. Declare that with [`Encoding::Postcard`], so that tools
+    /// can tell.
+    ///
+    /// Postcard stores no field names, so a reader must use a type of the same shape.
+    pub fn write_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
+        let record = postcard::to_stdvec(value).map_err(|error| {
+            let message = format!("postcard cannot store the value: {error}");
+            self.refusal(Error::new(ErrorKind::InvalidRecord, message))
+        })?;
+        self.write(record)
     }
 
     /// What the records hold.
@@ -169,14 +213,14 @@ impl Writer {
     }
 
     pub(crate) fn end_shard(&mut self) -> Result<()> {
-        self.with_pipeline(Pipeline::end_shard)
+        self.with_pipeline(WritePipeline::end_shard)
     }
 
     pub(crate) fn restart(&mut self, options: &WriteOptions) -> Result<()> {
         self.with_pipeline(|pipeline| pipeline.restart(options))
     }
 
-    fn with_pipeline(&mut self, step: impl FnOnce(&mut Pipeline) -> Result<()>) -> Result<()> {
+    fn with_pipeline(&mut self, step: impl FnOnce(&mut WritePipeline) -> Result<()>) -> Result<()> {
         self.check_usable()?;
         let result = match &mut self.state {
             State::Encoding(pipeline) => step(pipeline),
@@ -231,7 +275,8 @@ impl Writer {
             }
             State::Encoding(pipeline) => pipeline.finish(fields),
             State::Buffering(buffer, destination) => {
-                let mut pipeline = Pipeline::new(destination, &self.options, Some(self.written))?;
+                let mut pipeline =
+                    WritePipeline::new(destination, &self.options, Some(self.written))?;
                 let (mut done, mut reported) = (0, 0);
                 buffer.drain(|record| {
                     pipeline.write(record).map_err(|error| error.in_file(&self.name))?;

@@ -192,12 +192,8 @@ pub(crate) fn vector_header(name: &str, dtype: Dtype, length: u64) -> Vec<u8> {
     let mut header = Vec::new();
     put_sized(&mut header, name.as_bytes());
     header.push(tag::ARRAY);
-    super::array::put_header(
-        &mut header,
-        dtype,
-        [length].into_iter(),
-        length as usize * dtype.size(),
-    );
+    let size = length as usize * dtype.size();
+    super::array::put_header(&mut header, dtype, [length].into_iter(), size);
     header
 }
 

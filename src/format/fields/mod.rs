@@ -22,17 +22,15 @@
 mod array;
 pub(crate) mod build;
 mod deserialize;
-mod element;
 mod parse;
 pub(crate) mod schema;
 mod serde_error;
 mod serialize;
 pub(crate) mod shape;
 
-pub use array::{Array, Dtype};
+pub use array::{Array, Dtype, Element};
 pub use build::{ListBuilder, MapBuilder};
 pub use deserialize::from_record;
-pub use element::Element;
 pub(crate) use parse::raw_entries;
 pub use parse::{get, parse};
 pub use schema::{Field, Kind};

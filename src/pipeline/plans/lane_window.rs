@@ -12,7 +12,7 @@ use crate::order::by_length::gcd;
 use crate::order::windows::Window;
 use crate::pipeline::shared_read::{ReadSettings, SharedRead, SharedRecords};
 use crate::pipeline::source::Input;
-use crate::storage::mapping::usable_memory;
+use crate::storage::map::usable_memory;
 
 /// What a record takes in a buffer besides its bytes.
 const RECORD_OVERHEAD: u64 = 16;

@@ -17,7 +17,7 @@ use crate::pipeline::shared_read::{
     IndexList, Prefetch, ReadSettings, Segment, SharedRead, SharedRecords,
 };
 use crate::pipeline::source::Locality;
-use crate::storage::mapping::usable_memory;
+use crate::storage::map::usable_memory;
 
 /// About how many bytes of records a task has.
 const TASK_SIZE: u64 = 1 << 20;

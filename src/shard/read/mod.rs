@@ -27,7 +27,7 @@ use crate::error::{Error, ErrorKind, Gap};
 use crate::format::chunk::{ChunkHeader, HEADER_LEN, Kind};
 use crate::format::codec::{Codec, Dictionary};
 use crate::format::manifest::ShardInfo;
-use crate::format::metadata::Metadata;
+use crate::format::section::Metadata;
 use crate::parity::healer::ShardHealer;
 use crate::storage::location::OpenFile;
 use crate::support::range_index::RangeIndex;

@@ -10,8 +10,8 @@ use crate::format::chunk::{Chain, ChunkHeader, HEADER_LEN, Kind};
 use crate::format::codec::{self, Dictionary};
 use crate::format::encoding::Encoding;
 use crate::format::envelope::{self, FOOTER_LEN, Footer};
-use crate::format::metadata::Metadata;
-use crate::format::{DecodeError, MAX_CHUNKS, ensure, index, section, sniff};
+use crate::format::section::{self, Metadata};
+use crate::format::{DecodeError, MAX_CHUNKS, ensure, sniff};
 use crate::support::buffer::try_to_vec;
 
 /// Reads one shard from any [`Read`], holding one chunk in memory.
@@ -123,8 +123,9 @@ impl<R: Read> StreamReader<R> {
             self.upcoming = None;
             return self.check_end(&header);
         }
-        ensure(self.index.len() < MAX_CHUNKS * index::ENTRY_LEN, "the shard has too many chunks")?;
-        index::push_entry(&mut self.index, &header);
+        let has_room = self.index.len() < MAX_CHUNKS * section::INDEX_ENTRY_LEN;
+        ensure(has_room, "the shard has too many chunks")?;
+        section::push_index_entry(&mut self.index, &header);
         self.upcoming = Some(self.read_header()?);
         match header.kind {
             Kind::METADATA => {

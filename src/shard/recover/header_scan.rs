@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::error::Result;
 use crate::format::chunk::{ChunkHeader, HEADER_LEN, Kind, MARKER};
 use crate::format::envelope::{self, FOOTER_LEN};
-use crate::format::index::Index;
+use crate::format::section::Index;
 use crate::shard::read::fetch::Window;
 
 const SEARCH_STEP: u64 = 256 << 10;

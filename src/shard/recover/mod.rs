@@ -9,13 +9,12 @@ use std::sync::Arc;
 
 use self::header_scan::FoundHeader;
 use crate::error::{Error, Gap, Result};
+use crate::format::DecodeError;
 use crate::format::chunk::{ChunkHeader, Kind};
 use crate::format::codec::Dictionary;
 use crate::format::hash::Digest;
-use crate::format::index::Index;
 use crate::format::manifest::ShardInfo;
-use crate::format::metadata::Metadata;
-use crate::format::{DecodeError, section};
+use crate::format::section::{self, Index, Metadata};
 use crate::shard::read::fetch::Window;
 use crate::shard::read::open::{self, NO_METADATA, Opening, read_section, read_twice};
 use crate::shard::read::{Chunk, Shard};

@@ -165,8 +165,7 @@ impl<S: ChunkSink> Chunker<S> {
             };
             dictionary_training::train(&records, level, shard_bytes)
         });
-        self.begin_with(trained)?;
-        let encoding = self.encoding.clone().expect("`begin_with` has just set it");
+        let encoding = self.begin_with(trained)?;
         training_chunks
             .into_iter()
             .try_for_each(|pending| self.submit(pending, Arc::clone(&encoding)))
@@ -177,10 +176,10 @@ impl<S: ChunkSink> Chunker<S> {
         let load = |(bytes, level)| {
             Trained::new(bytes, level).ok_or_else(|| Error::corrupt("the dictionary is unusable"))
         };
-        self.begin_with(dictionary.zip(self.dictionary_level()).map(load).transpose()?)
+        self.begin_with(dictionary.zip(self.dictionary_level()).map(load).transpose()?).map(drop)
     }
 
-    fn begin_with(&mut self, trained: Option<Trained>) -> Result<()> {
+    fn begin_with(&mut self, trained: Option<Trained>) -> Result<Arc<ChunkEncoding>> {
         let metadata = self.options.metadata.to_bytes();
         let mut sections = vec![Section::new(Kind::METADATA, &metadata, Compression::None)];
         let dictionary = trained.map(|trained| {
@@ -189,8 +188,7 @@ impl<S: ChunkSink> Chunker<S> {
         });
         self.sink.begin(sections)?;
         let WriteOptions { compression, solid, .. } = self.options;
-        self.encoding = Some(Arc::new(ChunkEncoding { compression, solid, dictionary }));
-        Ok(())
+        Ok(self.encoding.insert(Arc::new(ChunkEncoding { compression, solid, dictionary })).clone())
     }
 
     fn submit(&mut self, mut pending: PendingChunk, encoding: Arc<ChunkEncoding>) -> Result<()> {

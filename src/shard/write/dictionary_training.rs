@@ -59,7 +59,7 @@ pub(super) fn train(records: &[&[u8]], level: i32, shard_bytes: u64) -> Option<T
     let total = |records: &[&[u8]]| records.iter().map(|r| r.len() as f64).sum::<f64>();
     let short_share = samples.len() as f64 / total(records);
     let saved_share = saved as f64 / total(&holdout).max(1.0) * short_share;
-    let cost = 2 * section.header.len() + 2 * crate::format::index::ENTRY_LEN as u64;
+    let cost = 2 * section.header.len() + 2 * crate::format::section::INDEX_ENTRY_LEN as u64;
     let pays = saved_share >= 0.01 && saved_share * shard_bytes as f64 > cost as f64;
     pays.then_some(Trained { section, dictionary })
 }

@@ -5,6 +5,5 @@
 pub(crate) mod chunk_encode;
 pub(crate) mod chunker;
 mod dictionary_training;
-pub(crate) mod file_writer;
 pub(crate) mod options;
 pub(crate) mod shard_writer;

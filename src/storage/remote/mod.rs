@@ -3,13 +3,9 @@
 //! and the object_store crate retries every request to a store.
 
 mod aws;
-mod aws_credentials;
 mod client;
-pub(crate) mod download;
-mod object;
-mod pending;
+pub(crate) mod object;
 mod settings;
-mod stall;
 mod transport;
 mod upload;
 mod web;
@@ -23,9 +19,8 @@ use http::StatusCode;
 use object_store::path::Path as Key;
 use object_store::{GetOptions, ListResult, PutMode, PutOptions, PutPayload, UpdateVersion};
 
-use self::client::{Bucket, Store};
+use self::client::{Bucket, Pending, Store};
 use self::object::Object;
-use self::pending::Pending;
 use self::transport::{Attempts, last_status};
 use self::upload::Upload;
 use self::web::ExactUrl;
@@ -102,12 +97,8 @@ impl Remote {
     }
 
     fn new(bucket: Bucket, custom: CustomStore, key: &str) -> Self {
-        Self {
-            bucket: bucket.into(),
-            custom,
-            key: key.trim_matches('/').into(),
-            cancel: Cancel::new(),
-        }
+        let key = key.trim_matches('/').into();
+        Self { bucket: bucket.into(), custom, key, cancel: Cancel::new() }
     }
 
     fn store(&self) -> io::Result<Store> {
@@ -125,10 +116,8 @@ impl Remote {
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
-        Pending::start(
-            &self.cancel,
-            request(self.store()?, Key::parse(&self.key).map_err(io::Error::other)?),
-        )
+        let (store, key) = (self.store()?, Key::parse(&self.key).map_err(io::Error::other)?);
+        Pending::start(&self.cancel, request(store, key))
     }
 
     /// The options that every GET and HEAD needs.
@@ -156,10 +145,8 @@ impl Remote {
     }
 
     pub(super) fn parent(&self) -> Self {
-        Self {
-            key: self.key.rsplit_once('/').map_or("", |(parent, _)| parent).into(),
-            ..self.clone()
-        }
+        let key = self.key.rsplit_once('/').map_or("", |(parent, _)| parent).into();
+        Self { key, ..self.clone() }
     }
 
     pub(super) fn name(&self) -> String {
@@ -178,6 +165,7 @@ impl Remote {
 
     /// Only the last part of a URL may be a pattern. A name that exists stands for itself.
     pub(super) fn matches(&self) -> io::Result<Option<Vec<Self>>> {
+        use io::ErrorKind::{PermissionDenied, Unsupported};
         let (name, folder) = (self.name(), self.parent());
         let Some(pattern) = glob::Pattern::new(&name).ok().filter(|_| has_wildcard(&name)) else {
             return Ok(None);
@@ -187,10 +175,7 @@ impl Remote {
             // Where nothing can be listed, only the plain name can work.
             Err(error)
                 if !name.contains('*')
-                    && matches!(
-                        error.kind(),
-                        io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported
-                    ) =>
+                    && matches!(error.kind(), PermissionDenied | Unsupported) =>
             {
                 return Ok(None);
             }
@@ -292,10 +277,8 @@ impl Remote {
         let remote = |file| Ok(OpenFile { remote: true, ..file });
         let (Some(cache), Some(&ShardInfo { identity, bytes, .. })) = (&access.cache, listed)
         else {
-            return remote(OpenFile::new(
-                self,
-                Object::open(self, listed.map(|shard| shard.bytes))?,
-            ));
+            let object = Object::open(self, listed.map(|shard| shard.bytes))?;
+            return remote(OpenFile::new(self, object));
         };
         cache.prepare()?;
         let source = if cache.has_end(identity, bytes) {

@@ -1,25 +1,32 @@
-//! One version of a remote object, read by range.
+//! One version of a remote object, read by range or as a stream.
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Mutex;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
+use futures_util::{StreamExt, TryStreamExt};
 use http::StatusCode;
 use object_store::{GetOptions, ObjectMeta};
 use once_cell::race::OnceBox;
 
 use super::Remote;
-use super::pending::Pending;
+use super::client::Pending;
 use super::transport::last_status;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::storage::ByteSource;
-use crate::storage::location::tail_size;
+use crate::storage::location::{CustomStore, Location, tail_size};
 use crate::storage::merge::{self, Request};
+use crate::support::cancel::Cancel;
 
 /// How many requests one read has under way at once.
 const CONCURRENCY: usize = 8;
+/// The ranges of a [`Download`].
+const FIRST_RANGE: u64 = 128 << 10;
+const LARGEST_RANGE: u64 = 8 << 20;
+const RANGES_AHEAD: usize = 4;
 
 pub(super) struct Object {
     remote: Remote,
@@ -106,7 +113,7 @@ impl Object {
     }
 
     /// The bytes of `range`, if they come from the version that was opened.
-    pub(super) fn receive(&self, pending: PendingRange, range: &Range<u64>) -> io::Result<Bytes> {
+    fn receive(&self, pending: PendingRange, range: &Range<u64>) -> io::Result<Bytes> {
         let changed = || io::Error::other(Error::changed());
         let (bytes, meta) = pending.wait().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists => changed(),
@@ -121,6 +128,24 @@ impl Object {
             Ok(bytes)
         } else {
             Err(short_response())
+        }
+    }
+
+    fn download(&self, requests: Vec<Request>, buffer: &mut [u8]) -> io::Result<()> {
+        let (mut waiting, mut in_flight) = (requests.into_iter(), VecDeque::new());
+        loop {
+            for request in waiting.by_ref().take(CONCURRENCY - in_flight.len()) {
+                in_flight.push_back((self.request(request.range.clone())?, request));
+            }
+            let Some((pending, Request { range, pieces })) = in_flight.pop_front() else {
+                return Ok(());
+            };
+            let bytes = self.receive(pending, &range)?;
+            for (piece, at) in pieces {
+                let bytes = &bytes
+                    [(piece.start - range.start) as usize..(piece.end - range.start) as usize];
+                buffer[at..at + bytes.len()].copy_from_slice(bytes);
+            }
         }
     }
 }
@@ -150,22 +175,100 @@ impl ByteSource for Object {
     }
 }
 
-impl Object {
-    fn download(&self, requests: Vec<Request>, buffer: &mut [u8]) -> io::Result<()> {
-        let (mut waiting, mut in_flight) = (requests.into_iter(), VecDeque::new());
-        loop {
-            for request in waiting.by_ref().take(CONCURRENCY - in_flight.len()) {
-                in_flight.push_back((self.request(request.range.clone())?, request));
+/// Any remote file as a stream, for the inputs of `recshard convert`. It reads ahead in ranges,
+/// which start small in case only the head is wanted.
+pub struct Download {
+    object: Object,
+    requested: u64,
+    in_flight: VecDeque<(PendingRange, Range<u64>)>,
+    current: Bytes,
+}
+
+impl Download {
+    /// The URLs that `url` stands for, in order: itself, unless it is a glob pattern.
+    pub fn expand(url: &str, cancel: &Cancel) -> Result<Vec<String>> {
+        let location = Location::resolve(Path::new(url), &CustomStore::default(), cancel)?;
+        Ok(location.matches()?.unwrap_or(vec![location]).iter().map(Location::to_string).collect())
+    }
+
+    /// The path from `url`, the size and the ETag of up to `limit` objects at any depth below it.
+    pub fn list(
+        url: &str,
+        limit: usize,
+        cancel: &Cancel,
+    ) -> Result<Vec<(String, u64, Option<String>)>> {
+        let location = Location::resolve(Path::new(url), &CustomStore::default(), cancel)?;
+        let Location::Remote(remote) = &location else {
+            return Err(Error::argument("not a URL").in_file(url));
+        };
+        let listing = remote.start(move |store, key| async move {
+            let (mut objects, mut found) = (store.list(Some(&key)).take(limit), Vec::new());
+            while let Some(object) = objects.try_next().await? {
+                let path = object.location.as_ref().strip_prefix(key.as_ref()).unwrap_or_default();
+                if !path.is_empty() {
+                    found.push((path.trim_start_matches('/').into(), object.size, object.e_tag));
+                }
             }
-            let Some((pending, Request { range, pieces })) = in_flight.pop_front() else {
-                return Ok(());
-            };
-            let bytes = self.receive(pending, &range)?;
-            for (piece, at) in pieces {
-                let bytes = &bytes
-                    [(piece.start - range.start) as usize..(piece.end - range.start) as usize];
-                buffer[at..at + bytes.len()].copy_from_slice(bytes);
+            Ok(found)
+        });
+        listing.and_then(|pending| pending.wait()).map_err(|error| location.error("list", error))
+    }
+
+    /// Finds the file's size and version. This call and every read end with `cancel`.
+    pub fn open(url: &str, cancel: &Cancel) -> Result<Self> {
+        let location = Location::resolve(Path::new(url), &CustomStore::default(), cancel)?;
+        let Location::Remote(remote) = &location else {
+            return Err(Error::argument("not a URL").in_file(url));
+        };
+        let object = Object::open(remote, None).map_err(|error| location.error("open", error))?;
+        Ok(Self { object, requested: 0, in_flight: VecDeque::new(), current: Bytes::new() })
+    }
+
+    /// The size of the file.
+    pub fn size(&self) -> u64 {
+        self.object.size()
+    }
+
+    /// The ETag of the version that is read, if the server gave one.
+    pub fn e_tag(&self) -> Option<String> {
+        self.object.e_tag()
+    }
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.current.is_empty() {
+            let ahead = if self.requested == 0 { 1 } else { RANGES_AHEAD };
+            while self.in_flight.len() < ahead && self.requested < self.size() {
+                let size = (4 * self.requested).clamp(FIRST_RANGE, LARGEST_RANGE);
+                let range = self.requested..self.size().min(self.requested + size);
+                self.requested = range.end;
+                self.in_flight.push_back((self.object.request(range.clone())?, range));
+            }
+            if let Some((pending, range)) = self.in_flight.pop_front() {
+                self.current = self.object.receive(pending, &range)?;
             }
         }
+        (&mut self.current).reader().read(buffer)
     }
+}
+
+#[test]
+fn a_cancel_ends_the_wait_and_the_request() {
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (url, cancel) = (format!("http://{}/file", server.local_addr().unwrap()), Cancel::new());
+    let open = || Download::open(&url, &cancel).err().unwrap().kind();
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(open);
+        let (mut connection, _) = server.accept().unwrap();
+        connection.read_exact(&mut [0; 4]).unwrap();
+        cancel.cancel();
+        assert_eq!(waiting.join().unwrap(), crate::ErrorKind::Cancelled);
+        // The client hangs up long before it would count the request as stalled.
+        connection.set_read_timeout(Some(std::time::Duration::from_secs(10))).unwrap();
+        connection.read_to_end(&mut Vec::new()).unwrap();
+    });
+    assert_eq!(open(), crate::ErrorKind::Cancelled);
+    server.set_nonblocking(true).unwrap();
+    assert!(server.accept().is_err());
 }

@@ -1,4 +1,5 @@
-//! The HTTP layer under object_store, which sees each attempt at a request.
+//! The HTTP layer under object_store, which sees each attempt at a request and times out one that
+//! stands still.
 
 use std::cell::Cell;
 use std::error::Error;
@@ -8,15 +9,20 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::future::{Either, select};
+use futures_util::{StreamExt, stream};
 use http::StatusCode;
 use http::header::AUTHORIZATION;
+use http_body_util::{BodyExt, StreamBody};
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
-    ReqwestConnector,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
+    HttpResponseBody, HttpService, ReqwestConnector,
 };
-use object_store::{Certificate, ClientOptions};
+use object_store::{Certificate, ClientOptions, PutPayload};
+use tokio::sync::Notify;
+use tokio::time::timeout;
 
-use super::stall;
 use super::web::{self, ExactUrl};
 
 /// How many attempts in a row may fail to reach a metadata service. Outside a cloud there is none.
@@ -117,7 +123,7 @@ fn permanent(message: String) -> HttpError {
 
 impl Transport {
     pub(super) async fn send(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        stall::send(&self.client, request, self.stall_time).await
+        send_unless_stalled(&self.client, request, self.stall_time).await
     }
 
     /// Ends the retries of a failure that time will not cure.
@@ -178,4 +184,69 @@ impl HttpService for Transport {
             None => Ok(response),
         }
     }
+}
+
+const PIECE: usize = 64 << 10;
+
+/// A piece of a request's body. The HTTP client drops it once it is sent, which shows progress.
+struct Piece {
+    bytes: Bytes,
+    sent: Arc<Notify>,
+}
+
+impl AsRef<[u8]> for Piece {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Piece {
+    fn drop(&mut self) {
+        self.sent.notify_one();
+    }
+}
+
+fn stalled(limit: Duration) -> HttpError {
+    let message = format!("the connection stood still for {limit:?}");
+    HttpError::new_boxed(HttpErrorKind::Timeout, message.into())
+}
+
+/// Makes one attempt, which fails once no byte has moved in either direction for `limit`. One that
+/// is merely slow goes on.
+async fn send_unless_stalled(
+    client: &HttpClient,
+    mut request: HttpRequest,
+    limit: Duration,
+) -> Result<HttpResponse, HttpError> {
+    let sent = Arc::new(Notify::new());
+    let mut upload_limit = limit;
+    if request.body().content_length() > PIECE && request.body().as_bytes().is_none() {
+        let mut pieces = Vec::new();
+        while let Some(frame) = request.body_mut().frame().await {
+            let mut rest = frame?.into_data().unwrap_or_default();
+            while !rest.is_empty() {
+                let bytes = rest.split_to(rest.len().min(PIECE));
+                pieces.push(Bytes::from_owner(Piece { bytes, sent: Arc::clone(&sent) }));
+            }
+        }
+        *request.body_mut() = PutPayload::from_iter(pieces).into();
+        // Socket buffers hold megabytes, and their draining cannot be seen from here.
+        upload_limit *= 4;
+    }
+    let mut response = std::pin::pin!(client.execute(request));
+    loop {
+        let progress = std::pin::pin!(timeout(upload_limit, sent.notified()));
+        match select(response.as_mut(), progress).await {
+            Either::Left((response, _)) => return Ok(response?.map(|body| watch(body, limit))),
+            Either::Right((progress, _)) => progress.map_err(|_| stalled(upload_limit))?,
+        }
+    }
+}
+
+fn watch(body: HttpResponseBody, limit: Duration) -> HttpResponseBody {
+    let frames = stream::unfold(body, move |mut body| async move {
+        let frame = timeout(limit, body.frame()).await;
+        Some((frame.unwrap_or_else(|_| Some(Err(stalled(limit))))?, body))
+    });
+    HttpResponseBody::new(StreamBody::new(frames.fuse()))
 }

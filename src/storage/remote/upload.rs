@@ -9,8 +9,7 @@ use futures_util::lock::Mutex;
 use object_store::{MultipartUpload, ObjectStoreExt};
 
 use super::Remote;
-use super::client::Store;
-use super::pending::Pending;
+use super::client::{Pending, Store};
 use crate::error::{Error, Result};
 use crate::storage::sink::ShardSink;
 
