@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char, c_int};
 use std::ptr;
 
 use recshard::internal::Batcher;
-use recshard::{Epoch, Records};
+use recshard::{Epoch, EpochOptions, Records};
 
 use crate::dataset::DatasetHandle;
 use crate::options::Options;
@@ -22,10 +22,19 @@ pub struct EpochHandle {
     state: CString,
 }
 
-impl EpochHandle {
-    pub(crate) fn new(epoch: Epoch) -> Self {
-        Self { epoch, batcher: None, state: CString::default() }
-    }
+/// Reads the `options` of an epoch, and gives C the one that `plan` makes with them.
+pub(crate) unsafe fn create_epoch(
+    options: *const *const c_char,
+    out: *mut *mut EpochHandle,
+    plan: impl FnOnce(&EpochOptions) -> Result<Epoch>,
+) -> c_int {
+    // SAFETY: passed on to the caller.
+    guard(|| unsafe {
+        create(out, || {
+            let epoch = plan(&Options::read(options)?.for_an_epoch()?)?;
+            Ok(EpochHandle { epoch, batcher: None, state: CString::default() })
+        })
+    })
 }
 
 /// A record of a scan or of an epoch.
@@ -142,12 +151,11 @@ pub unsafe extern "C" fn recshard_epoch_create(
     out: *mut *mut EpochHandle,
 ) -> c_int {
     // SAFETY: the contract of the header.
-    guard(|| unsafe {
-        create(out, || {
-            let options = Options::read(options)?.for_an_epoch()?;
-            Ok(EpochHandle::new(shared(dataset, "dataset")?.dataset.epoch(&options)?))
+    unsafe {
+        create_epoch(options, out, |options| {
+            Ok(shared(dataset, "dataset")?.dataset.epoch(options)?)
         })
-    })
+    }
 }
 
 /// Gives the next record, or returns RECSHARD_END. An error repeats on every later call. The epoch

@@ -5,8 +5,7 @@ use std::ffi::{c_char, c_int};
 use recshard::Mix;
 
 use crate::dataset::DatasetHandle;
-use crate::iterators::EpochHandle;
-use crate::options::Options;
+use crate::iterators::{EpochHandle, create_epoch};
 use crate::pointers::{create, destroy, exclusive, shared, slice};
 use crate::status::guard;
 use crate::views::datasets;
@@ -69,12 +68,7 @@ pub unsafe extern "C" fn recshard_mix_epoch(
     out: *mut *mut EpochHandle,
 ) -> c_int {
     // SAFETY: the contract of the header.
-    guard(|| unsafe {
-        create(out, || {
-            let options = Options::read(options)?.for_an_epoch()?;
-            Ok(EpochHandle::new(shared(mix, "mix")?.0.epoch(&options)?))
-        })
-    })
+    unsafe { create_epoch(options, out, |options| Ok(shared(mix, "mix")?.0.epoch(options)?)) }
 }
 
 /// Frees a mix, which no other thread may be using. Null is allowed.

@@ -104,7 +104,7 @@ pub unsafe extern "C" fn recshard_epoch_set_batches(
         for &tensor in slice(tensors, count, "tensors")? {
             options = options.tensor(Options::read(tensor)?.for_a_tensor()?);
         }
-        handle.batcher = Some(Batcher::new(&handle.epoch, &options)?);
+        handle.batcher = Some(Batcher::new(&handle.epoch, options.into())?);
         Ok(())
     })
 }

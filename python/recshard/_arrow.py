@@ -5,14 +5,13 @@ A column keeps a note: its field's summary from the manifest. With that, what Ar
 """
 
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 
-from ._native import ArrowBatches, Dataset, Writer, empty_arrow_batch
-from ._tables import Rows, open_stream
+from ._convert import Rows, open_stream
+from ._native import ArrowBatches, Dataset, empty_arrow_batch
 
 Note = dict[str, Any]
 
@@ -35,16 +34,7 @@ def is_opaque(columns: list[tuple[str, bool]], notes: list[Note]) -> bool:
     return columns == [("record", True)] and all("encoding" in note for note in notes)
 
 
-@dataclass
-class Batches(Rows):
-    """pyarrow's tables or batches, and the notes of the fields that they were read from."""
-
-    batches: Iterable[Any]
-    notes: list[Note]
-
-    def write_to(self, writer: Writer) -> None:
-        notes = json.dumps(self.notes)
-        for given in self.batches:
-            opaque = is_opaque([(f.name, f.type in _BINARY) for f in given.schema], self.notes)
-            for batch in open_stream(given):
-                writer._write_batch(batch, notes, opaque)
+def table_rows(table: Any, notes: list[Note]) -> Rows:
+    """A table of pyarrow's, whose columns were read from fields with these `notes`."""
+    columns = [(field.name, field.type in _BINARY) for field in table.schema]
+    return Rows([open_stream(table)], json.dumps(notes), is_opaque(columns, notes))

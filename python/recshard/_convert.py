@@ -1,12 +1,14 @@
 """Writes a dataset from Python's iterables and tables."""
 
+import json
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol
 
-from ._errors import RecordTypeError
-from ._native import Dataset, Epoch, Records, Writer, open, parity_share, protect
-from ._tables import Rows, as_table
+from ._errors import ArgumentError, RecordTypeError
+from ._native import ArrowInput, Dataset, Epoch, Records, Writer, open, parity_share, protect
 
 
 class ArrowStream(Protocol):
@@ -14,6 +16,17 @@ class ArrowStream(Protocol):
 
 
 Source = Iterable[Any] | ArrowStream
+
+
+@dataclass
+class Rows:
+    """Arrow streams, which the native module writes a batch at a time."""
+
+    streams: Iterable[ArrowInput]
+    # The notes of the fields that the columns were read from, as JSON.
+    notes: str = "[]"
+    # Whether the one column is the records themselves.
+    is_opaque: bool = False
 
 
 def convert(
@@ -53,16 +66,66 @@ def prepare(records: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]
     """Returns what `write_all` takes, and the options with the encoding that the records have."""
     if options.get("pickle"):
         return records, options
-    if table := as_table(records):
-        return table, table.complete(options)
+    if table := _prepare_table(records, options):
+        return table
     if isinstance(records, Dataset | Records | Epoch) and not options.get("encoding"):
-        return records, options | records._copy_options
+        dataset = records if isinstance(records, Dataset) else records._dataset
+        if not dataset._unpickles:
+            return records, options | {"encoding": dataset.encoding}
+        if dataset is records:
+            return records, options | {"pickle": True}
     return records, options
 
 
 def write_all(writer: Writer, records: Iterable[Any] | Rows) -> None:
     if isinstance(records, Rows):
-        records.write_to(writer)
+        for stream in records.streams:
+            for batch in stream:
+                writer._write_batch(batch, records.notes, records.is_opaque)
     else:
         for record in records:
             writer.write(record)
+
+
+def _prepare_table(source: Any, options: dict[str, Any]) -> tuple[Rows, dict[str, Any]] | None:
+    """Takes a table through Arrow's C stream interface. Only a pandas frame needs pyarrow for that.
+
+    None for what is iterated instead: a dataset, one column, or anything without a stream.
+    """
+    if _is_instance(source, "pandas", "DataFrame"):
+        import pyarrow
+
+        # As in `to_parquet`, any index but a plain range becomes a column.
+        source = pyarrow.Table.from_pandas(source)
+    if isinstance(source, Dataset) or _is_instance(source, "pandas", "Series"):
+        return None
+    if _is_instance(source, "pyarrow", "RecordBatchReader"):
+        # What its batches raise, a Ctrl-C too, would come out of a C stream as mere text.
+        first = open_stream(sys.modules["pyarrow"].Table.from_batches([], source.schema))
+        streams: Iterable[ArrowInput] = (open_stream(batch, as_parquet=True) for batch in source)
+    elif hasattr(source, "__arrow_c_stream__"):
+        first = open_stream(source, as_parquet=True)
+        streams = [first]
+    else:
+        return None
+    if first.names is None:
+        return None
+    # The metadata has the order of the columns, as a conversion of a file notes it.
+    encoding = options.get("encoding") or first.encoding
+    columns = json.dumps(first.names, ensure_ascii=False, separators=(",", ":"))
+    metadata = {"columns": columns} if encoding == "fields" else {}
+    metadata |= options.get("metadata") or {}
+    return Rows(streams), options | {"encoding": encoding, "metadata": metadata}
+
+
+def open_stream(source: Any, as_parquet: bool = False) -> ArrowInput:
+    # The C interface would cut such a name short, at any depth.
+    if _is_instance(source, "pyarrow", "Table") or _is_instance(source, "pyarrow", "RecordBatch"):
+        if "\0" in str(sys.modules["pyarrow"].struct(source.schema)):
+            raise ArgumentError("the name of a column has a NUL character; rename it")
+    return ArrowInput(source, as_parquet)
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    """Imports nothing: a module that is not loaded has made no values."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))

@@ -93,20 +93,16 @@ def numpy_lacks(dtype: Any) -> bool:
     return (_torch_name(dtype) or "").startswith(("bfloat", "float8"))
 
 
-def to_numpy_dtype(dtype: Any) -> np.dtype[Any]:
-    """Takes PyTorch's types too."""
-    if numpy_lacks(dtype):
-        raise ArgumentError(f"NumPy has no {dtype}; ask for float32, or use recshard.torch.Loader")
-    return np.dtype(_torch_name(dtype) or dtype)
-
-
-def native_dtype(dtype: np.dtype[Any]) -> tuple[str | None, bool]:
-    """The library's name for the type that it casts a batch to on the way to `dtype`, if any, and
-    whether that is `dtype` itself. If it is not, `cast` does the rest."""
+def plan_cast(wanted: Any) -> tuple[str | None, np.dtype[Any] | None]:
+    """The steps by which a batch gets the `wanted` type, which is NumPy's or PyTorch's: the name of
+    the type that the library casts it to, and then the type for `cast`. Either may be None."""
+    if numpy_lacks(wanted):
+        raise ArgumentError(f"NumPy has no {wanted}; ask for float32, or use recshard.torch.Loader")
+    dtype = np.dtype(_torch_name(wanted) or wanted)
     name = dtype.str[1:]
     if dtype.kind in "biuf" and dtype.itemsize <= 8 and name != "f1":
-        return name, dtype.str[0] != ">"
-    return {"c8": "f4", "c16": "f8"}.get(name), False
+        return name, dtype if dtype.str[0] == ">" else None
+    return {"c8": "f4", "c16": "f8"}.get(name), dtype
 
 
 def cast(array: Any, dtype: np.dtype[Any]) -> Any:

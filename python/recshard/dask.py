@@ -97,4 +97,4 @@ def _write_part(job: Job, number: int, part: Any, like: Dataset | None) -> str:
     table = pyarrow.Table.from_pandas(frame, preserve_index=frame.index.dtype.kind not in "iu")
     names = set(table.schema.names)
     notes = [] if like is None else [note for note in arrow_notes(like) if note["name"] in names]
-    return job.write(number, _arrow.Batches([table], notes))
+    return job.write(number, _arrow.table_rows(table, notes))

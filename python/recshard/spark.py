@@ -19,6 +19,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import BinaryType, DataType, StructField, StructType
 
 from . import _arrow
+from ._convert import Rows, open_stream
 from ._errors import ArgumentError
 from ._job import Job, partition
 from ._native import Dataset, arrow_notes, is_remote, open
@@ -93,7 +94,7 @@ class _Source(DataSource):
         is_opaque = _arrow.is_opaque([(f.name, f.dataType == BinaryType()) for f in schema], notes)
         own = notes[0]["encoding"] if is_opaque and notes else "bytes" if is_opaque else "fields"
         options = {"encoding": own, "overwrite": overwrite, "append": not overwrite} | options
-        return _Writer(Job(path, **options), notes)
+        return _Writer(Job(path, **options), json.dumps(notes), is_opaque)
 
     def _open(self) -> tuple[Dataset, int | None]:
         path, options = _parse(self.options, _READ_OPTIONS)
@@ -119,13 +120,14 @@ class _Receipt(WriterCommitMessage):
 
 
 class _Writer(DataSourceArrowWriter):
-    def __init__(self, job: Job, notes: list[_arrow.Note]) -> None:
-        self.job, self.notes = job, notes
+    def __init__(self, job: Job, notes: str, is_opaque: bool) -> None:
+        self.job, self.notes, self.is_opaque = job, notes, is_opaque
 
     def write(self, iterator: Iterator[Any]) -> WriterCommitMessage:
         task = TaskContext.get()
         assert task is not None
-        return _Receipt(self.job.write(task.partitionId(), _arrow.Batches(iterator, self.notes)))
+        rows = Rows(map(open_stream, iterator), self.notes, self.is_opaque)
+        return _Receipt(self.job.write(task.partitionId(), rows))
 
     def commit(self, messages: list[WriterCommitMessage | None]) -> None:
         self.job.commit(len(messages), [m.text for m in messages if isinstance(m, _Receipt)])

@@ -1,28 +1,89 @@
-//! Datasets as Arrow batches and back, for `recshard._arrow`. Notes travel as JSON.
+//! Passes Arrow batches and streams to and from Python without a copy, by Arrow's PyCapsule
+//! interface. Notes travel as JSON.
 
-use std::path::PathBuf;
+use std::ffi::CStr;
+use std::time::{Duration, Instant};
 
-use arrow_array::RecordBatch;
-use arrow_schema::Schema;
+use arrow_array::ffi::{self, FFI_ArrowSchema};
+use arrow_array::ffi_stream::FFI_ArrowArrayStream;
+use arrow_array::{Array, RecordBatch, RecordBatchReader, StructArray};
+use arrow_schema::{ArrowError, Schema, SchemaRef};
 use pyo3::prelude::*;
-use recshard_arrow::internal::{ImportedStream, batch_without_seconds};
+use pyo3::types::PyCapsule;
+use recshard_arrow::internal::{ImportedStream, batch_without_seconds, check_for_nul};
 use recshard_arrow::{BatchBuilder, Note, Types, ViewReader};
 
-use crate::arrow_capsule::{self, ArrowBatch};
 use crate::dataset::Dataset;
-use crate::errors::{self, Result};
-use crate::gil_cell::GilCell;
+use crate::errors::{self, Failure, Result};
+use crate::gil::GilCell;
+use crate::shutdown::protect_thread;
 use crate::{decode, interruptible};
+
+const SCHEMA: &CStr = c"arrow_schema";
+const ARRAY: &CStr = c"arrow_array";
+const STREAM: &CStr = c"arrow_array_stream";
+
+type Capsule<'py> = Bound<'py, PyCapsule>;
+
+fn cannot_pass(error: ArrowError) -> Failure {
+    errors::new("RecordError", format_args!("the columns cannot pass as an Arrow batch: {error}"))
+}
+
+/// A batch that `pyarrow.record_batch` and its like can take.
+#[pyclass(module = "recshard", frozen)]
+pub struct ArrowBatch(pub RecordBatch);
+
+#[pymethods]
+impl ArrowBatch {
+    /// The interface lets a producer ignore `requested_schema`.
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_array__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Bound<'py, PyAny>>,
+    ) -> Result<(Capsule<'py>, Capsule<'py>)> {
+        drop(requested_schema);
+        let schema = export_schema(py, self.0.schema_ref())?;
+        let array = ffi::FFI_ArrowArray::new(&StructArray::from(self.0.clone()).into_data());
+        Ok((schema, PyCapsule::new_with_value(py, array, ARRAY)?))
+    }
+}
+
+/// Dropping a capsule's structure releases it, unless a consumer has moved it out.
+pub fn export_schema<'py>(py: Python<'py>, schema: &Schema) -> Result<Capsule<'py>> {
+    check_for_nul(schema.fields())?;
+    let schema = FFI_ArrowSchema::try_from(schema).map_err(cannot_pass)?;
+    Ok(PyCapsule::new_with_value(py, schema, SCHEMA)?)
+}
+
+/// A producer may answer a request for other types with its own, which the consumer then casts.
+/// It must refuse one that cannot describe the same data.
+pub fn export_stream<'py>(
+    py: Python<'py>,
+    dataset: &Dataset,
+    requested_schema: Option<&Capsule>,
+) -> Result<Capsule<'py>> {
+    let batches = Stream::new(py, dataset)?;
+    let schema = batches.schema();
+    check_for_nul(schema.fields())?;
+    if let Some(capsule) = requested_schema {
+        let requested = capsule.pointer_checked(Some(SCHEMA))?.cast::<FFI_ArrowSchema>();
+        // SAFETY: by the interface, a capsule of this name holds a schema. It outlives this block.
+        let requested = Schema::try_from(unsafe { requested.as_ref() }).map_err(cannot_pass)?;
+        let (wanted, own) = (requested.fields().len(), schema.fields().len());
+        if wanted != own {
+            return Err(errors::argument(format_args!(
+                "the requested schema has {wanted} columns, and the dataset {own}; \
+                 choose columns with select_columns"
+            )));
+        }
+    }
+    Ok(PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(batches)), STREAM)?)
+}
 
 pub fn parse_notes(notes: &str) -> Result<Vec<Note>> {
     serde_json::from_str(notes)
         .map_err(|error| errors::argument(format_args!("not the notes of columns: {error}")))
-}
-
-/// Whether the path names something in an object store or on a web server.
-#[pyfunction]
-pub fn is_remote(path: PathBuf) -> bool {
-    recshard::internal::local_path(&path).is_none()
 }
 
 /// One note for each column of the dataset.
@@ -70,12 +131,9 @@ impl ArrowBatches {
     }
 
     fn __next__(&self, py: Python) -> Result<Option<ArrowBatch>> {
-        let (home, warned) = &mut *self.state.borrow(py)?;
-        py.check_signals()?;
-        let mut reader = home.take().ok_or_else(interruptible::was_interrupted)?;
-        let work = move || (reader.next_batch(), reader);
-        let (batch, reader) = interruptible::wait_for(py, self.is_remote, work)?;
-        errors::warn_of_gaps(py, home.insert(reader).gaps(), warned)?;
+        let (reader, warned) = &mut *self.state.borrow(py)?;
+        let batch = interruptible::lend(py, self.is_remote, reader, ViewReader::next_batch)?;
+        errors::warn_of_gaps(py, reader.as_ref().map_or(&[], |reader| reader.gaps()), warned)?;
         Ok(batch?.map(ArrowBatch))
     }
 }
@@ -96,8 +154,15 @@ impl ArrowInput {
     #[new]
     #[pyo3(signature = (source, as_parquet=false))]
     fn new(source: &Bound<PyAny>, as_parquet: bool) -> Result<Self> {
-        crate::shutdown::protect_thread();
-        let stream = arrow_capsule::import_stream(source)?;
+        protect_thread();
+        let capsule = source.call_method0("__arrow_c_stream__")?;
+        let capsule = capsule.cast::<PyCapsule>().map_err(PyErr::from)?;
+        let pointer = capsule.pointer_checked(Some(STREAM))?.cast::<FFI_ArrowArrayStream>();
+        // SAFETY: by the interface, a capsule of this name holds a stream, and the capsule outlives
+        // this block. `from_raw` moves the stream out and marks the original as released, so that
+        // its capsule does not free it again.
+        let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr()) };
+        let stream = source.py().detach(|| ImportedStream::new(stream))?;
         let schema = stream.schema().cloned();
         Ok(Self { stream: GilCell::new(stream), schema, as_parquet })
     }
@@ -119,7 +184,7 @@ impl ArrowInput {
     }
 
     fn __next__(&self, py: Python) -> Result<Option<ArrowBatch>> {
-        crate::shutdown::protect_thread();
+        protect_thread();
         let stream = &mut *self.stream.borrow(py)?;
         // The producer may need the GIL.
         py.detach(|| {
@@ -128,5 +193,83 @@ impl ArrowInput {
                 batch => batch.map(ArrowBatch),
             })
         })
+    }
+}
+
+/// Taking the GIL can cost milliseconds, so a local stream looks for signals only this often.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+type Next = Option<std::result::Result<RecordBatch, ArrowError>>;
+
+/// A dataset as an Arrow C stream. Its consumer calls it from any thread, with or without the GIL.
+struct Stream {
+    schema: SchemaRef,
+    /// `None` once Python has raised, which no stream survives.
+    reader: Option<Box<ViewReader>>,
+    is_remote: bool,
+    warned: usize,
+    checked: Instant,
+}
+
+impl Stream {
+    fn new(py: Python, dataset: &Dataset) -> Result<Self> {
+        let notes = dataset.scan(py, recshard_arrow::columns)?;
+        let reader = ViewReader::with_notes(&dataset.inner, notes, Types::Native)?;
+        Ok(Self {
+            schema: reader.schema(),
+            reader: Some(reader.into()),
+            is_remote: dataset.inner.is_remote(),
+            warned: 0,
+            checked: Instant::now(),
+        })
+    }
+
+    fn advance(&mut self) -> PyResult<Next> {
+        let mut reader = self.reader.take().ok_or_else(interruptible::was_interrupted)?;
+        let next;
+        if (self.is_remote || self.checked.elapsed() > SIGNAL_INTERVAL) && is_python_thread() {
+            self.checked = Instant::now();
+            protect_thread();
+            (next, reader) = Python::attach(|py| {
+                py.check_signals()?;
+                interruptible::wait_for(py, self.is_remote, move || (reader.next(), reader))
+            })?;
+        } else {
+            next = reader.next();
+        }
+        if reader.gaps().len().min(errors::MAX_WARNINGS) > self.warned
+            || errors::is_any_warning_waiting()
+        {
+            protect_thread();
+            Python::try_attach(|py| errors::warn_of_gaps(py, reader.gaps(), &mut self.warned))
+                .transpose()?;
+        }
+        self.reader = Some(reader);
+        Ok(next)
+    }
+}
+
+/// A consumer's own threads get no signals, and waiting for the GIL would only hold them up.
+fn is_python_thread() -> bool {
+    // SAFETY: both calls only read, and may be made at any time without the GIL.
+    unsafe {
+        pyo3::ffi::Py_IsInitialized() != 0 && !pyo3::ffi::PyGILState_GetThisThreadState().is_null()
+    }
+}
+
+impl Iterator for Stream {
+    type Item = std::result::Result<RecordBatch, ArrowError>;
+
+    /// The interface carries only the text of an exception, as a C string.
+    fn next(&mut self) -> Next {
+        self.advance().unwrap_or_else(|raised| {
+            Some(Err(ArrowError::ExternalError(raised.to_string().replace('\0', "\\0").into())))
+        })
+    }
+}
+
+impl RecordBatchReader for Stream {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
     }
 }

@@ -8,11 +8,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
 use recshard::{BatchOptions, Columns, Number, TypedBatch};
 
-use crate::decode;
 use crate::epoch::Epoch;
 use crate::errors::{self, Result};
 use crate::shutdown::protect_thread;
-use crate::tensor::to_numpy;
+use crate::{decode, encode};
 
 const CHOICES: &str = "give a column's name, a list of names, or a list of those";
 
@@ -24,7 +23,7 @@ pub struct Choice {
 }
 
 impl Choice {
-    pub fn read(value: &Bound<PyAny>) -> Result<Self> {
+    fn read(value: &Bound<PyAny>) -> Result<Self> {
         if let Some(columns) = read_columns(value)? {
             return Ok(Self { arrays: vec![columns], is_list: false });
         }
@@ -64,9 +63,8 @@ fn padded(mut columns: Columns, pad: &Bound<PyAny>) -> PyResult<Columns> {
 
 /// An integer stays one, since a float would round a large one.
 fn read_number(value: &Bound<PyAny>) -> PyResult<Number> {
-    let integer = value.extract::<i64>().map(Number::from);
-    let integer = integer.or_else(|_| value.extract::<u64>().map(Number::from));
-    integer.or_else(|_| value.extract::<f64>().map(Number::from))
+    encode::integer(value)
+        .map_or_else(|| value.extract().map(Number::Float), |int| Ok(Number::Int(int)))
 }
 
 /// What a batch is handed over as.
@@ -86,44 +84,40 @@ pub enum Contents {
 }
 
 impl Contents {
-    /// Adds the arrays of `choices`, which are the features and the labels, to `options`.
+    /// The arrays that these arguments of `batches` ask for, or else the records.
     pub fn choose(
-        mut options: BatchOptions,
-        choices: [Option<Choice>; 2],
+        features: Option<Bound<PyAny>>,
+        labels: Option<Bound<PyAny>>,
         dtype: Option<Bound<PyAny>>,
         pad: Option<Bound<PyAny>>,
-    ) -> Result<(BatchOptions, Self)> {
-        if matches!(choices, [None, Some(_)]) {
+    ) -> Result<Self> {
+        let mut choices: Vec<_> =
+            features.iter().chain(&labels).map(Choice::read).collect::<Result<_>>()?;
+        if features.is_none() && labels.is_some() {
             return Err(errors::argument("labels need features beside them"));
-        } else if pad.is_some() && choices[0].is_none() {
+        } else if features.is_none() && pad.is_some() {
             return Err(errors::argument("pad fills arrays, so it needs features"));
         }
-        let (mut name, mut numpy_dtype) = (None, None);
-        if let Some(dtype) = dtype {
-            let values = dtype.py().import("recshard._values")?;
-            let dtype = values.call_method1("to_numpy_dtype", (dtype,))?;
-            let is_final: bool;
-            (name, is_final) =
-                values.call_method1("native_dtype", (&dtype,))?.extract::<(Option<String>, _)>()?;
-            numpy_dtype = (!is_final).then(|| dtype.unbind());
-        }
-        let choices = Vec::from_iter(choices.into_iter().flatten());
-        for (choice, is_features) in choices.iter().zip([true, false]) {
-            for mut columns in choice.arrays.iter().cloned() {
+        let (name, numpy_dtype): (Option<String>, _) = match dtype {
+            Some(dtype) => {
+                let values = dtype.py().import("recshard._values")?;
+                values.call_method1("plan_cast", (dtype,))?.extract()?
+            }
+            None => (None, None),
+        };
+        for (choice, is_features) in choices.iter_mut().zip([true, false]) {
+            for mut columns in std::mem::take(&mut choice.arrays) {
                 if let Some(pad) = &pad {
                     columns = padded(columns, pad)?;
                 }
-                options = options.tensor(match &name {
+                choice.arrays.push(match &name {
                     Some(name) if is_features => columns.dtype(name),
                     Some(name) => columns.float_dtype(name),
                     None => columns,
                 });
             }
         }
-        Ok((
-            options,
-            if choices.is_empty() { Self::Records } else { Self::Arrays { choices, numpy_dtype } },
-        ))
+        Ok(if choices.is_empty() { Self::Records } else { Self::Arrays { choices, numpy_dtype } })
     }
 
     /// The items of the tuple that Python gets for `batch`, whose arrays this takes.
@@ -147,7 +141,7 @@ impl Contents {
             let mut arrays = Vec::new();
             for tensor in tensors.by_ref().take(choice.arrays.len()) {
                 let is_cast = is_features || tensor.dtype().starts_with('f');
-                let mut array = to_numpy(py, tensor)?;
+                let mut array = decode::tensor(py, tensor)?;
                 if let Some(dtype) = numpy_dtype.as_ref().filter(|_| is_cast) {
                     array = py.import("recshard._values")?.call_method1("cast", (array, dtype))?;
                 }
@@ -171,16 +165,11 @@ fn copy_raw<'py>(epoch: &Epoch, allocate: &Bound<'py, PyAny>) -> Result<Vec<Boun
     let room = room.ok_or_else(|| {
         errors::argument(format_args!("allocate must give a writable buffer of {size} bytes"))
     })?;
-    let (ends, mut end) = (PyList::empty(py), 0);
+    let (start, ends, mut end) = (room.cast::<u8>().as_ptr(), PyList::empty(py), 0);
     for record in epoch.batch_records() {
         // SAFETY: `buffer` keeps the room alive, which is writable and large enough for all the
         // records. They lie in memory that Python has never seen, so the two do not overlap.
-        unsafe {
-            room.cast::<u8>()
-                .as_ptr()
-                .add(end)
-                .copy_from_nonoverlapping(record.as_ptr(), record.len())
-        };
+        unsafe { start.add(end).copy_from_nonoverlapping(record.as_ptr(), record.len()) };
         end += record.len();
         ends.append(end)?;
     }
@@ -206,10 +195,17 @@ pub struct Batches {
 impl Batches {
     pub fn new(
         epoch: Bound<Epoch>,
-        options: BatchOptions,
+        size: i64,
+        drop_last: bool,
         contents: Contents,
         mark_fillers: bool,
     ) -> Result<Self> {
+        // The library refuses 0 with a message that names the argument.
+        let mut options = BatchOptions::new(size.max(0) as usize).drop_last(drop_last);
+        if let Contents::Arrays { choices, .. } = &contents {
+            let arrays = choices.iter().flat_map(|choice| &choice.arrays);
+            options = arrays.cloned().fold(options, BatchOptions::tensor);
+        }
         let options = Arc::new(options);
         let len = epoch.try_borrow_mut().map_err(PyErr::from)?.choose_batches(&options)?;
         let (epoch, indices, positions) = (epoch.unbind(), Vec::new(), Vec::new());

@@ -1,14 +1,15 @@
-//! Validates, protects and restores a dataset. Each returns what its command prints as JSON.
+//! Validates, protects, restores and indexes a dataset. Each returns what its command reports.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 use recshard::{OpenOptions, ParityShare};
 use serde_json::{Value, json};
 
 use crate::decode;
-use crate::errors::{Failure, Result};
+use crate::errors::{self, Failure, Result};
 use crate::interruptible::Waiter;
 
 /// Each call of `progress` waits for the GIL, so it is called only this often, and at the end.
@@ -107,4 +108,29 @@ pub fn restore(
     let error = PyErr::from(Failure::from(fault));
     error.value(py).setattr("report", report)?;
     Err(error.into())
+}
+
+/// Stores each record's length in the field `lengths` beside the dataset at `path`, as the command
+/// `recshard index` does, so that `pack`, `lengths` and `by_length` need no scan.
+///
+/// Returns the counts `records`, `total_length`, `shards` and `scanned_shards`.
+#[pyfunction]
+#[pyo3(signature = (path, lengths, *, threads=0))]
+pub fn index<'py>(
+    py: Python<'py>,
+    path: PathBuf,
+    lengths: &str,
+    threads: usize,
+) -> Result<Bound<'py, PyDict>> {
+    let waiter = Waiter::interruptible();
+    let options =
+        OpenOptions::new().threads(threads).cancel(&waiter.cancel).on_rebuild(errors::note_rebuilt);
+    let indexed = waiter.wait(py, || options.index_lengths(&path, lengths, |_, _| {}))?;
+    errors::warn_of_rebuilt(py)?;
+    let counts = PyDict::new(py);
+    counts.set_item("records", indexed.records)?;
+    counts.set_item("total_length", indexed.total_length)?;
+    counts.set_item("shards", indexed.shards)?;
+    counts.set_item("scanned_shards", indexed.scanned_shards)?;
+    Ok(counts)
 }

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use crate::errors::{self, Failure, Result};
 use crate::interruptible::Waiter;
-use crate::published::Published;
+use crate::writer::Published;
 
 /// How many skipped rows are described. The rest are only counted.
 const MAX_SKIPPED_ROWS: usize = 10;

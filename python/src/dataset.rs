@@ -3,80 +3,35 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::slice::PySliceIndices;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyList, PySlice, PyString, PyTuple};
-use recshard::{Encoding, EpochOptions, OpenOptions, PackOptions};
+use recshard::{Cancel, Description, Encoding, EpochOptions, PackOptions};
 use recshard_arrow::{BatchBuilder, Types};
 
 use crate::epoch::Epoch;
 use crate::errors::{self, Result};
-use crate::gil_policy::GilPolicy;
+use crate::gil::GilPolicy;
 use crate::interruptible::wait_for;
+use crate::open::Mixture;
 use crate::records::Records;
 use crate::shutdown::protect_thread;
-use crate::views::Mixture;
-use crate::{arrow_capsule, arrow_stream, indices, pickling, read_into, rebuilt, scans};
+use crate::{arrow, decode, encode, indices, read_into};
 
 /// Numbered records. Every read is verified. A slice or another view is a Dataset too.
 #[pyclass(module = "recshard", frozen, sequence)]
 #[derive(Clone)]
 pub struct Dataset {
     pub inner: recshard::Dataset,
+    #[pyo3(get, name = "_unpickles")]
     pub unpickle: bool,
     /// Whether records are returned as `bytes`.
     pub gives_bytes: bool,
     /// The mean size of the records if they are stored locally and returned as `bytes`, or else 0.
     plain_size: u64,
     gil_policy: Arc<GilPolicy>,
-}
-
-/// Opens a dataset's folder or URL, a shard, a glob of shards, or a list of shards or folders.
-///
-/// mmap: whether to map files; by default those on local disks, if they fit in memory.
-/// skip_damaged: iterate around damage, with a DamageWarning, instead of raising CorruptError.
-/// max_lost: with skip_damaged, raise after all once more records than this are lost.
-/// unpickle: load each record with pickle, which runs whatever code the data names.
-/// threads: how many decode; 0 is one for each core.
-/// cache: a folder for what is read of remote shards, up to cache_size bytes (10 GiB).
-#[pyfunction]
-#[pyo3(signature = (path, mmap=None, skip_damaged=false, *, max_lost=None, unpickle=false, threads=0, cache=None, cache_size=10_737_418_240))]
-#[allow(clippy::too_many_arguments)]
-pub fn open(
-    path: &Bound<PyAny>,
-    mmap: Option<bool>,
-    skip_damaged: bool,
-    max_lost: Option<u64>,
-    unpickle: bool,
-    threads: usize,
-    cache: Option<PathBuf>,
-    cache_size: u64,
-) -> Result<Dataset> {
-    protect_thread();
-    let is_one = path.is_instance_of::<PyString>()
-        || path.is_instance_of::<PyBytes>()
-        || path.hasattr("__fspath__")?;
-    let paths: Vec<PathBuf> = match is_one {
-        true => vec![path.extract()?],
-        false => path.try_iter()?.map(|one| one?.extract()).collect::<PyResult<_>>()?,
-    };
-    let is_remote = paths.iter().any(|path| recshard::internal::local_path(path).is_none());
-    let options = OpenOptions::new().skip_damaged(skip_damaged).threads(threads);
-    let options = options.mmap_and_copy(mmap).on_rebuild(rebuilt::note);
-    let options = max_lost.into_iter().fold(options, OpenOptions::max_lost);
-    let options = cache.iter().fold(options, |all, folder| all.cache(folder, cache_size));
-    let opened = wait_for(path.py(), is_remote, move || options.open_all(&paths))??;
-    rebuilt::warn(path.py())?;
-    let encoding = opened.encoding();
-    if unpickle && !matches!(encoding, Encoding::Pickle | Encoding::Bytes) {
-        return Err(errors::argument(format_args!(
-            "these are {encoding} records, not pickles; leave out unpickle=True"
-        )));
-    }
-    Ok(Dataset::new(opened, unpickle))
 }
 
 impl Dataset {
@@ -112,6 +67,21 @@ impl Dataset {
         let inner = self.inner.clone();
         Ok(wait_for(py, inner.is_remote(), move || work(&inner))??)
     }
+
+    /// Runs `work`, which may read all the records, on another thread. Ctrl-C returns at once, and
+    /// tells the work to stop.
+    pub fn scan<T: Send + 'static>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&recshard::Dataset, &Cancel) -> recshard::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let cancel = Cancel::new();
+        let (inner, shared) = (self.inner.clone(), cancel.clone());
+        let outcome =
+            wait_for(py, true, move || work(&inner, &shared)).inspect_err(|_| cancel.cancel())?;
+        errors::warn_of_rebuilt(py)?;
+        Ok(outcome?)
+    }
 }
 
 #[pymethods]
@@ -125,7 +95,7 @@ impl Dataset {
         if let Ok(slice) = index.cast::<PySlice>() {
             return Ok(Bound::new(py, self.slice(slice)?)?.into_any());
         }
-        let index = indices::place(index, self.inner.len(), || self.inner.name().into())?;
+        let index = indices::place(index, &self.inner)?;
         if self.plain_size >= read_into::FOR_ONE
             && let Some(mut records) = read_into::read(py, &self.inner, &[index])?
         {
@@ -142,7 +112,7 @@ impl Dataset {
                 (record, is_plain)
             })?
         };
-        rebuilt::warn(py)?;
+        errors::warn_of_rebuilt(py)?;
         self.to_python(py, index, &record)
     }
 
@@ -150,8 +120,7 @@ impl Dataset {
     /// Much faster than one at a time. There may be up to 2^28.
     fn take<'py>(&self, indices: &Bound<'py, PyAny>) -> Result<Bound<'py, PyList>> {
         let py = indices.py();
-        let indices =
-            indices::batch_places(indices, self.inner.len(), || self.inner.name().into())?;
+        let indices = indices::batch_places(indices, &self.inner)?;
         if self.plain_size >= read_into::FOR_A_BATCH
             && indices.len() <= read_into::MAX_RECORDS
             && let Some(records) = read_into::read(py, &self.inner, &indices)?
@@ -160,7 +129,7 @@ impl Dataset {
         }
         let (batch, indices) =
             self.wait(py, |dataset| Ok((dataset.get_batch(&indices)?, indices)))?;
-        rebuilt::warn(py)?;
+        errors::warn_of_rebuilt(py)?;
         self.to_list(py, &indices, batch.iter())
     }
 
@@ -247,7 +216,7 @@ impl Dataset {
 
     /// A view of the records with these indices, in that order, or of those that a mask selects.
     fn select(&self, indices: &Bound<PyAny>) -> Result<Self> {
-        let chosen = indices::many_places(indices, self.inner.len(), || self.inner.name().into())?;
+        let chosen = indices::many_places(indices, &self.inner)?;
         Ok(self.with_view(indices.py().detach(|| self.inner.select(chosen))?))
     }
 
@@ -264,13 +233,20 @@ impl Dataset {
     /// One field of all the records, as a NumPy array. Numbers are stacked as in a batch, and times
     /// keep their type. Text, bytes, ragged values and any with None among them are objects.
     fn column<'py>(&self, py: Python<'py>, field: &str) -> Result<Bound<'py, PyAny>> {
-        scans::column(py, &self.inner, field)
+        let name = field.to_owned();
+        let column = self.scan(py, move |all, cancel| all.column_with_cancel(&name, cancel))?;
+        decode::column(py, &self.inner, field, column)
     }
 
     /// Each record's length in this field, as a NumPy array of int64: an array's first dimension,
     /// a list's items, the characters of text or a number of bytes.
     fn lengths<'py>(&self, py: Python<'py>, field: String) -> Result<Bound<'py, PyAny>> {
-        scans::lengths(py, &self.inner, field)
+        let lengths = self.scan(py, move |all, cancel| all.lengths_with_cancel(&field, cancel))?;
+        let array =
+            decode::array(py, "u4", &[lengths.len() as u64], bytemuck::cast_slice(&lengths))?;
+        drop(lengths);
+        // Sums and differences of unsigned lengths would wrap around.
+        Ok(array.call_method1("astype", ("i8",))?)
     }
 
     /// A view that joins the arrays or lists of integers in `field`, and cuts them into records
@@ -282,21 +258,22 @@ impl Dataset {
     fn pack(
         &self,
         py: Python,
-        field: &str,
+        field: String,
         length: i64,
         separator: Option<&Bound<PyAny>>,
         segments: bool,
     ) -> Result<Self> {
-        let token = |given: &Bound<PyAny>| {
-            let wide = given.extract::<i64>().map(i128::from);
-            wide.or_else(|_| given.extract::<u64>().map(i128::from)).map_err(|_| {
+        let mut options = PackOptions::new().segments(segments);
+        if let Some(given) = separator {
+            options = options.separator(encode::integer(given).ok_or_else(|| {
                 errors::argument(format_args!("the separator {given} is no integer of 64 bits"))
-            })
-        };
-        let separator = separator.map(token).transpose()?;
-        let options = PackOptions::new().segments(segments);
-        let options = separator.into_iter().fold(options, PackOptions::separator);
-        Ok(self.with_view(scans::pack(py, &self.inner, field, length, options)?))
+            })?);
+        }
+        // The library refuses 0 with a message that names the argument.
+        let length = length.max(0) as u64;
+        let view =
+            self.scan(py, move |all, cancel| all.pack(&field, length, &options.cancel(cancel)))?;
+        Ok(self.with_view(view))
     }
 
     /// About `parts` slices of about equal length, cut between chunks, to hand to tasks.
@@ -317,21 +294,11 @@ impl Dataset {
         self.inner.encoding().name()
     }
 
-    /// The options of `Writer` that store these records as they are.
-    #[getter]
-    fn _copy_options<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let options = self.copy_options(py)?;
-        if self.unpickle {
-            options.set_item("pickle", true)?;
-        }
-        Ok(options)
-    }
-
     /// The content digest, which no resharding or shuffling changes. A slice or another view reads
     /// its records for this.
     #[getter]
     fn digest(&self, py: Python) -> Result<String> {
-        Ok(scans::scan(py, &self.inner, recshard::Dataset::read_digest)?.to_string())
+        Ok(self.scan(py, recshard::Dataset::read_digest)?.to_string())
     }
 
     /// A hash of exactly these shards in exactly this order, and of how a view was made of them.
@@ -352,7 +319,7 @@ impl Dataset {
     #[getter]
     fn protection<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         let protection = self.wait(py, recshard::Dataset::protection)?;
-        Ok(crate::decode::json(py, &serde_json::json!(protection))?)
+        Ok(decode::json(py, &serde_json::json!(protection))?)
     }
 
     /// The lanes and the window that suit these records, or those of `mix`, if they need any.
@@ -373,7 +340,7 @@ impl Dataset {
     /// The name, type and shape of each field, as the manifest sums them up; None if it does not.
     #[getter]
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        crate::decode::json(py, &serde_json::json!(self.inner.fields()))
+        decode::json(py, &serde_json::json!(self.inner.fields()))
     }
 
     /// The records as an Arrow stream with a column for each field, for pyarrow, Polars, DuckDB and
@@ -384,26 +351,34 @@ impl Dataset {
         py: Python<'py>,
         requested_schema: Option<&Bound<'py, PyCapsule>>,
     ) -> Result<Bound<'py, PyCapsule>> {
-        let stream = arrow_stream::Stream::new(py, &self.inner)?;
-        arrow_capsule::export_stream(py, stream, requested_schema)
+        arrow::export_stream(py, self, requested_schema)
     }
 
     /// The schema of the Arrow stream.
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyCapsule>> {
-        let notes = arrow_stream::columns(py, &self.inner)?;
-        arrow_capsule::export_schema(py, &BatchBuilder::new(&notes, Types::Native).schema())
+        let notes = self.scan(py, recshard_arrow::columns)?;
+        arrow::export_schema(py, &BatchBuilder::new(&notes, Types::Native).schema())
     }
 
+    /// Pickles the library's description of the dataset.
     fn __reduce__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyTuple>> {
-        pickling::reduce(py, self)
+        let to_json = |one: &Description| serde_json::to_string(one).map_err(errors::argument);
+        let (inner, mut stored) = (&self.inner, Vec::new());
+        let mut description = inner.description()?;
+        if inner.stored_len() != Some(inner.len()) {
+            let share = py.import("recshard._pickling")?.getattr("share")?;
+            for one in description.split_off_stored() {
+                stored.push(share.call1((to_json(&one)?, inner.is_remote()))?);
+            }
+        }
+        // Making a view other than a slice again may take a scan.
+        let may_stall = inner.is_remote() || inner.stored_len().is_none();
+        let arguments = (to_json(&description)?, stored, self.unpickle, may_stall);
+        Ok((py.import("recshard._native")?.getattr("reopen")?, arguments).into_pyobject(py)?)
     }
 
     fn __repr__(&self) -> String {
-        format!(
-            "<recshard.Dataset {:?}: {} {} records>",
-            self.inner.name(),
-            self.inner.len(),
-            self.encoding()
-        )
+        let (name, len) = (self.inner.name(), self.inner.len());
+        format!("<recshard.Dataset {name:?}: {len} {} records>", self.encoding())
     }
 }

@@ -1,4 +1,6 @@
-//! Turns stored values into Python's.
+//! Turns records, stored values and arrays into Python's.
+
+use std::ffi::c_int;
 
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyMemoryError;
@@ -6,7 +8,13 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyByteArray, PyDict, PyList, PyString, PyTuple};
-use recshard::fields::{Map, Value};
+use recshard::fields::{self, Map, Value};
+use recshard::{Column, Tensor};
+
+use crate::dataset::Dataset;
+use crate::errors::{self, Result};
+use crate::read_into;
+use crate::shutdown::protect_thread;
 
 /// The object that a function of Python's C interface makes. Where memory is lacking this raises
 /// `MemoryError`, and PyO3's own constructors panic.
@@ -18,15 +26,58 @@ macro_rules! new_object {
     };
 }
 
+impl Dataset {
+    /// The value of `record`, which is the one at `index`.
+    #[inline(always)]
+    pub fn to_python<'py>(
+        &self,
+        py: Python<'py>,
+        index: u64,
+        record: &[u8],
+    ) -> Result<Bound<'py, PyAny>> {
+        if self.gives_bytes { Ok(bytes(py, record)?) } else { self.parse(py, index, record) }
+    }
+
+    #[inline(never)]
+    fn parse<'py>(&self, py: Python<'py>, index: u64, record: &[u8]) -> Result<Bound<'py, PyAny>> {
+        static LOAD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        protect_thread();
+        if self.unpickle {
+            return Ok(LOAD
+                .import(py, "recshard._values", "unpickle")?
+                .call1((bytes(py, record)?,))?);
+        }
+        let parsed = fields::parse(record);
+        Ok(map(py, parsed.map_err(|error| self.inner.name_record(error, index))?)?)
+    }
+
+    /// The values of the records of `batch`, which are those at `indices`.
+    pub fn to_list<'py, 'a>(
+        &self,
+        py: Python<'py>,
+        indices: &[u64],
+        batch: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> Result<Bound<'py, PyList>> {
+        read_into::keep_heap(batch.clone().map(<[u8]>::len).sum());
+        // Growing a list raises `MemoryError`, where making one of the whole size would panic.
+        let (records, mut headroom) = (PyList::empty(py), Headroom::default());
+        for (&index, record) in indices.iter().zip(batch) {
+            headroom.check(record)?;
+            records.append(self.to_python(py, index, record)?)?;
+        }
+        Ok(records)
+    }
+}
+
 #[inline]
-pub fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
     new_object!(py, PyBytes_FromStringAndSize(bytes.as_ptr().cast(), bytes.len() as isize))
 }
 
 /// Ends a long run of new objects with `MemoryError` shortly before they use up the memory. Once they
 /// have, Rust's own small allocations would abort the process, even those that report the error.
 #[derive(Default)]
-pub struct Headroom {
+struct Headroom {
     /// The stored bytes that have become objects since the last look.
     decoded: usize,
 }
@@ -38,7 +89,7 @@ impl Headroom {
 
     /// Call this before each record. The bulk of a large one is one allocation, which fails cleanly.
     #[inline]
-    pub fn check(&mut self, record: &[u8]) -> PyResult<()> {
+    fn check(&mut self, record: &[u8]) -> PyResult<()> {
         self.decoded += 1 + record.len().min(1024);
         if self.decoded < Self::INTERVAL {
             return Ok(());
@@ -49,11 +100,6 @@ impl Headroom {
             std::hint::black_box(&mut untouched).try_reserve(Self::INTERVAL * Self::GROWTH);
         reserved.map_err(|_| PyMemoryError::new_err("the records do not fit in memory"))
     }
-}
-
-pub fn unpickle<'py>(py: Python<'py>, record: &[u8]) -> PyResult<Bound<'py, PyAny>> {
-    static LOAD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    LOAD.import(py, "recshard._values", "unpickle")?.call1((bytes(py, record)?,))
 }
 
 /// A writable NumPy array with its own copy of `data`.
@@ -70,8 +116,37 @@ pub fn array<'py>(
     array_over(&buffer, dtype, shape)
 }
 
+/// Owns the elements of a NumPy array, and lends them through the buffer protocol.
+#[pyclass(module = "recshard._native")]
+struct Elements(Tensor);
+
+#[pymethods]
+impl Elements {
+    unsafe fn __getbuffer__(
+        this: Bound<Self>,
+        view: *mut ffi::Py_buffer,
+        flags: c_int,
+    ) -> PyResult<()> {
+        let mut elements = this.try_borrow_mut()?;
+        let data = elements.0.data_mut();
+        // SAFETY: Python gives a view to fill. The view holds a reference to this object, so the
+        // elements outlive it, and Rust neither moves nor reads them once the object exists.
+        let status = unsafe {
+            let (start, size) = (data.as_mut_ptr().cast(), data.len() as isize);
+            ffi::PyBuffer_FillInfo(view, this.as_ptr(), start, size, 0, flags)
+        };
+        if status == 0 { Ok(()) } else { Err(PyErr::fetch(this.py())) }
+    }
+}
+
+/// A writable NumPy array whose memory is the tensor's.
+pub fn tensor(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyAny>> {
+    let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
+    array_over(&Bound::new(py, Elements(tensor))?.into_any(), dtype, &shape)
+}
+
 /// A NumPy array whose elements are the bytes of `buffer`.
-pub fn array_over<'py>(
+fn array_over<'py>(
     buffer: &Bound<'py, PyAny>,
     dtype: &str,
     shape: &[u64],
@@ -82,6 +157,30 @@ pub fn array_over<'py>(
     NDARRAY.import(py, "numpy", "ndarray")?.call1(arguments)
 }
 
+/// The `column` that `dataset` has for `field`, as a NumPy array.
+pub fn column<'py>(
+    py: Python<'py>,
+    dataset: &recshard::Dataset,
+    field: &str,
+    column: Column,
+) -> Result<Bound<'py, PyAny>> {
+    let records = match column {
+        Column::Numbers(all) => return Ok(tensor(py, all)?),
+        Column::Elements { dtype, shape, data } => return Ok(array(py, &dtype, &shape, &data)?),
+        Column::Values(records) => records,
+        _ => return Err(errors::argument("this kind of column has no NumPy type")),
+    };
+    let (values, mut headroom) = (PyList::empty(py), Headroom::default());
+    for (record, index) in records.iter().zip(0..) {
+        py.check_signals()?;
+        headroom.check(record)?;
+        let stored =
+            fields::get(record, field).map_err(|error| dataset.name_record(error, index))?;
+        values.append(value(py, stored.unwrap_or(Value::Null))?)?;
+    }
+    Ok(py.import("numpy")?.call_method1("fromiter", (values, "O", records.len()))?)
+}
+
 pub fn map<'py>(py: Python<'py>, map: Map) -> PyResult<Bound<'py, PyAny>> {
     let dict = new_object!(py, PyDict_New())?.cast_into::<PyDict>()?;
     map.iter().try_for_each(|(name, item)| {
@@ -90,7 +189,7 @@ pub fn map<'py>(py: Python<'py>, map: Map) -> PyResult<Bound<'py, PyAny>> {
     Ok(dict.into_any())
 }
 
-pub fn value<'py>(py: Python<'py>, stored: Value) -> PyResult<Bound<'py, PyAny>> {
+fn value<'py>(py: Python<'py>, stored: Value) -> PyResult<Bound<'py, PyAny>> {
     match stored {
         Value::Bool(truth) => truth.into_bound_py_any(py),
         Value::Int(int @ 0..) => new_object!(py, PyLong_FromUnsignedLongLong(int as u64)),
@@ -112,6 +211,6 @@ pub fn value<'py>(py: Python<'py>, stored: Value) -> PyResult<Bound<'py, PyAny>>
 }
 
 pub fn json<'py>(py: Python<'py>, value: &serde_json::Value) -> PyResult<Bound<'py, PyAny>> {
-    crate::shutdown::protect_thread();
+    protect_thread();
     py.import("json")?.call_method1("loads", (value.to_string(),))
 }

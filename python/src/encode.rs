@@ -46,6 +46,13 @@ impl From<PyErr> for Refusal {
     }
 }
 
+/// The value of an integer of 64 bits, signed or not.
+#[inline]
+pub fn integer(object: &Bound<PyAny>) -> Option<i128> {
+    let signed = object.extract::<i64>().map(i128::from);
+    signed.or_else(|_| object.extract::<u64>().map(i128::from)).ok()
+}
+
 /// `depth` counts the maps and lists around the entries, `dict` included.
 pub fn insert_all(dict: &Bound<PyDict>, out: &mut MapBuilder, depth: usize) -> Result {
     // A list of the items, since converting one can run code that changes the dict.
@@ -85,13 +92,8 @@ fn lend(
     } else if let Ok(truth) = object.cast::<PyBool>() {
         take(Value::Bool(truth.is_true()))?;
     } else if object.is_instance_of::<PyInt>() {
-        let int = object
-            .extract::<i64>()
-            .map(i128::from)
-            .or_else(|_| object.extract::<u64>().map(i128::from));
-        take(Value::Int(int.map_err(|_| {
-            refuse("RecordError", "the integer does not fit 64 bits; store it as text")
-        })?))?;
+        let problem = "the integer does not fit 64 bits; store it as text";
+        take(Value::Int(integer(object).ok_or_else(|| refuse("RecordError", problem))?))?;
     } else if let Ok(float) = object.cast::<PyFloat>() {
         take(Value::Float(float.value()))?;
     } else if let Ok(text) = object.cast::<PyString>() {

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use recshard::internal::Batcher;
 use recshard::{BatchOptions, Cancel, EpochOptions, EpochState, Mix, TypedBatch};
 
-use crate::batches::{Batches, Choice, Contents};
+use crate::batches::{Batches, Contents};
 use crate::dataset::Dataset;
 use crate::errors::{self, Result};
 use crate::interruptible::{self, Waiter};
@@ -17,6 +17,7 @@ const FEW_INDICES: u64 = 1 << 12;
 /// An iterator over one rank's records of an epoch. Its len() is that of the whole pass.
 #[pyclass(module = "recshard")]
 pub struct Epoch {
+    #[pyo3(get, name = "_dataset")]
     pub dataset: Dataset,
     /// `None` while a wait has it, and after an interrupted one.
     reading: Option<Box<Reading>>,
@@ -43,24 +44,7 @@ pub struct Epoch {
 struct Reading {
     epoch: recshard::Epoch,
     /// That of the latest batches. A loop that asks for them anew each time keeps what was read ahead.
-    batcher: Option<(Arc<BatchOptions>, Batcher)>,
-    batch: Option<TypedBatch>,
-}
-
-impl Reading {
-    fn take_batch(&mut self) -> recshard::Result<bool> {
-        if let Some((_, batcher)) = &mut self.batcher {
-            self.batch = batcher.next_without_records(&mut self.epoch)?;
-        }
-        Ok(self.batch.is_some())
-    }
-
-    fn take_unread_batch(&mut self) -> recshard::Result<bool> {
-        if let Some((_, batcher)) = &mut self.batcher {
-            self.batch = batcher.next_unread(&mut self.epoch)?;
-        }
-        Ok(self.batch.is_some())
-    }
+    batcher: Option<Batcher>,
 }
 
 impl Epoch {
@@ -82,7 +66,7 @@ impl Epoch {
         Ok(Self {
             dataset: dataset.clone(),
             len: epoch.len(),
-            reading: Some(Reading { epoch, batcher: None, batch: None }.into()),
+            reading: Some(Reading { epoch, batcher: None }.into()),
             held_start: None,
             lent_state: None,
             warned: 0,
@@ -108,16 +92,20 @@ impl Epoch {
         own.map(|(epoch, start)| epoch.state_at(start)).or_else(|| self.lent_state.clone())
     }
 
-    /// Waits for `work`, which says whether the epoch had more to give.
-    fn wait(&mut self, py: Python, work: fn(&mut Reading) -> recshard::Result<bool>) -> Result<()> {
+    /// Runs `work` without the GIL. If it may stall, Ctrl-C ends the wait, and the epoch with it.
+    fn wait<T: Send + 'static>(
+        &mut self,
+        py: Python,
+        work: impl FnOnce(&mut Reading) -> recshard::Result<T> + Send + 'static,
+    ) -> Result<T> {
         let may_stall = self.reading()?.epoch.may_stall();
         self.held_start = self.start();
         self.lent_state = may_stall.then(|| self.state(None)).flatten();
-        let has_more = interruptible::prepare(py, may_stall, &mut self.reading, work);
+        let outcome = interruptible::lend(py, may_stall, &mut self.reading, work);
         if self.reading.is_none() {
             self.cancel.cancel();
         }
-        self.warn_of_losses(py, has_more?)
+        Ok(outcome??)
     }
 
     fn warn_of_losses(&mut self, py: Python, has_more: bool) -> Result<()> {
@@ -131,23 +119,19 @@ impl Epoch {
 
     /// Gets ready for batches with these `options`, and returns how many are left.
     pub fn choose_batches(&mut self, options: &Arc<BatchOptions>) -> Result<u64> {
-        let Reading { epoch, batcher, .. } = self.reading()?;
-        let is_same = |known| Arc::ptr_eq(known, options) || known == options;
-        let kept = if batcher.as_ref().is_some_and(|(known, _)| is_same(known)) {
-            batcher.take()
-        } else {
-            None
-        };
-        let chosen = kept.map_or_else(|| Batcher::new(epoch, options), |(_, kept)| Ok(kept))?;
-        Ok(batcher.insert((Arc::clone(options), chosen)).1.remaining(epoch))
+        let Reading { epoch, batcher } = self.reading()?;
+        Ok(match batcher {
+            Some(kept) if kept.follows(options) => kept.remaining(epoch),
+            _ => batcher.insert(Batcher::new(epoch, Arc::clone(options))?).remaining(epoch),
+        })
     }
 
     /// The records of the last batch, if it has no arrays.
     pub fn batch_records(&self) -> impl Iterator<Item = &[u8]> + Clone {
-        let batcher = self.reading.as_ref().and_then(|reading| reading.batcher.as_ref());
-        batcher.into_iter().flat_map(|(_, batcher)| batcher.records())
+        self.reading.iter().flat_map(|reading| &reading.batcher).flat_map(Batcher::records)
     }
 
+    /// The next batch with these `options`. Unless it `reads`, that says only which records it has.
     pub fn next_batch(
         &mut self,
         py: Python,
@@ -155,24 +139,18 @@ impl Epoch {
         reads: bool,
     ) -> Result<Option<TypedBatch>> {
         self.choose_batches(options)?;
+        let next = if reads { Batcher::next_without_records } else { Batcher::next_unread };
+        let take = move |Reading { epoch, batcher }: &mut Reading| {
+            batcher.as_mut().map_or(Ok(None), |batcher| next(batcher, epoch))
+        };
         let reading = self.reading()?;
-        reading.batch = None;
-        if !reads {
-            self.wait(py, Reading::take_unread_batch)?;
-        } else if reading
-            .batcher
-            .as_ref()
-            .is_some_and(|(_, batcher)| batcher.is_ready(&reading.epoch))
-        {
-            let has_more = reading.take_batch()?;
-            self.warn_of_losses(py, has_more)?;
-        } else {
-            self.wait(py, Reading::take_batch)?;
-        }
-        let Some(batch) = self.reading()?.batch.take() else { return Ok(None) };
-        self.number = batch.numbers.last().copied();
-        self.is_filler = batch.is_filler.last() == Some(&true);
-        Ok(Some(batch))
+        let is_ready = reading.batcher.as_ref().is_some_and(|own| own.is_ready(&reading.epoch));
+        let batch = if reads && is_ready { take(reading)? } else { self.wait(py, take)? };
+        self.warn_of_losses(py, batch.is_some())?;
+        Ok(batch.inspect(|batch| {
+            self.number = batch.numbers.last().copied();
+            self.is_filler = batch.is_filler.last() == Some(&true);
+        }))
     }
 }
 
@@ -188,7 +166,8 @@ impl Epoch {
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> Result<Option<Bound<'py, PyAny>>> {
         if !self.reading()?.epoch.is_ready() {
-            self.wait(py, |reading| reading.epoch.prepare())?;
+            let has_more = self.wait(py, |reading| reading.epoch.prepare())?;
+            self.warn_of_losses(py, has_more)?;
         }
         self.held_start = None;
         let Some(reading) = &mut self.reading else { return Ok(None) };
@@ -219,11 +198,8 @@ impl Epoch {
         mark_fillers: bool,
         pad: Option<Bound<PyAny>>,
     ) -> Result<Batches> {
-        let features = features.as_ref().map(Choice::read).transpose()?;
-        let labels = labels.as_ref().map(Choice::read).transpose()?;
-        let options = BatchOptions::new(batch_size.max(0) as usize).drop_last(drop_last);
-        let (options, contents) = Contents::choose(options, [features, labels], dtype, pad)?;
-        Batches::new(this, options, contents, mark_fillers)
+        let contents = Contents::choose(features, labels, dtype, pad)?;
+        Batches::new(this, batch_size, drop_last, contents, mark_fillers)
     }
 
     /// The rest of the epoch in batches of undecoded records, to hand to other processes.
@@ -238,15 +214,13 @@ impl Epoch {
         allocate: Py<PyAny>,
         drop_last: bool,
     ) -> Result<Batches> {
-        let options = BatchOptions::new(batch_size.max(0) as usize).drop_last(drop_last);
-        Batches::new(this, options, Contents::Raw { allocate }, true)
+        Batches::new(this, batch_size, drop_last, Contents::Raw { allocate }, true)
     }
 
     /// The rest of the epoch in batches that are not read. Each is (indices, is_filler).
     #[pyo3(signature = (batch_size, *, drop_last=false))]
     fn index_batches(this: Bound<Self>, batch_size: i64, drop_last: bool) -> Result<Batches> {
-        let options = BatchOptions::new(batch_size.max(0) as usize).drop_last(drop_last);
-        Batches::new(this, options, Contents::Indices, true)
+        Batches::new(this, batch_size, drop_last, Contents::Indices, true)
     }
 
     /// Whether other processes can read the records by their indices at no extra cost.
@@ -296,28 +270,16 @@ impl Epoch {
     /// read or taken. They index the dataset or view, or the `records` of a mix.
     #[pyo3(signature = (limit=None))]
     fn indices<'py>(&mut self, py: Python<'py>, limit: Option<u64>) -> Result<Bound<'py, PyAny>> {
-        let (limit, waiter) = (limit.unwrap_or(u64::MAX), Waiter::interruptible());
-        let cancel = waiter.cancel.clone();
+        let limit = limit.unwrap_or(u64::MAX);
         let indices = if self.dataset.inner.is_remote() {
-            (self.held_start, self.lent_state) = (self.start(), self.state(None));
-            let reading = self.reading.take().ok_or_else(interruptible::was_interrupted)?;
-            let find = move || (reading.epoch.indices_with_cancel(limit, &cancel), reading);
-            let found = interruptible::wait_for(py, true, find);
-            let (indices, reading) = found.inspect_err(|_| waiter.cancel.cancel())?;
-            self.reading = Some(reading);
-            indices?
+            self.wait(py, move |reading| reading.epoch.indices(limit))?
         } else {
             let epoch = &mut self.reading()?.epoch;
-            let waiter = Waiter { may_stall: limit > FEW_INDICES || epoch.may_stall(), ..waiter };
-            waiter.wait(py, move || epoch.indices_with_cancel(limit, &cancel))?
+            let waiter = Waiter::new(limit > FEW_INDICES || epoch.may_stall());
+            let cancel = &waiter.cancel;
+            waiter.wait(py, move || epoch.indices_with_cancel(limit, cancel))?
         };
         Ok(crate::decode::array(py, "i8", &[indices.len() as u64], bytemuck::cast_slice(&indices))?)
-    }
-
-    /// The options of `Writer` that store these records as they are.
-    #[getter]
-    fn _copy_options<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyDict>> {
-        self.dataset.copy_options(py)
     }
 
     /// The damage that skip_damaged has met so far.

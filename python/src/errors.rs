@@ -1,12 +1,12 @@
-//! Raises the library's errors as the classes of `recshard._errors`.
+//! Raises the library's errors as the classes of `recshard._errors`, and warns of damage.
 
 use std::fmt::Display;
 use std::io;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use pyo3::prelude::*;
 use recshard::{ErrorKind, Gap};
-
-use crate::rebuilt;
 
 /// Only the first few gaps of an iterator are warned of.
 pub const MAX_WARNINGS: usize = 10;
@@ -98,7 +98,7 @@ pub fn warn_of_gaps(py: Python, gaps: &[Gap], warned: &mut usize) -> PyResult<()
         *warned += 1;
         warn_of_damage(py, format!("lost: {gap}"))?;
     }
-    rebuilt::warn(py)
+    warn_of_rebuilt(py)
 }
 
 /// Ends a pass with the count of the records that it has skipped, unless one warning has said all.
@@ -109,6 +109,42 @@ pub fn warn_of_total(py: Python, skipped: u64) -> PyResult<()> {
     warn_of_damage(py, format!("this pass has skipped {skipped} damaged records"))
 }
 
-pub fn warn_of_damage(py: Python, message: String) -> PyResult<()> {
+fn warn_of_damage(py: Python, message: String) -> PyResult<()> {
     py.import("warnings")?.call_method1("warn", (message, class(py, "DamageWarning")?)).map(drop)
+}
+
+/// The warnings about files that are read from parity. The reading threads must not take the GIL, so
+/// these wait here until a call returns to Python.
+static WAITING: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static IS_ANY_WAITING: AtomicBool = AtomicBool::new(false);
+
+pub fn note_rebuilt(fault: &recshard::Error) {
+    // The lock is only tried, since a fork may have copied it while it was held.
+    for _ in 0..1000 {
+        if let Ok(mut waiting) = WAITING.try_lock() {
+            waiting.push(fault.to_string());
+            return IS_ANY_WAITING.store(true, Ordering::Release);
+        }
+        std::thread::yield_now();
+    }
+}
+
+#[inline]
+pub fn is_any_warning_waiting() -> bool {
+    IS_ANY_WAITING.load(Ordering::Acquire)
+}
+
+#[inline]
+pub fn warn_of_rebuilt(py: Python) -> PyResult<()> {
+    if is_any_warning_waiting() { warn_of_waiting(py) } else { Ok(()) }
+}
+
+#[cold]
+fn warn_of_waiting(py: Python) -> PyResult<()> {
+    let take = |mut waiting: std::sync::MutexGuard<Vec<String>>| {
+        IS_ANY_WAITING.store(false, Ordering::Release);
+        std::mem::take(&mut *waiting)
+    };
+    let messages = WAITING.try_lock().map(take).unwrap_or_default();
+    messages.into_iter().try_for_each(|message| warn_of_damage(py, message))
 }

@@ -5,14 +5,15 @@ use pyo3::exceptions::{PyMemoryError, PyOverflowError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyInt, PyRange};
+use recshard::Dataset;
 use recshard::internal::check_batch_size;
 
-use crate::errors::{self, Failure, Result};
+use crate::errors::{self, Result};
 use crate::shutdown::protect_thread;
 
-/// The place that `index` means among `len` records. `name` stands for the dataset in errors.
+/// The place that `index` means in `dataset`.
 #[inline]
-pub fn place(index: &Bound<PyAny>, len: u64, name: impl FnOnce() -> String) -> Result<u64> {
+pub fn place(index: &Bound<PyAny>, dataset: &Dataset) -> Result<u64> {
     if !index.is_exact_instance_of::<PyInt>() {
         protect_thread();
     }
@@ -21,34 +22,33 @@ pub fn place(index: &Bound<PyAny>, len: u64, name: impl FnOnce() -> String) -> R
         Err(error) if error.is_instance_of::<PyOverflowError>(index.py()) => i64::MAX,
         Err(error) => return Err(error.into()),
     };
+    let len = dataset.len();
     let place = if place < 0 { len.wrapping_add_signed(place) } else { place as u64 };
     if place >= len {
         let problem = format!("there is no record {}: the dataset has {len} records", index.str()?);
-        return Err(errors::new("OutOfRangeError", format_args!("{}: {problem}", name())));
+        return Err(errors::new("OutOfRangeError", format_args!("{}: {problem}", dataset.name())));
     }
     Ok(place)
 }
 
 /// Like [`places`], for one batch, whose size is limited.
-pub fn batch_places(items: &Bound<PyAny>, len: u64, name: impl Fn() -> String) -> Result<Vec<u64>> {
+pub fn batch_places(items: &Bound<PyAny>, dataset: &Dataset) -> Result<Vec<u64>> {
     protect_thread();
     if items.is_instance_of::<PyRange>() {
         check_batch_size(items.len()? as u64)?;
     }
-    places(items, len, name, check_batch_size)
+    places(items, dataset, check_batch_size)
 }
 
 /// The places that an iterable of indices names, or that a mask with a bool for each record selects.
 /// `check_count` may refuse their number as it grows, since the iterable could be endless.
 fn places(
     items: &Bound<PyAny>,
-    len: u64,
-    name: impl Fn() -> String,
+    dataset: &Dataset,
     check_count: fn(u64) -> recshard::Result<()>,
 ) -> Result<Vec<u64>> {
     protect_thread();
-    let refuse =
-        |problem: String| -> Failure { errors::argument(format!("{}: {problem}", name())) };
+    let refuse = |problem: &str| errors::argument(format_args!("{}: {problem}", dataset.name()));
     let (mut places, mut is_mask, mut count) = (Vec::with_capacity(256), None, 0);
     // An array gives its elements as Python's own ints and bools far faster in one call.
     let listed = items.getattr_opt(intern!(items.py(), "tolist"))?.map(|list| list.call0());
@@ -56,7 +56,7 @@ fn places(
         let item = item?;
         let is_bool = is_bool(&item)?;
         if *is_mask.get_or_insert(is_bool) != is_bool {
-            return Err(refuse("give indices or a mask of bools, not a mixture".into()));
+            return Err(refuse("give indices or a mask of bools, not a mixture"));
         }
         if places.len() == places.capacity() {
             check_count(places.len() as u64 + u64::from(!is_bool))?;
@@ -66,25 +66,26 @@ fn places(
             items.py().check_signals()?;
         }
         if !is_bool {
-            places.push(place(&item, len, &name)?);
+            places.push(place(&item, dataset)?);
         } else if item.is_truthy()? {
             places.push(count);
         }
         count += 1;
     }
+    let len = dataset.len();
     if is_mask == Some(true) && count != len {
-        return Err(refuse(format!("the mask has {count} bools, but the dataset {len} records")));
+        return Err(refuse(&format!("the mask has {count} bools, but the dataset {len} records")));
     }
     Ok(places)
 }
 
 /// Like [`places`], but an array or a range takes no Python object for each of its elements.
-pub fn many_places(items: &Bound<PyAny>, len: u64, name: impl Fn() -> String) -> Result<Vec<u64>> {
+pub fn many_places(items: &Bound<PyAny>, dataset: &Dataset) -> Result<Vec<u64>> {
     protect_thread();
-    let py = items.py();
+    let (py, len) = (items.py(), dataset.len());
     let array = py.import("recshard._values")?.call_method1("to_indices", (items, len))?;
     if array.is_none() {
-        return places(items, len, name, |_| Ok(()));
+        return places(items, dataset, |_| Ok(()));
     }
     let buffer = PyBuffer::<i64>::get(&array)?;
     let mut places: Vec<u64> =
@@ -94,7 +95,7 @@ pub fn many_places(items: &Bound<PyAny>, len: u64, name: impl Fn() -> String) ->
         let from_end = len.checked_add_signed(*index as i64).filter(|_| (*index as i64) < 0);
         *index = match from_end {
             Some(place) => place,
-            None => place(PyInt::new(py, *index as i64).as_any(), len, &name)?,
+            None => place(PyInt::new(py, *index as i64).as_any(), dataset)?,
         };
     }
     Ok(places)

@@ -1,6 +1,5 @@
 //! Waits for the library with the GIL released, and with Ctrl-C still working.
 
-use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -12,13 +11,14 @@ use crate::shutdown::protect_thread;
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// A request can be retried for minutes, so remote work gets a thread that Ctrl-C leaves behind.
+/// A request can be retried for minutes, so work that `may_stall` gets a thread that Ctrl-C leaves
+/// behind.
 pub fn wait_for<T: Send + 'static>(
     py: Python,
-    is_remote: bool,
+    may_stall: bool,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T> {
-    if !is_remote {
+    if !may_stall {
         return Ok(py.detach(work));
     }
     protect_thread();
@@ -46,37 +46,37 @@ pub fn was_interrupted() -> errors::Failure {
     errors::argument("this iterator was interrupted; make a new one")
 }
 
-/// Lends the iterator in `home` to `prepare`. If that is interrupted, `home` stays empty.
-pub fn prepare<T: Send + 'static>(
+/// Lends the iterator in `home` to `work`. If that is interrupted, `home` stays empty.
+pub fn lend<I: Send + 'static, T: Send + 'static>(
     py: Python,
-    is_remote: bool,
-    home: &mut Option<Box<T>>,
-    prepare: fn(&mut T) -> recshard::Result<bool>,
-) -> Result<bool> {
+    may_stall: bool,
+    home: &mut Option<Box<I>>,
+    work: impl FnOnce(&mut I) -> T + Send + 'static,
+) -> Result<T> {
     // A loop in C, such as `list(dataset)`, never looks for signals itself.
     py.check_signals()?;
     let mut lent = home.take().ok_or_else(was_interrupted)?;
-    let (prepared, returned) = wait_for(py, is_remote, move || (prepare(&mut lent), lent))?;
+    let (outcome, returned) = wait_for(py, may_stall, move || (work(&mut lent), lent))?;
     *home = Some(returned);
-    Ok(prepared?)
+    Ok(outcome)
 }
 
 /// Waits for work that writes. Such work is cancelled, not left behind, since it could still publish.
 pub struct Waiter {
     pub cancel: Cancel,
-    /// Whether the work may stall, so that signals must be looked for meanwhile.
-    pub may_stall: bool,
+    may_stall: bool,
     /// When to cancel even without a signal.
     pub deadline: Option<Instant>,
 }
 
 impl Waiter {
-    pub fn new(path: &Path) -> Self {
-        Self { may_stall: recshard::internal::local_path(path).is_none(), ..Self::interruptible() }
+    /// Signals are looked for meanwhile only if the work `may_stall`.
+    pub fn new(may_stall: bool) -> Self {
+        Self { cancel: Cancel::new(), may_stall, deadline: None }
     }
 
     pub fn interruptible() -> Self {
-        Self { cancel: Cancel::new(), may_stall: true, deadline: None }
+        Self::new(true)
     }
 
     /// The result of `work`, unless a signal handler raised meanwhile.

@@ -8,7 +8,8 @@ use recshard::{IfExists, Job, Receipt, WriteOptions};
 
 use crate::errors::{self, Failure, Result};
 use crate::interruptible::Waiter;
-use crate::published::Published;
+use crate::open::is_remote;
+use crate::writer::Published;
 
 const HURRY: Duration = Duration::from_secs(2);
 
@@ -29,7 +30,7 @@ pub fn begin_job(
     append: bool,
     sync: bool,
 ) -> Result<String> {
-    let waiter = Waiter::new(&path);
+    let waiter = Waiter::new(is_remote(path.clone()));
     let options = WriteOptions::new().name(name).sync(sync).cancel(&waiter.cancel);
     let options = options.if_exists(IfExists::from_switches(overwrite, append)?);
     serde_json::to_string(&waiter.wait(py, || options.begin_job(path))?).map_err(malformed)
@@ -47,8 +48,8 @@ pub fn commit_job(py: Python, job: &str, parts: u32, receipts: Vec<String>) -> R
 /// With `hurry`, it gives a store a few seconds at most.
 #[pyfunction]
 pub fn abort_job(py: Python, job: &str, hurry: bool) -> Result<()> {
-    let waiter =
-        Waiter { deadline: hurry.then(|| Instant::now() + HURRY), ..Waiter::interruptible() };
+    let mut waiter = Waiter::interruptible();
+    waiter.deadline = hurry.then(|| Instant::now() + HURRY);
     let job = parse(job)?.with_cancel(&waiter.cancel);
     match waiter.wait(py, || job.abort()) {
         Err(Failure::Library(_)) if hurry => Ok(()),

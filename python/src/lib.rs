@@ -3,8 +3,6 @@
 #![warn(clippy::undocumented_unsafe_blocks)]
 
 mod arrow;
-mod arrow_capsule;
-mod arrow_stream;
 mod batches;
 mod checks;
 #[cfg(feature = "command")]
@@ -14,40 +12,32 @@ mod decode;
 mod encode;
 mod epoch;
 mod errors;
-mod gil_cell;
-mod gil_policy;
+mod gil;
 mod indices;
 mod interruptible;
 mod job;
-mod pickling;
-mod published;
+mod open;
 mod read_into;
-mod rebuilt;
 mod records;
-mod scans;
 mod shutdown;
-mod tensor;
-mod values;
-mod views;
 mod writer;
-mod writer_state;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
-    #[pymodule_export]
-    use super::arrow::{ArrowBatches, ArrowInput, arrow_notes, empty_arrow_batch, is_remote};
-    #[pymodule_export]
-    use super::arrow_capsule::ArrowBatch;
-    #[pymodule_export]
-    use super::checks::{parity_share, protect, restore, validate};
     #[cfg(feature = "command")]
     #[pymodule_export]
     use super::convert_files::convert_files;
     #[pymodule_export]
     use super::{
-        batches::Batches, dataset::Dataset, dataset::open, epoch::Epoch, job::abort_job,
-        job::begin_job, job::commit_job, pickling::reopen, published::Published, records::Records,
-        scans::index, views::Mixture, views::concat, views::zip, writer::Writer,
+        arrow::{ArrowBatch, ArrowBatches, ArrowInput, arrow_notes, empty_arrow_batch},
+        batches::Batches,
+        checks::{index, parity_share, protect, restore, validate},
+        dataset::Dataset,
+        epoch::Epoch,
+        job::{abort_job, begin_job, commit_job},
+        open::{Mixture, concat, is_remote, open, reopen, zip},
+        records::Records,
+        writer::{Published, Writer},
     };
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

@@ -4,12 +4,13 @@ use pyo3::prelude::*;
 
 use crate::dataset::Dataset;
 use crate::errors::{self, Result};
-use crate::gil_cell::GilCell;
+use crate::gil::GilCell;
 use crate::{interruptible, read_into};
 
 /// Records in order, read and verified ahead. An error is raised again by every later call.
 #[pyclass(module = "recshard", frozen)]
 pub struct Records {
+    #[pyo3(get, name = "_dataset")]
     dataset: Dataset,
     state: GilCell<State>,
 }
@@ -31,16 +32,15 @@ impl Records {
     }
 
     #[cold]
-    fn prepare(
-        &self,
-        py: Python,
-        State { records, warned, has_ended }: &mut State,
-    ) -> Result<bool> {
+    fn prepare(&self, py: Python, state: &mut State) -> Result<bool> {
         let is_remote = self.dataset.inner.is_remote();
-        let has_more = interruptible::prepare(py, is_remote, records, recshard::Records::prepare)?;
-        errors::warn_of_gaps(py, records.as_ref().map_or(&[], |records| records.gaps()), warned)?;
-        if !has_more && !std::mem::replace(has_ended, true) {
-            errors::warn_of_total(py, records.as_ref().map_or(0, |records| records.skipped()))?;
+        let (has_more, skipped) =
+            interruptible::lend(py, is_remote, &mut state.records, |records| {
+                records.prepare().map(|has_more| (has_more, records.skipped()))
+            })??;
+        errors::warn_of_gaps(py, gaps_of(&state.records), &mut state.warned)?;
+        if !has_more && !std::mem::replace(&mut state.has_ended, true) {
+            errors::warn_of_total(py, skipped)?;
         }
         Ok(has_more)
     }
@@ -69,19 +69,13 @@ impl Records {
         records.next_record()?.map(|record| self.dataset.to_python(py, index, record)).transpose()
     }
 
-    /// The options of `Writer` that store these records as they are.
-    #[getter]
-    fn _copy_options<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyDict>> {
-        self.dataset.copy_options(py)
-    }
-
     /// What skip_damaged has passed over so far.
     #[getter]
     fn gaps<'py>(&self, py: Python<'py>) -> Result<Vec<Bound<'py, PyAny>>> {
-        let state = self.state.borrow(py)?;
-        Ok(errors::gaps_to_python(
-            py,
-            state.records.as_ref().map_or(&[], |records| records.gaps()),
-        )?)
+        Ok(errors::gaps_to_python(py, gaps_of(&self.state.borrow(py)?.records))?)
     }
+}
+
+fn gaps_of(records: &Option<Box<recshard::Records>>) -> &[recshard::Gap] {
+    records.as_ref().map_or(&[], |records| records.gaps())
 }

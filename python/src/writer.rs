@@ -2,17 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
-use recshard::{Encoding, IfExists, WriteOptions};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyDict};
+use recshard::fields::MapBuilder;
+use recshard::{Encoding, IfExists, Reservation, Sealed, WriteOptions};
+use recshard_arrow::BatchRecords;
+use recshard_arrow::internal::write_batch;
 
-use crate::arrow::parse_notes;
-use crate::arrow_capsule::ArrowBatch;
-use crate::errors::{self, Result};
-use crate::gil_cell::GilCell;
+use crate::arrow::{ArrowBatch, parse_notes};
+use crate::encode::{self, Refusal};
+use crate::errors::{self, Failure, Result};
+use crate::gil::GilCell;
 use crate::interruptible::Waiter;
-use crate::published::Published;
-use crate::writer_state::WriterState;
+use crate::open::is_remote;
+use crate::shutdown::protect_thread;
 
 /// Writes a dataset, which appears whole when the `with` block ends, or not at all.
 ///
@@ -28,7 +34,31 @@ use crate::writer_state::WriterState;
 /// encoding: what the bytes hold, such as "text" or "json", both of which take str too.
 /// metadata: notes to store in every shard.
 #[pyclass(module = "recshard", frozen)]
-pub struct Writer(GilCell<WriterState>);
+pub struct Writer(GilCell<State>);
+
+/// Signals are looked for after about this many bytes or rows of an Arrow batch.
+const SLICE_SIZE: usize = 16 << 20;
+const SLICE_ROWS: usize = 16_384;
+
+struct State {
+    stage: Stage,
+    options: WriteOptions,
+    name: String,
+    encoding: Option<Encoding>,
+    pickles: bool,
+    written: u64,
+    fields: MapBuilder,
+    waiter: Waiter,
+}
+
+enum Stage {
+    /// The place is held, and the first record will decide the encoding.
+    Reserved(Reservation),
+    Writing(Box<recshard::Writer>),
+    Finished,
+    Failed,
+    Aborted,
+}
 
 #[derive(FromPyObject)]
 enum Note {
@@ -69,7 +99,7 @@ impl Writer {
         _part: Option<(String, u32)>,
     ) -> Result<Self> {
         // An import can swallow what a signal handler raises, so it must not be left to a `write`.
-        crate::shutdown::protect_thread();
+        protect_thread();
         py.import("recshard._values")?;
         let known = |name| {
             Encoding::from_name(name)
@@ -91,7 +121,7 @@ impl Writer {
             Note::Text(text) => options.metadata(key, text),
             Note::Bytes(bytes) => options.metadata(key, bytes),
         });
-        let waiter = Waiter::new(&path);
+        let waiter = Waiter::new(is_remote(path.clone()));
         let options = options.cancel(&waiter.cancel);
         let reservation = match _part {
             Some((job, number)) => {
@@ -99,14 +129,16 @@ impl Writer {
             }
             None => waiter.wait(py, || options.reserve(&path))?,
         };
-        Ok(Self(GilCell::new(WriterState::new(
-            reservation,
+        Ok(Self(GilCell::new(State {
+            stage: Stage::Reserved(reservation),
             options,
-            path.display().to_string(),
+            name: path.display().to_string(),
             encoding,
-            pickle,
+            pickles: pickle,
+            written: 0,
+            fields: MapBuilder::new(),
             waiter,
-        ))))
+        })))
     }
 
     /// Adds a record. One that is refused leaves the writer usable.
@@ -117,7 +149,6 @@ impl Writer {
 
     /// Adds a record for each row. Its columns are fields, unless the writer has another encoding
     /// or `is_opaque` says that the one column holds whole records.
-    #[pyo3(signature = (batch, notes="[]", is_opaque=false))]
     fn _write_batch(
         &self,
         py: Python,
@@ -125,17 +156,43 @@ impl Writer {
         notes: &str,
         is_opaque: bool,
     ) -> Result<()> {
-        self.0.borrow(py)?.write_batch(py, &batch.0, &parse_notes(notes)?, is_opaque)
+        let (mut state, batch, notes) = (self.0.borrow(py)?, &batch.0, parse_notes(notes)?);
+        let rows = batch.num_rows();
+        if state.pickles {
+            // Only Python can pickle, so each row becomes an object first.
+            let mut records = BatchRecords::new(batch.clone(), &notes);
+            for row in 0..rows {
+                let record = records.get(row).map_err(|error| errors::new("RecordError", error))?;
+                let fields = crate::decode::map(py, recshard::fields::parse(record)?)?;
+                state.write(&if is_opaque { fields.get_item("record")? } else { fields })?;
+            }
+            return Ok(());
+        }
+        let row_size = batch.get_array_memory_size() / rows.max(1);
+        let step = (SLICE_SIZE / row_size.max(1)).clamp(1, SLICE_ROWS);
+        for start in (0..rows).step_by(step) {
+            state.encoding.get_or_insert(if is_opaque {
+                Encoding::Bytes
+            } else {
+                Encoding::Fields
+            });
+            let slice = batch.slice(start, step.min(rows - start));
+            state.written += slice.num_rows() as u64;
+            state.wait_for(py, |writer| write_batch(writer, slice, &notes))?;
+        }
+        Ok(())
     }
 
     /// Hands the records so far to the system, so that `recshard repair` finds them after a kill.
     fn flush(&self, py: Python) -> Result<()> {
-        self.0.borrow(py)?.flush(py)
+        let mut state = self.0.borrow(py)?;
+        if state.written == 0 { Ok(()) } else { state.wait_for(py, recshard::Writer::flush) }
     }
 
     /// Like flush, and they outlast a power cut too.
     fn sync(&self, py: Python) -> Result<()> {
-        self.0.borrow(py)?.sync(py)
+        let mut state = self.0.borrow(py)?;
+        if state.written == 0 { Ok(()) } else { state.wait_for(py, recshard::Writer::sync) }
     }
 
     /// Publishes the dataset.
@@ -145,17 +202,40 @@ impl Writer {
 
     /// Like finish, for a caller that has more to do and then confirms the result.
     fn _publish(&self, py: Python) -> Result<Published> {
-        self.0.borrow(py)?.publish(py)
+        let mut state = self.0.borrow(py)?;
+        if matches!(state.stage, Stage::Finished) {
+            return Ok(Published::new(None));
+        }
+        let writer = state.take_writer(py)?;
+        let watch = |_, _| Python::attach(|py| py.check_signals()).map_err(Failure::from);
+        let publish = || Result::Ok(Sealed::publish_unconfirmed(vec![writer.seal_with(watch)?])?);
+        let (published, signal) = state.waiter.run(py, publish);
+        if published.is_ok() {
+            state.stage = Stage::Finished;
+        }
+        signal?;
+        Ok(Published::new(Some(published?)))
     }
 
     /// Ends a job's part, and returns its receipt.
     fn _finish_part(&self, py: Python) -> Result<String> {
-        self.0.borrow(py)?.finish_part(py)
+        let mut state = self.0.borrow(py)?;
+        let writer = state.take_writer(py)?;
+        let receipt = state.waiter.wait(py, || writer.finish_part())?;
+        state.stage = Stage::Finished;
+        Ok(serde_json::json!(receipt).to_string())
     }
 
     /// Removes what was written, unless it is published already.
     fn abort(&self, py: Python) -> Result<()> {
-        self.0.borrow(py).map(|mut writing| writing.abort(py))
+        let mut state = self.0.borrow(py)?;
+        if !matches!(state.stage, Stage::Finished) {
+            // Uploads end at once, and deleting them takes a few seconds at most.
+            state.waiter.cancel.cancel();
+            let stage = std::mem::replace(&mut state.stage, Stage::Aborted);
+            py.detach(|| drop(stage));
+        }
+        Ok(())
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {
@@ -169,10 +249,119 @@ impl Writer {
         _error: &Bound<PyAny>,
         _traceback: &Bound<PyAny>,
     ) -> Result<()> {
-        if class.is_none() && !self.0.borrow(py)?.is_aborted() {
-            self.finish(py)
-        } else {
-            self.abort(py)
+        let is_aborted = matches!(self.0.borrow(py)?.stage, Stage::Aborted);
+        if class.is_none() && !is_aborted { self.finish(py) } else { self.abort(py) }
+    }
+}
+
+impl State {
+    #[inline]
+    fn write(&mut self, record: &Bound<PyAny>) -> Result<()> {
+        let takes_bytes = !self.pickles && !matches!(self.encoding, None | Some(Encoding::Fields));
+        match record.cast_exact::<PyBytes>() {
+            Ok(bytes) if takes_bytes => self.write_bytes(record.py(), bytes.as_bytes()),
+            _ => self.write_other(record),
         }
+    }
+
+    /// Starts the writer if need be.
+    fn take_writer(&mut self, py: Python) -> Result<Box<recshard::Writer>> {
+        match std::mem::replace(&mut self.stage, Stage::Failed) {
+            Stage::Writing(writer) => Ok(writer),
+            Stage::Reserved(reservation) => {
+                let encoding = self.encoding.or(reservation.encoding()).unwrap_or_default();
+                let options = self.options.clone().encoding(encoding);
+                Ok(py.detach(|| reservation.start(&options))?.into())
+            }
+            closed => {
+                self.stage = closed;
+                Err(errors::argument(format_args!("{}: the writer is closed", self.name)))
+            }
+        }
+    }
+
+    #[inline]
+    fn write_bytes(&mut self, py: Python, record: &[u8]) -> Result<()> {
+        match &mut self.stage {
+            Stage::Writing(writer) if writer.is_ready(record.len()) => writer.write(record)?,
+            _ => self.wait_for(py, |writer| writer.write(record))?,
+        }
+        self.written += 1;
+        Ok(())
+    }
+
+    fn wait_for(
+        &mut self,
+        py: Python,
+        step: impl Send + FnOnce(&mut recshard::Writer) -> recshard::Result<()>,
+    ) -> Result<()> {
+        py.check_signals()?;
+        let mut writer = self.take_writer(py)?;
+        let result = self.waiter.wait(py, || step(&mut writer));
+        self.stage = Stage::Writing(writer);
+        result
+    }
+
+    #[inline(never)]
+    fn write_other(&mut self, record: &Bound<PyAny>) -> Result<()> {
+        static TO_BYTES: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let py = record.py();
+        protect_thread();
+        if let (Ok(dict), None | Some(Encoding::Fields)) = (record.cast::<PyDict>(), self.encoding)
+        {
+            let mut fields = std::mem::take(&mut self.fields);
+            fields.clear();
+            encode::insert_all(dict, &mut fields, 1).map_err(|refusal| self.refuse(refusal))?;
+            self.encoding = Some(Encoding::Fields);
+            self.write_bytes(py, fields.finish()?.as_record())?;
+            self.fields = fields;
+            return Ok(());
+        }
+        let arguments = (record, self.encoding.map(Encoding::name), self.pickles);
+        let to_bytes = TO_BYTES.import(py, "recshard._values", "to_bytes")?;
+        let bytes = to_bytes.call1(arguments).map_err(|error| self.refuse(error.into()))?;
+        self.encoding.get_or_insert(Encoding::Bytes);
+        self.write_bytes(py, bytes.cast::<PyBytes>().map_err(PyErr::from)?.as_bytes())
+    }
+
+    fn refuse(&self, refusal: Refusal) -> Failure {
+        let (mut path, class, problem) = match refusal {
+            Refusal::Value { path, class, problem } => (path, class, problem),
+            Refusal::Interruption(error) => return Failure::Python(error),
+        };
+        path.reverse();
+        let field =
+            if path.is_empty() { String::new() } else { format!("field {:?}: ", path.join(".")) };
+        errors::new(class, format_args!("{}: record {}: {field}{problem}", self.name, self.written))
+    }
+}
+
+impl Drop for State {
+    /// A writer that is collected unfinished must not hold the GIL through a stalled upload.
+    fn drop(&mut self) {
+        self.waiter.cancel.cancel();
+    }
+}
+
+/// A write that is published, but whose caller has steps left that can fail. Until `confirm`
+/// is called, another append of the same records counts as a repeat of this one.
+#[pyclass(module = "recshard._native", frozen)]
+pub struct Published(Mutex<Option<recshard::internal::Published>>);
+
+impl Published {
+    pub fn new(published: Option<recshard::internal::Published>) -> Self {
+        Self(Mutex::new(published))
+    }
+}
+
+#[pymethods]
+impl Published {
+    pub fn confirm(&self, py: Python) -> Result<()> {
+        py.check_signals()?;
+        let published = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let Some(published) = published else { return Ok(()) };
+        // This step has a short time limit of its own, and must not end in an exception.
+        let waiter = Waiter::new(false);
+        waiter.wait(py, || published.confirm(&waiter.cancel).map(drop))
     }
 }

@@ -7,8 +7,9 @@ use super::executor::Executor;
 use super::plans::Route;
 use super::plans::order::Order;
 use super::plans::state::EpochState;
+use super::records::until_error;
 use super::shared_read::ReadSettings;
-use super::stage::{RecordFailure, Samples, Stage};
+use super::stage::{RecordFailure, Samples, Stage, TaskRecords};
 use super::stages::columns::Columns;
 use super::stages::stacker::{StackStage, Stacked, Stacker};
 use super::stages::tensor::Tensor;
@@ -99,7 +100,8 @@ pub struct Batches {
 impl Epoch {
     /// The rest of the epoch in batches.
     pub fn batches(self, options: &BatchOptions) -> Result<Batches> {
-        Ok(Batches { batcher: Batcher::new(&self, options)?, epoch: self, has_failed: false })
+        let batcher = Batcher::new(&self, Arc::new(options.clone()))?;
+        Ok(Batches { epoch: self, batcher, has_failed: false })
     }
 }
 
@@ -129,9 +131,7 @@ impl Iterator for Batches {
     type Item = Result<TypedBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = if self.has_failed { None } else { self.next_batch().transpose() };
-        self.has_failed |= matches!(next, Some(Err(_)));
-        next
+        until_error(&mut self.has_failed, || self.batcher.next(&mut self.epoch))
     }
 }
 
@@ -139,7 +139,7 @@ impl Iterator for Batches {
 #[doc(hidden)]
 pub struct Batcher {
     executor: Executor<BatchStage>,
-    options: BatchOptions,
+    options: Arc<BatchOptions>,
     /// Where the records of the last batch lie in the executor's, if no array was asked for.
     places: Vec<usize>,
     /// The order, once a batch was taken without reading it.
@@ -149,7 +149,7 @@ pub struct Batcher {
 }
 
 impl Batcher {
-    pub fn new(epoch: &Epoch, options: &BatchOptions) -> Result<Self> {
+    pub fn new(epoch: &Epoch, options: Arc<BatchOptions>) -> Result<Self> {
         let plan = &epoch.plan;
         if !options.columns.is_empty() && plan.encoding != Encoding::Fields {
             return Err(Error::argument(format!("{} records have no columns", plan.encoding))
@@ -158,17 +158,19 @@ impl Batcher {
         }
         let arrays = StackStage::new(&options.columns, plan.fields.as_deref())?;
         let stacker = arrays.stacker();
-        let stage = BatchStage {
-            size: options.size,
-            arrays: (!options.columns.is_empty()).then_some(arrays),
-        };
-        let route = Route::Epoch(Arc::clone(plan));
-        let records_use =
-            if stage.arrays.is_some() { RecordsUse::Dropped } else { RecordsUse::Lent };
+        let arrays = (!options.columns.is_empty()).then_some(arrays);
+        let records_use = if arrays.is_some() { RecordsUse::Dropped } else { RecordsUse::Lent };
+        let (route, stage) =
+            (Route::Epoch(plan.clone()), BatchStage { size: options.size, arrays });
         let mut executor = Executor::new(plan.input.clone(), route, stage, records_use);
         executor.drops_last = options.drop_last;
         executor.check_batch_size(epoch.remaining())?;
-        Ok(Self { executor, options: options.clone(), places: Vec::new(), order: None, stacker })
+        Ok(Self { executor, options, places: Vec::new(), order: None, stacker })
+    }
+
+    /// Whether it makes batches by these `options`. Options that pad with NaN equal no copy of theirs.
+    pub fn follows(&self, options: &Arc<BatchOptions>) -> bool {
+        Arc::ptr_eq(&self.options, options) || self.options == *options
     }
 
     /// As [`Batches::remaining`].
@@ -193,18 +195,15 @@ impl Batcher {
         if self.remaining(epoch) == 0 {
             return Ok(None);
         }
-        let count = epoch.remaining().min(self.options.size as u64);
-        let (plan, progress) = (&epoch.plan, epoch.cursor.rewind());
-        let start = || Order::new(plan, &ReadSettings::default(), &plan.options.cancel);
-        let (order, mut batch) = (self.order.get_or_insert_with(start), TypedBatch::default());
-        for taken in progress.taken..progress.taken + count {
-            let index = order.at(plan.position(taken))?.index;
-            batch.indices.push(plan.indices.at(index));
-            batch.positions.push(plan.options.share.position(taken));
-            batch.numbers.push(plan.numbers.at(index));
-            batch.is_filler.push(plan.is_padding(taken));
-        }
-        progress.taken += count;
+        let first = epoch.cursor.rewind().taken;
+        let (plan, cancel) = (&*epoch.plan, &epoch.plan.options.cancel);
+        let start = || Order::new(&epoch.plan, &ReadSettings::default(), cancel);
+        let order = self.order.get_or_insert_with(start);
+        let indices = epoch.walk(order, self.options.size as u64, cancel)?;
+        let len = indices.len();
+        let records = &TaskRecords { first, len, indices, ..TaskRecords::default() };
+        let batch = describe(&Samples { records, epoch: Some(plan), span: 0..len, kept: None })?;
+        epoch.cursor.progress.taken += len as u64;
         Ok(Some(batch))
     }
 
@@ -256,21 +255,23 @@ impl Stage for BatchStage {
         samples: &Samples,
         stacker: &mut Self::State,
     ) -> Result<Self::Output, RecordFailure> {
-        let lacks_memory = |error: NoMemory| RecordFailure::from_error(0, error);
-        let batch = TypedBatch {
-            indices: list(samples, Samples::index).map_err(lacks_memory)?,
-            positions: list(samples, Samples::position).map_err(lacks_memory)?,
-            numbers: list(samples, Samples::number).map_err(lacks_memory)?,
-            is_filler: list(samples, Samples::is_filler).map_err(lacks_memory)?,
-            ..TypedBatch::default()
-        };
+        let batch = describe(samples)?;
         Ok(match &self.arrays {
             Some(arrays) => (batch, arrays.run(samples, stacker)?, Vec::new()),
-            None => {
-                (batch, Stacked::default(), list(samples, Samples::in_task).map_err(lacks_memory)?)
-            }
+            None => (batch, Stacked::default(), list(samples, Samples::in_task)?),
         })
     }
+}
+
+/// A batch that says which records it has, and has no contents.
+fn describe(samples: &Samples) -> Result<TypedBatch, NoMemory> {
+    Ok(TypedBatch {
+        indices: list(samples, Samples::index)?,
+        positions: list(samples, Samples::position)?,
+        numbers: list(samples, Samples::number)?,
+        is_filler: list(samples, Samples::is_filler)?,
+        ..TypedBatch::default()
+    })
 }
 
 #[inline]

@@ -7,7 +7,7 @@ use super::plans::Route;
 use super::plans::epoch::EpochPlan;
 use super::plans::order::Order;
 use super::plans::state::EpochState;
-use super::records::Cursor;
+use super::records::{Cursor, until_error};
 use super::shared_read::ReadSettings;
 use super::source::Input;
 use super::stage::{Samples, Stage};
@@ -94,12 +94,8 @@ impl Epoch {
     /// The rest of the epoch, as the results that `stage` makes of it on the reading threads.
     pub fn pipe<S: Stage>(mut self, stage: S) -> Result<Pipeline<S>> {
         self.cursor.rewind();
-        Pipeline::resume(
-            self.plan.input.clone(),
-            Route::Epoch(self.plan),
-            stage,
-            self.cursor.progress,
-        )
+        let (input, progress) = (self.plan.input.clone(), self.cursor.progress);
+        Pipeline::resume(input, Route::Epoch(self.plan), stage, progress)
     }
 
     /// How many of its records are still to come, lost ones included.
@@ -132,12 +128,19 @@ impl Epoch {
 
     /// Like [`indices`](Self::indices), but `cancel` stops this call alone.
     pub fn indices_with_cancel(&self, limit: u64, cancel: &Cancel) -> Result<Vec<u64>> {
-        let (first, count) = (self.cursor.taken(), limit.min(self.remaining()));
         let mut order = Order::new(&self.plan, &ReadSettings::default(), cancel);
+        let mut indices = self.walk(&mut order, limit, cancel)?;
+        indices.iter_mut().for_each(|index| *index = self.plan.indices.at(*index));
+        Ok(indices)
+    }
+
+    /// Where this rank's next records lie in the plan's input, `limit` at most.
+    pub(super) fn walk(&self, order: &mut Order, limit: u64, cancel: &Cancel) -> Result<Vec<u64>> {
+        let (first, count) = (self.cursor.taken(), limit.min(self.remaining()));
         let mut indices = try_with_capacity(count as usize)?;
         for taken in first..first + count {
             cancel.check()?;
-            indices.push(self.plan.indices.at(order.at(self.plan.position(taken))?.index));
+            indices.push(order.at(self.plan.position(taken))?.index);
         }
         Ok(indices)
     }
@@ -197,6 +200,6 @@ impl Iterator for Epoch {
     type Item = Result<Vec<u8>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.cursor.next_copy(&mut self.has_failed)
+        until_error(&mut self.has_failed, || self.cursor.next_copy())
     }
 }

@@ -125,16 +125,22 @@ impl Cursor {
         decode(&records.batch[at]).map(Some).map_err(name_record)
     }
 
-    /// The next item of an iterator of copies, which ends once it `has_failed`.
+    /// Takes a copy of the next record.
     #[inline]
-    pub(super) fn next_copy(&mut self, has_failed: &mut bool) -> Option<Result<Vec<u8>>> {
-        if *has_failed {
-            return None;
-        }
-        let next = self.next_decoded(|record| Ok(try_to_vec(record)?));
-        *has_failed = next.is_err();
-        next.transpose()
+    pub(super) fn next_copy(&mut self) -> Result<Option<Vec<u8>>> {
+        self.next_decoded(|record| Ok(try_to_vec(record)?))
     }
+}
+
+/// The `next` item of an iterator that ends after its first error.
+#[inline]
+pub(super) fn until_error<T>(
+    has_failed: &mut bool,
+    next: impl FnOnce() -> Result<Option<T>>,
+) -> Option<Result<T>> {
+    let item = if *has_failed { None } else { next().transpose() };
+    *has_failed |= matches!(item, Some(Err(_)));
+    item
 }
 
 /// Records in order, read and verified ahead on other threads.
@@ -249,7 +255,7 @@ impl Iterator for Records {
     type Item = Result<Vec<u8>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.cursor.next_copy(&mut self.has_failed)
+        until_error(&mut self.has_failed, || self.cursor.next_copy())
     }
 }
 

@@ -64,7 +64,7 @@ fn ranks_share_every_record_whatever_the_tail() {
 }
 
 #[test]
-fn an_epoch_resumes_on_other_ranks_and_workers_but_not_on_other_data() {
+fn an_epoch_resumes_on_other_ranks_but_not_on_other_data() {
     let (_folder, dataset) = numbers(103, 3, 4);
     for order in orders() {
         let mut epochs =
@@ -72,9 +72,8 @@ fn an_epoch_resumes_on_other_ranks_and_workers_but_not_on_other_data() {
         let mut seen = epochs.each_mut().map(|epoch| take(epoch, 11)).concat();
         let state = epochs[1].state();
         assert_eq!((&state, state.start), (&epochs[0].state(), 22));
-        for (rank, worker) in (0..3).flat_map(|rank| [(rank, 0), (rank, 1)]) {
-            let resumed = order.clone().resume(&state).rank(rank, 3).interleave(4, 2);
-            seen.extend(read(&dataset, resumed.start(state.start + worker * 4 * 3)));
+        for rank in 0..3 {
+            seen.extend(read(&dataset, order.clone().resume(&state).rank(rank, 3)));
         }
         assert_eq!(sorted(seen), Vec::from_iter(0..103));
         let other = numbers(103, 2, 4).1.epoch(&order.resume(&state));

@@ -10,8 +10,8 @@ from typing import Any
 
 from torch.utils import data
 
-from . import _lightning
 from ._passes import Passes
+from ._trainers import is_fabric_counting, set_batches_done
 
 
 class BatchesByNumber(data.Dataset[Any]):
@@ -64,7 +64,7 @@ class BatchNumbers(data.DistributedSampler[int], data.BatchSampler):
 
     def set_epoch(self, epoch: int) -> None:
         passes = self.data_source.passes
-        if not _lightning.is_fabric_counting():
+        if not is_fabric_counting():
             passes.progress.set_epoch(epoch)
             if passes.progress.loaded:
-                _lightning.set_batches_done(self, len(passes) - passes.count_left())
+                set_batches_done(self, len(passes) - passes.count_left())

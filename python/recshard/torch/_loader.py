@@ -9,15 +9,13 @@ from .._errors import ArgumentError
 from .._mix import Mix
 from .._native import Dataset
 from .._values import numpy_lacks
-from . import _lightning
-from ._accelerate import Accelerated
+from . import _trainers
 from ._by_number import BatchesByNumber, BatchNumbers
-from ._callers import caller, calls, is_called_from
 from ._collate import Pad
 from ._passes import Passes
-from ._progress import Progress
-from ._ranks import Ranks
+from ._progress import Progress, Ranks
 from ._steps import Steps
+from ._trainers import Accelerated, caller, calls, is_called_from
 from ._workers import BatchResult, ColumnBatches, RecordBatches
 
 
@@ -143,7 +141,7 @@ class Loader(data.DataLoader[Any]):
     def state_dict(self) -> dict[str, Any]:
         """Counts the batches that were returned, not those that workers have read ahead."""
         progress = self._passes.progress
-        if _lightning.is_saving_within_step():
+        if _trainers.is_saving_within_step():
             return progress.state_dict(progress.reached_before)
         return progress.state_dict()
 
@@ -155,7 +153,7 @@ class Loader(data.DataLoader[Any]):
 
     def _join_trainer(self) -> None:
         """Hugging Face's Trainer relies on Accelerate, whether or not the loader was prepared."""
-        if is_called_from("transformers") and (trainer := caller("transformers.trainer")):
+        if is_called_from("transformers") and (trainer := caller(("transformers",), "trainer")):
             from . import _transformers
 
             _transformers.attach(trainer)
@@ -198,7 +196,7 @@ class Loader(data.DataLoader[Any]):
     @property
     def worker_init_fn(self) -> Callable[[int], None] | None:
         """Fabric's `setup_dataloaders` asks for this, and then copies the loader's attributes."""
-        if ranks := _lightning.ranks_of_fabric():
+        if ranks := _trainers.ranks_of_fabric():
             self._passes.progress.ranks.of_trainer = ranks
             methods = ("set_epoch", "state_dict", "load_state_dict")
             vars(self).update({name: getattr(self, name) for name in methods})

@@ -1,20 +1,24 @@
 """Runs the passes of a `Loader`: starts its workers, and accounts for each batch that they give."""
 
 import contextlib
+import warnings
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import torch
 from torch.utils import data
 
+from .._errors import DamageWarning
 from .._mix import Mix
-from ._accelerate import Accelerated
-from ._losses import admit_failures, report_losses
+from .._native import Epoch
 from ._progress import Progress
 from ._ring import Ring, shared_memory
 from ._seeding import derive_seed
 from ._steps import Reading, Steps
+from ._trainers import Accelerated
 from ._workers import BatchResult
+
+_MAX_WARNINGS = 10
 
 
 class Passes:
@@ -71,13 +75,13 @@ class Passes:
         with accelerated.during_pass() if accelerated else contextlib.nullcontext():
             for group, is_last in groups:
                 for result in group:
-                    admit_failures(epoch, result.failures, skipped)
+                    _admit_failures(epoch, result.failures, skipped)
                 left = len(current.source) - reached
                 reached = epoch.start if is_last else group[-1].reached
                 self.progress.advance(current, reached)
                 # Trainers take the last batch and ask for no more, so the count comes before that.
                 if is_last:
-                    report_losses(epoch, number, len(skipped))
+                    _report_losses(epoch, number, len(skipped))
                 if group[0].items:
                     batch = self._assemble(group[0])
                     remainder = left if is_last and left < step_size else 0
@@ -85,7 +89,7 @@ class Passes:
         if reached == current.start:
             # No batch came, which may be because damage has taken all the records.
             self.progress.advance(current, epoch.start)
-            report_losses(epoch, number, 0)
+            _report_losses(epoch, number, 0)
         self.progress.finish(current)
 
     def _assemble(self, result: BatchResult) -> Any:
@@ -152,3 +156,25 @@ def _with_empty_successors(
         raise
     if group:
         yield group, True
+
+
+def _admit_failures(
+    epoch: Epoch, failures: list[tuple[int, str]], skipped: list[tuple[int, str]]
+) -> None:
+    """Adds the failures of a batch to `skipped`. The epoch holds them to its loss budget."""
+    for index, cause in failures:
+        skipped.append((index, cause))
+        reason = f"the transform failed for record {index}: {cause}"
+        if len(skipped) <= _MAX_WARNINGS:
+            warnings.warn(f"lost: {reason}", DamageWarning, stacklevel=3)
+        epoch.count_failure(reason)
+
+
+def _report_losses(epoch: Epoch, number: int, failed: int) -> None:
+    if epoch.skipped:
+        warnings.warn(
+            f"epoch {number} has skipped {epoch.skipped} of this rank's {len(epoch)} records: the "
+            f"transform failed for {failed}, and {epoch.skipped - failed} are damaged",
+            DamageWarning,
+            stacklevel=3,
+        )

@@ -1,18 +1,71 @@
-"""Which order is being read, and how far."""
+"""Which order is being read, by which rank, and how far."""
 
 import dataclasses
-from collections.abc import Iterator
+import os
 from typing import Any
+
+from torch import distributed
 
 from .._errors import ArgumentError
 from .._mix import Mix
 from .._native import Dataset, Epoch
-from ._ranks import Ranks
+from ._trainers import ranks_of_lightning
 
 # The arguments of `epoch` that a state overrides.
 _SAVED_OPTIONS = ("seed", "epoch", "window", "lanes", "by_length", "group")
 # torch.distributed.checkpoint loads only the keys that the new loader's own state has.
 _UNSET = dict.fromkeys(["lanes", "by_length", "group", "periodic_until"])
+
+
+class Ranks:
+    """Finds the rank anew at each use, since trainers start their process group late."""
+
+    def __init__(self, rank: int | None, world_size: int | None) -> None:
+        if (rank is None) != (world_size is None):
+            raise ArgumentError("give both rank and world_size, or neither")
+        self._given = None if rank is None or world_size is None else (rank, world_size)
+        # The data-parallel rank and world size of the trainer that has taken the loader.
+        self.of_trainer: tuple[int, int] | None = None
+        self._of_first_group = _of_process_group()
+
+    def find(self, needs_rank: bool = True) -> tuple[int, int]:
+        """The rank and the world size. A rank that is not needed may be 0 for "not yet known"."""
+        return (
+            self._given
+            or ranks_of_lightning()
+            or self.of_trainer
+            or _of_process_group()
+            or self._of_first_group
+            or _of_environment(needs_rank)
+        )
+
+
+def _of_process_group() -> tuple[int, int] | None:
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return None
+
+
+def _of_environment(needs_rank: bool) -> tuple[int, int]:
+    rank, world_size = _variable("RANK"), _variable("WORLD_SIZE")
+    if rank is None and world_size and world_size == _variable("SLURM_NTASKS"):
+        rank = _variable("SLURM_PROCID")
+    if rank is not None and world_size is not None:
+        return rank, world_size
+    if needs_rank and (rank or world_size not in (None, 1)):
+        known, missing = ("WORLD_SIZE", "RANK") if rank is None else ("RANK", "WORLD_SIZE")
+        raise ArgumentError(
+            f"{known} is set but {missing} is not, so this process cannot know its share; set "
+            f"{missing}, start torch.distributed first, or give rank= and world_size="
+        )
+    return 0, world_size or 1
+
+
+def _variable(name: str) -> int | None:
+    text = os.environ.get(name, "").strip()
+    if text and not text.isdecimal():
+        raise ArgumentError(f"{name} is {text!r}, but must be a whole number")
+    return int(text) if text else None
 
 
 @dataclasses.dataclass
@@ -27,24 +80,14 @@ class Pass:
     # A state of this epoch, if the order depends on more than the options.
     resumed_from: dict[str, Any] | None = None
 
-    def epoch(self, taken: int = 0, **changes: Any) -> Epoch:
-        """The records that are left once this rank has taken so many, fillers included."""
-        start = self.start + taken * self.world_size
-        resume = self.state_at(start) if self.resumed_from else None
-        options: dict[str, Any] = self.options | changes
-        options.update(rank=self.rank, world_size=self.world_size, start=start, resume=resume)
-        return self.source.epoch(**options)
+    def epoch(self, **changes: Any) -> Epoch:
+        """Its records, fillers included, with these `changes` to the options."""
+        resume = self.state_at(self.start) if self.resumed_from else None
+        share: dict[str, Any] = dict(rank=self.rank, world_size=self.world_size, start=self.start)
+        return self.source.epoch(resume=resume, **share, **(self.options | changes))
 
     def state_at(self, start: int) -> dict[str, Any]:
         return self.source.epoch(resume=self.resumed_from, **self.options).state_dict(start)
-
-    def indices(self) -> Iterator[int]:
-        """Works them out in blocks that grow, so the first comes soon and memory is bounded."""
-        taken, count, block = 0, len(self.epoch()), 1 << 10
-        while taken < count:
-            indices = self.epoch(taken).indices(block).tolist()
-            yield from indices
-            taken, block = taken + len(indices), min(2 * block, 1 << 18)
 
 
 class Progress:

@@ -7,9 +7,8 @@ from torch.utils.data import DistributedSampler
 
 from .._mix import Mix
 from .._native import Dataset
-from . import _accelerate, _lightning
-from ._progress import Progress
-from ._ranks import Ranks
+from ._progress import Progress, Ranks
+from ._trainers import is_accelerate_sharding, is_fabric_counting
 
 
 class Sampler(DistributedSampler[int]):
@@ -55,14 +54,15 @@ class Sampler(DistributedSampler[int]):
         current, self._chosen = self._progress.begin(), None
         # A StatefulDataLoader starts passes that it never uses, which must not undo `set_epoch`.
         self._progress.moves_on = self._counts_epochs
-        for taken, index in enumerate(current.indices(), 1):
+        indices = (index for block, _ in current.epoch().index_batches(1024) for index in block)
+        for taken, index in enumerate(indices, 1):
             self._progress.advance(current, current.start + taken * current.world_size)
             yield index
         self._progress.finish(current)
 
     def _join_trainer(self) -> None:
         """Accelerate shards every DataLoader that it prepares, and so needs all the indices."""
-        if _accelerate.is_sharding():
+        if is_accelerate_sharding():
             self._progress.ranks.of_trainer = (0, 1)
 
     @property
@@ -72,7 +72,7 @@ class Sampler(DistributedSampler[int]):
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order. A state that was loaded for the same epoch keeps its place."""
-        if not _lightning.is_fabric_counting():
+        if not is_fabric_counting():
             self._progress.set_epoch(epoch)
             self._chosen, self._counts_epochs = epoch, False
 

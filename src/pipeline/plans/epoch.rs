@@ -123,8 +123,7 @@ impl EpochPlan {
 
     /// A lone rank that keeps its tail has nobody to stay in step with, and so needs no fillers.
     pub(crate) fn keeps_fillers(&self) -> bool {
-        let EpochOptions { share, is_worker, .. } = self.options;
-        share.world_size > 1 || share.tail != Tail::Keep || is_worker
+        self.options.share.world_size > 1 || self.options.share.tail != Tail::Keep
     }
 
     /// Where the weights that hold at `position` start.

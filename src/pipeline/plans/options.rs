@@ -29,7 +29,6 @@ pub struct EpochOptions {
     pub(crate) step: i64,
     pub(crate) share: Share,
     pub(crate) whole_batches: Option<u32>,
-    pub(crate) is_worker: bool,
     pub(crate) identity: Option<Digest>,
     /// The positions of a mix before this one follow version 1 of its order.
     pub(crate) periodic_until: u64,
@@ -49,7 +48,6 @@ impl Default for EpochOptions {
             step: 1,
             share: Share::ALL,
             whole_batches: None,
-            is_worker: false,
             identity: None,
             periodic_until: 0,
             cancel: Cancel::new(),
@@ -134,13 +132,6 @@ impl EpochOptions {
         self
     }
 
-    /// For one of a rank's `workers`: takes `block` records, passes over as many for each of
-    /// the others, and so on. Worker `n` is to [`start`](Self::start) `n * block * world_size` later.
-    pub fn interleave(mut self, block: u32, workers: u32) -> Self {
-        (self.share.block, self.share.workers) = (block.into(), workers.into());
-        Self { is_worker: true, ..self }
-    }
-
     /// Lets `cancel` stop the epoch while it scans for lengths or works out indices.
     pub fn cancel(self, cancel: &Cancel) -> Self {
         Self { cancel: cancel.clone(), ..self }
@@ -168,13 +159,13 @@ impl EpochOptions {
 
     /// `total` is the number of positions in the epoch.
     pub(super) fn check(&self, total: u64) -> Result<()> {
-        let Share { start, rank, world_size, block, workers, .. } = self.share;
+        let Share { start, rank, world_size, .. } = self.share;
         Err(Error::argument(if rank >= world_size {
             format!("there is no rank {rank} among {world_size}; ranks count from 0")
         } else if start > total {
             format!("cannot start at {start}, since the epoch has {total} records")
-        } else if self.window == Some(0) || block == 0 || workers == 0 {
-            "the window, the block and the number of workers must not be zero".into()
+        } else if self.window == Some(0) {
+            "the window must not be zero".into()
         } else if self.whole_batches == Some(0) {
             "the batch size must be at least 1".into()
         } else if self.lanes.is_some_and(|lanes| !(1..=MAX_LANES).contains(&lanes)) {

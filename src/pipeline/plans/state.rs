@@ -97,22 +97,14 @@ struct Members {
 
 impl<'de> Deserialize<'de> for EpochState {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let Members {
-            identity,
-            seed,
-            epoch,
-            window,
-            start,
-            lanes,
-            by_length,
-            group,
-            periodic_until,
-        } = input.deserialize_struct("EpochState", &MEMBERS, MembersVisitor)?;
+        let stored = input.deserialize_struct("EpochState", &MEMBERS, MembersVisitor)?;
         // In binary formats, version 1 stored a state that had lanes or groups as JSON in this member.
-        if identity.starts_with('{') {
-            return identity.parse().map_err(de::Error::custom);
+        if stored.identity.starts_with('{') {
+            return stored.identity.parse().map_err(de::Error::custom);
         }
-        let identity = Digest::deserialize(identity.into_deserializer())?;
+        let identity = Digest::deserialize(stored.identity.as_str().into_deserializer())?;
+        let Members { seed, epoch, window, start, lanes, by_length, group, periodic_until, .. } =
+            stored;
         Ok(Self { identity, seed, epoch, window, start, lanes, by_length, group, periodic_until })
     }
 }

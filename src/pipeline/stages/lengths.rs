@@ -35,10 +35,8 @@ impl Stage for LengthStage {
             Err(_) if !self.is_strict => Ok(UNKNOWN),
             length => length.map_err(|error| RecordFailure::from_error(place, error)),
         };
-        Ok((
-            samples.index(0),
-            samples.records().enumerate().map(measure).collect::<Result<_, _>>()?,
-        ))
+        let lengths = samples.records().enumerate().map(measure).collect::<Result<_, _>>()?;
+        Ok((samples.index(0), lengths))
     }
 }
 

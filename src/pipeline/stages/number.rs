@@ -37,31 +37,18 @@ macro_rules! with_type {
 pub(crate) use with_type;
 
 impl NumberType {
-    const NAMES: [(Self, &str); 12] = {
+    const ALL: [Self; 12] = {
         use NumberType::*;
-        [
-            (B1, "b1"),
-            (I1, "i1"),
-            (I2, "i2"),
-            (I4, "i4"),
-            (I8, "i8"),
-            (U1, "u1"),
-            (U2, "u2"),
-            (U4, "u4"),
-            (U8, "u8"),
-            (F2, "f2"),
-            (F4, "f4"),
-            (F8, "f8"),
-        ]
+        [B1, I1, I2, I4, I8, U1, U2, U4, U8, F2, F4, F8]
     };
 
     #[inline]
     pub(crate) fn from_name(name: &str) -> Option<Self> {
-        Self::NAMES.iter().find(|(_, known)| *known == name).map(|&(found, _)| found)
+        Self::ALL.into_iter().find(|known| known.name() == name)
     }
 
     pub(crate) fn name(self) -> &'static str {
-        Self::NAMES[self as usize].1
+        ["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"][self as usize]
     }
 
     pub(crate) fn size(self) -> usize {

@@ -106,8 +106,7 @@ impl Stack {
         if output == tensor.number_type {
             return Ok(tensor);
         }
-        let wider = Tensor::zeroed(output, tensor.shape().to_vec());
-        let mut wider = wider.map_err(|error| RecordFailure::from_error(0, error))?;
+        let mut wider = Tensor::zeroed(output, tensor.shape().to_vec())?;
         let rows = tensor.shape()[0] as usize;
         let (from, to) = (tensor.data().len() / rows, wider.data().len() / rows);
         let both = tensor.data().chunks(from.max(1)).zip(wider.data_mut().chunks_mut(to.max(1)));
@@ -126,15 +125,11 @@ impl Stack {
         if let Some(tensor) = self.write_if_unchanged(values) {
             return Ok(tensor);
         }
-        let mut decoded =
-            try_with_capacity(values.len()).map_err(|error| RecordFailure::from_error(0, error))?;
+        let mut decoded = try_with_capacity(values.len())?;
         for (at, value) in values.iter().enumerate() {
-            let value = value.ok_or_else(|| self.fault(at, "is missing".into()))?;
-            decoded.push(
-                value
-                    .decode()
-                    .map_err(|error| RecordFailure::from_error(at / self.width(), error))?,
-            );
+            let value = value.ok_or_else(|| self.fault(at, "is missing".into()))?.decode();
+            decoded
+                .push(value.map_err(|error| RecordFailure::from_error(at / self.width(), error))?);
         }
         let mut layout = self.measure(&decoded)?;
         let tensor = self.write(&layout, &decoded)?;
@@ -167,25 +162,21 @@ impl Stack {
         shape
     }
 
-    fn allocate(&self, layout: &StackLayout, values: usize) -> Result<Tensor> {
-        Ok(Tensor::zeroed(self.output(layout).0, self.shape(layout, values))?)
-    }
-
     /// `None` unless every value is stored as the last batch's were, and fits.
     fn write_if_unchanged(&self, values: &[Option<StoredValue>]) -> Option<Tensor> {
         let layout = &*self.layout;
         let (forms, common) = layout.forms.as_deref().zip(layout.common)?;
+        let ((output, may_round), shape) = (self.output(layout), self.shape(layout, values.len()));
         if let &[Form::Array { ref header, element, count }] = forms
-            && element == self.output(layout).0
+            && element == output
             && element != NumberType::B1
             && (count * element.size()).is_multiple_of(8)
         {
             let rows = values.iter().map(|value| (*value)?.bytes().strip_prefix(&header[..]));
-            let shape = self.shape(layout, values.len());
             return Tensor::from_rows(element, shape, count * element.size() / 8, rows);
         }
-        let mut tensor = self.allocate(layout, values.len()).ok()?;
-        let ((output, may_round), out) = (self.output(layout), tensor.data_mut());
+        let mut tensor = Tensor::zeroed(output, shape).ok()?;
+        let out = tensor.data_mut();
         with_type!(output, T => write_forms::<T>(forms, common, may_round, values, out))?;
         Some(tensor)
     }
@@ -224,24 +215,20 @@ impl Stack {
 
     /// `layout` has measured the values.
     fn write(&self, layout: &StackLayout, values: &[Value]) -> Result<Tensor, RecordFailure> {
-        let mut tensor = self
-            .allocate(layout, values.len())
-            .map_err(|error| RecordFailure::from_error(0, error))?;
         let (output, may_round) = self.output(layout);
+        let mut tensor = Tensor::zeroed(output, self.shape(layout, values.len()))?;
         let columns = layout.shapes.iter().zip(&self.columns.pads).cycle();
         let (dtype, mut out) = (tensor.dtype(), tensor.data_mut());
         with_type!(output, T => {
             for ((at, &value), (shape, pad)) in values.iter().enumerate().zip(columns) {
                 let size = shape.iter().product::<u64>() as usize;
                 let mut room = out.split_off_mut(..size * size_of::<T>()).unwrap_or_default();
-                let Err(number) = append::<T>(value, may_round, &mut room) else {
-                    if let Some(pad) = pad.filter(|&pad| !fill_up::<T>(room, pad)) {
-                        let problem = format!("cannot be padded with {pad} as {dtype}; give a dtype");
-                        return Err(self.fault(at, problem));
-                    }
-                    continue;
-                };
-                return Err(self.fault(at, too_wide(number, dtype, may_round)));
+                append::<T>(value, may_round, &mut room)
+                    .map_err(|number| self.fault(at, too_wide(number, dtype, may_round)))?;
+                if let Some(pad) = pad.filter(|&pad| !fill_up::<T>(room, pad)) {
+                    let problem = format!("cannot be padded with {pad} as {dtype}; give a dtype");
+                    return Err(self.fault(at, problem));
+                }
             }
         });
         Ok(tensor)
@@ -371,12 +358,8 @@ fn append<T: Cast>(value: Value, may_round: bool, out: &mut &mut [u8]) -> Result
         Value::Float(float) => Number::Float(float),
         Value::Array(array) => {
             let from = NumberType::from_name(array.dtype().name()).expect("it was measured");
-            return cast_all::<T>(
-                from,
-                array.data(),
-                may_round,
-                room(array.data().len() / from.size()),
-            );
+            let room = room(array.data().len() / from.size());
+            return cast_all::<T>(from, array.data(), may_round, room);
         }
         Value::List(list) => {
             return list.iter().try_for_each(|item| append::<T>(item, may_round, out));

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::format::fields::Field;
 use crate::format::fields::shape::Shape;
 use crate::pipeline::stage::{RecordFailure, Samples, Stage};
-use crate::support::buffer::try_with_capacity;
+use crate::support::buffer::{NoMemory, try_with_capacity};
 
 pub(crate) struct StackStage {
     /// A stacker that has seen no batch.
@@ -31,6 +31,13 @@ pub(crate) struct Stacker {
 /// The arrays of a batch, each with the layout that its thread had afterwards.
 #[derive(Default)]
 pub(crate) struct Stacked(pub(crate) Vec<(Tensor, Arc<StackLayout>)>);
+
+/// A lack of memory is no record's fault, and is reported with the first.
+impl From<NoMemory> for RecordFailure {
+    fn from(error: NoMemory) -> Self {
+        Self::from_error(0, error)
+    }
+}
 
 impl StackStage {
     pub(crate) fn new(arrays: &[Columns], fields: Option<&[Field]>) -> Result<Self> {
@@ -77,8 +84,7 @@ impl Stacker {
         records: impl ExactSizeIterator<Item = &'a [u8]>,
     ) -> Result<Stacked, RecordFailure> {
         let room = |stack: &Stack| try_with_capacity(records.len().saturating_mul(stack.width()));
-        let values: Result<Vec<_>, _> = self.stacks.iter().map(room).collect();
-        let mut values = values.map_err(|error| RecordFailure::from_error(0, error))?;
+        let mut values = self.stacks.iter().map(room).collect::<Result<Vec<_>, _>>()?;
         for (at, record) in records.enumerate() {
             let row =
                 self.shape.read(record).map_err(|error| RecordFailure::from_error(at, error))?;
