@@ -463,6 +463,59 @@ static void parity_puts_a_shard_back(void) {
   OK(recshard_validate("copy"));
 }
 
+// Gives the field "id" of the records that rank 1 has of a mix of views, read in lanes and batches.
+static void read_mix_in_lanes(int64_t found[24]) {
+  recshard_dataset *dataset, *even, *odd;
+  recshard_mix *mix;
+  recshard_epoch *epoch;
+  recshard_typed_batch *batch;
+  recshard_gap gap;
+  OK(recshard_open("id", &dataset));
+  OK(recshard_slice(dataset, 0, 30, 2, &even));
+  OK(recshard_select(dataset, (uint64_t[]){11, 13, 15}, 3, &odd));
+  OK(recshard_mix_create(PARTS(even, odd), 2, &mix));
+  OK(recshard_mix_set_length(mix, 48));
+  OK(recshard_mix_epoch(mix, OPTIONS("seed=5", "lanes=2", "rank=1", "world_size=2"), &epoch));
+  OK(recshard_epoch_set_batches(epoch, 8, TENSORS(OPTIONS("field=id")), 1, NULL));
+  for (int at = 0; at < 24; at += 8) {
+    OK(recshard_epoch_next_batch(epoch, &batch));
+    assert(batch->count == 8);
+    memcpy(found + at, batch->tensors[0].data, 8 * sizeof *found);
+    for (int place = 0; place < 8; place++) {
+      int64_t number = (int64_t)batch->numbers[place];
+      assert(!batch->is_filler[place] && found[at + place] == (number < 15 ? 2 * number : 2 * number - 19));
+    }
+    recshard_typed_batch_free(batch);
+  }
+  assert(recshard_epoch_next_batch(epoch, &batch) == RECSHARD_END);
+  assert(recshard_epoch_gap(epoch, 0, &gap) == RECSHARD_END);
+  recshard_epoch_free(epoch);
+  recshard_mix_free(mix);
+  recshard_close(even);
+  recshard_close(odd);
+  recshard_close(dataset);
+}
+
+static void parity_heals_the_batches_of_a_mix_in_lanes(void) {
+  int64_t before[24], after[24];
+  recshard_close(write_numbered("id"));
+  OK(recshard_protect("id", "100%"));
+  read_mix_in_lanes(before);
+
+  // This shard has the records 10 to 19. Its first half is wiped out.
+  FILE *shard = fopen("id/data-00001-of-00003.recs", "r+b");
+  assert(shard && fseek(shard, 0, SEEK_END) == 0);
+  long size = ftell(shard);
+  rewind(shard);
+  for (long at = 0; at < size / 2; at++) assert(fputc(0, shard) == 0);
+  assert(fclose(shard) == 0 && recshard_validate("id") == RECSHARD_CORRUPT);
+
+  read_mix_in_lanes(after);
+  int healed = 0;
+  for (int at = 0; at < 24; at++) healed += after[at] / 10 == 1;
+  assert(healed > 0 && memcmp(before, after, sizeof before) == 0);
+}
+
 static void *read_all(void *dataset) {
   assert(!*recshard_last_error() && !recshard_last_error_file());
   for (uint64_t index = 0; index < 60; index++) {
@@ -565,6 +618,7 @@ int main(int argc, char **argv) {
   a_mix_of_views_resumes_in_batches();
   arrow_goes_out_and_in();
   parity_puts_a_shard_back();
+  parity_heals_the_batches_of_a_mix_in_lanes();
   threads_share_a_dataset_but_not_their_errors();
   null_pointers_and_wrong_options_are_errors();
   puts(recshard_version());

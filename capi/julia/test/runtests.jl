@@ -214,6 +214,29 @@ end
         @test isnothing(Recshard.validate(path)) && Recshard.open(path) == ["a"]
     end
 
+    @testset "parity heals the batches of a mix of views in lanes" begin
+        path, numbers = fresh(), [1:2:30; 12; 14; 16]
+        Recshard.Writer(writer -> foreach(n -> write(writer, (; n)), 1:30), path; shards = 3, parity = "100%")
+        function read_mix()
+            dataset = Recshard.open(path)
+            mixed = Recshard.mix([view(dataset, 1:2:30), view(dataset, [12, 14, 16])]; length = 48)
+            pass = batches(epoch(mixed; seed = 5, lanes = 2, rank = 1, world_size = 2), 8, "n")
+            found = map(pass) do batch
+                @test batch == numbers[pass.indices] && !any(pass.is_filler)
+                batch
+            end
+            reduce(vcat, found)
+        end
+        before = read_mix()
+        @test length(before) == 24 && any(in(11:20), before)
+
+        # This shard has the records 11 to 20. Its first half is wiped out.
+        shard = joinpath(path, "data-00001-of-00003.recs")
+        open(file -> write(file, zeros(UInt8, filesize(shard) ÷ 2)), shard, "r+")
+        @test kind_thrown(() -> Recshard.validate(path)) == :corrupt
+        @test read_mix() == before
+    end
+
     @testset "workers" begin
         worker = only(addprocs(1; exeflags = "--project=$(Base.active_project())"))
         @everywhere [worker] using Recshard
