@@ -10,7 +10,7 @@ class Stored:
     """Stands for a stored dataset while it is pickled, and loads as that dataset."""
 
     def __init__(self, description: str, may_stall: bool) -> None:
-        self.arguments: tuple[Any, ...] = (description, [], False, may_stall)
+        self.arguments = (description, (), False, may_stall)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return reopen, self.arguments

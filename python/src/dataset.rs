@@ -373,7 +373,8 @@ impl Dataset {
         }
         // Making a view other than a slice again may take a scan.
         let may_stall = inner.is_remote() || inner.stored_len().is_none();
-        let arguments = (to_json(&description)?, stored, self.unpickle, may_stall);
+        let arguments =
+            (to_json(&description)?, PyTuple::new(py, stored)?, self.unpickle, may_stall);
         Ok((py.import("recshard._native")?.getattr("reopen")?, arguments).into_pyobject(py)?)
     }
 

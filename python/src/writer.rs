@@ -101,11 +101,7 @@ impl Writer {
         // An import can swallow what a signal handler raises, so it must not be left to a `write`.
         protect_thread();
         py.import("recshard._values")?;
-        let known = |name| {
-            Encoding::from_name(name)
-                .ok_or_else(|| errors::argument(format_args!("unknown encoding {name:?}")))
-        };
-        let encoding = encoding.map(known).transpose()?.or(pickle.then_some(Encoding::Pickle));
+        let encoding = encoding.map(str::parse).transpose()?.or(pickle.then_some(Encoding::Pickle));
         if pickle && encoding != Some(Encoding::Pickle) {
             return Err(errors::argument("give pickle or encoding, not both"));
         }
