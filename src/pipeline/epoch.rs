@@ -169,7 +169,7 @@ impl Epoch {
     pub fn suits_reading_by_index(&self) -> bool {
         let (input, options) = (&self.plan.input, &self.plan.options);
         let has_windows = options.window.is_some() || options.lanes.is_some();
-        let gains_from_windows = !input.policy.is_mapped || input.record_size < LARGE_RECORD;
+        let gains_from_windows = !input.policy.is_on_local_disk || input.record_size < LARGE_RECORD;
         !(input.policy.skip_damaged
             || (has_windows && gains_from_windows)
             || self.plan.sources().iter().any(Input::needs_windows))

@@ -9,7 +9,7 @@
 //! 2. The **executor** (`executor.rs`) turns the plan into tasks of about 1 MiB, and keeps a bounded
 //!    number of them on its threads. It alone knows the order of results, the memory budget,
 //!    forks, cancelling, and the error that ends a pass.
-//! 3. A **task** (`task.rs`) runs on any of those threads. It copies its records from their shared
+//! 3. A **task** (`task.rs`) runs on any of those threads. It takes its records from their shared
 //!    reads, and sends a [`Request`](source::Request) for the others to the
 //!    [`Source`](source::Source). A view passes that on to its parents, until a stored dataset has
 //!    `shard/read/` read the records and check them.

@@ -1,7 +1,7 @@
 //! What a task reads, and the large reads that many tasks share.
 //!
 //! Where a record costs a request or a whole chunk, many records must be read together. Such a
-//! read is made once, ahead of its turn, and each task then copies its own records out of it. So a
+//! read is made once, ahead of its turn, and each task then takes its own records from it. So a
 //! stage runs on all the threads, however large a window is.
 
 use std::collections::VecDeque;
@@ -42,7 +42,7 @@ pub(super) enum SharedRecords {
     Indices(Vec<u64>),
 }
 
-/// Records that are read together, and held until the last task has copied its own.
+/// Records that are read together, and held until the last task has taken its own.
 pub(super) struct SharedRead {
     source: Arc<dyn Source>,
     wanted: SharedRecords,
@@ -91,7 +91,7 @@ impl SharedRead {
             let (request, mut batch) =
                 (self.settings.request(indices, self.threads), Batch::default());
             let request = Request { byte_limit: Some(byte_limit(self.size)), ..request };
-            self.source.read(&request, &mut batch).map(|()| batch)
+            self.source.read(&request, &mut batch).map(|()| batch.into_shareable())
         };
         match self.records.get_or_init(read) {
             Ok(records) => Ok(Some(records)),
@@ -193,10 +193,10 @@ impl IndexList {
         let mut own_spans = batch.spans.split_off(0).into_iter();
         try_reserve(&mut batch.spans, indices.len())?;
         // The size is an estimate, which only saves the buffer from growing step by step.
-        let _ = batch.buffer.spare((self.size + self.size / 8).min(32 << 20) as usize);
+        let _ = batch.buffer.spare(self.size.min(indices.len() as u64 * 2048) as usize);
         for segment in &self.segments {
             match segment.records()? {
-                Some(records) => batch.copy_records(records, segment.places.clone())?,
+                Some(records) => batch.add_from(records, segment.places.clone())?,
                 None => batch.spans.extend(own_spans.by_ref().take(segment.places.len())),
             }
         }

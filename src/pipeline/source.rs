@@ -190,9 +190,10 @@ pub(crate) struct ReadPolicy {
     pub max_lost: Option<u64>,
     pub threads: usize,
     pub is_remote: bool,
-    /// Whether some of the files may be mapped, and whether all are meant to be.
+    /// Whether some of the files may be mapped.
     pub may_be_mapped: bool,
-    pub is_mapped: bool,
+    /// Whether all the files are known to be on a local disk, and not on a network mount.
+    pub is_on_local_disk: bool,
 }
 
 impl ReadPolicy {
@@ -204,7 +205,7 @@ impl ReadPolicy {
             threads: self.threads.max(other.threads),
             is_remote: self.is_remote || other.is_remote,
             may_be_mapped: self.may_be_mapped || other.may_be_mapped,
-            is_mapped: self.is_mapped && other.is_mapped,
+            is_on_local_disk: self.is_on_local_disk && other.is_on_local_disk,
         }
     }
 

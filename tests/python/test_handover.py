@@ -133,4 +133,4 @@ def test_reading_by_index_suits_only_what_shares_no_read(tmp_path):
     unmapped = recshard.open(tmp_path / "large", mmap=False)
     datasets = [large, small, unmapped, solid, recshard.mix([large, solid])]
     assert [one.epoch().suits_reading_by_index for one in datasets] == [1, 1, 1, 0, 0]
-    assert [one.epoch(lanes=2).suits_reading_by_index for one in datasets] == [1, 0, 0, 0, 0]
+    assert [one.epoch(lanes=2).suits_reading_by_index for one in datasets] == [1, 0, 1, 0, 0]

@@ -19,6 +19,7 @@ use crate::pipeline::source::ReadPolicy;
 use crate::shard::read::batch::Batch;
 use crate::shard::read::{Opening, Shard};
 use crate::storage::location::{Access, Location, OpenFile};
+use crate::storage::mapping::is_on_local_disk;
 use crate::support::pool::map_in_parallel;
 use crate::support::process;
 use crate::support::range_index::RangeIndex;
@@ -60,6 +61,7 @@ pub(crate) struct Catalog {
     record_size: OnceBox<u64>,
     /// How the stored manifest ended when it was last found to list our shards.
     confirmed_ending: Mutex<Option<Vec<u8>>>,
+    is_on_local_disk: bool,
 }
 
 impl Catalog {
@@ -74,6 +76,10 @@ impl Catalog {
         let healer = |folder| Healer::new(folder, &manifest, options.warner.clone());
         Self {
             name,
+            is_on_local_disk: folder
+                .as_ref()
+                .and_then(Location::path)
+                .is_some_and(is_on_local_disk),
             healer: folder.clone().filter(|_| !options.ignores_parity).map(healer).map(Arc::new),
             dictionaries: dictionary_cache(manifest.shards.len()),
             ranges: RangeIndex::new(manifest.shards.iter().map(|shard| shard.records)),
@@ -337,7 +343,7 @@ impl Catalog {
             threads: self.threads(),
             is_remote: self.is_remote(),
             may_be_mapped: mmap != Mapping::Never && !self.is_remote(),
-            is_mapped: self.access.map.is_some(),
+            is_on_local_disk: self.access.map.is_some() || self.is_on_local_disk,
         }
     }
 }

@@ -39,12 +39,17 @@ pub struct Batch {
     pub(crate) deferred: Option<(Arc<Shard>, u64)>,
 }
 
-/// Memory that holds records, besides the batch's own buffer.
+/// Memory that holds records, besides the batch's own buffer. Batches may share it.
+#[derive(Clone)]
 enum Region {
     /// A map that lends its bytes.
     Mapped(Arc<Map>),
-    Adopted(Buffer),
+    /// The buffer of another batch.
+    Adopted(Arc<Buffer>),
 }
+
+/// A smaller record is copied from batch to batch, which is quicker than sharing its region.
+const MIN_SHARED_SIZE: u32 = 4 << 10;
 
 /// Where one record is. For a lost one, `start` is the place of its gap once gaps are linked.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -194,6 +199,12 @@ impl Batch {
         }) as u32
     }
 
+    /// Keeps `buffer` for as long as this batch, and returns its region number.
+    pub(crate) fn adopt(&mut self, buffer: &Arc<Buffer>) -> u32 {
+        self.regions.push(Region::Adopted(Arc::clone(buffer)));
+        self.regions.len() as u32 - 1
+    }
+
     /// A batch of copies of `records`.
     pub(crate) fn try_from_records<'a>(
         records: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
@@ -205,17 +216,25 @@ impl Batch {
         Ok(copy)
     }
 
+    /// The same records, in memory that other batches can share.
+    pub(crate) fn into_shareable(self) -> Self {
+        let mut shareable = Self::default();
+        shareable.append(self);
+        shareable
+    }
+
     /// Adds the records of `other` at these `places`, lost ones included.
     #[inline]
-    pub(crate) fn copy_records(
-        &mut self,
-        other: &Self,
-        places: Range<usize>,
-    ) -> Result<(), NoMemory> {
+    pub(crate) fn add_from(&mut self, other: &Self, places: Range<usize>) -> Result<(), NoMemory> {
         for place in places {
-            match other.gap_at(place) {
-                Some(gap) => self.add_lost(gap),
-                None => self.add_record([&other[place]])?,
+            let span = other.spans[place];
+            match (other.gap_at(place), other.regions.get(span.region as usize)) {
+                (Some(gap), _) => self.add_lost(gap),
+                (None, Some(region)) if span.len >= MIN_SHARED_SIZE => {
+                    self.spans.push(Span { region: self.regions.len() as u32, ..span });
+                    self.regions.push(region.clone());
+                }
+                (None, _) => self.add_record([other.bytes(span)])?,
             }
         }
         Ok(())
@@ -237,8 +256,7 @@ impl Batch {
     pub(crate) fn append(&mut self, other: Self) {
         let shift = self.regions.len() as u32;
         self.regions.extend(other.regions);
-        let adopted = self.regions.len() as u32;
-        self.regions.push(Region::Adopted(other.buffer));
+        let adopted = self.adopt(&other.buffer.into());
         let gaps = self.gaps.len();
         self.gaps.extend(other.gaps);
         self.faults.extend(other.faults);

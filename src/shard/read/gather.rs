@@ -100,7 +100,9 @@ fn gather_sparse(
     let (mut sparse, mut at) = (Vec::new(), first);
     for of_chunk in picks.chunk_by(|a, b| std::ptr::eq(a.chunk, b.chunk)) {
         let chunk = of_chunk[0].chunk;
-        if of_chunk[0].is_best_read_alone(of_chunk.len()) && chunk.extent().end <= file.size() {
+        let is_sparse = of_chunk.len() < chunk.header.count as usize
+            && of_chunk[0].is_best_read_alone(of_chunk.len());
+        if is_sparse && chunk.extent().end <= file.size() {
             sparse.extend((at..).zip(of_chunk));
         }
         at += of_chunk.len();
@@ -164,14 +166,19 @@ fn gather_rest(picks: &[Pick], skips_range_merging: bool, batch: &mut Batch) -> 
                 [rest.iter().take_while(|(_, pick)| std::ptr::eq(pick.chunk, chunk)).count()..];
             continue;
         }
+        // Chunks of which nearly all is wanted go straight into the batch.
+        let held: usize = wanted.iter().map(|(chunk, _)| chunk.header.count as usize).sum();
+        let is_dense =
+            wanted.iter().map(|(_, indices)| indices.len()).sum::<usize>() > held * 7 / 8;
         whole.clear();
-        shard.read_chunks(&wanted, CheckLevel::Records, skips_range_merging, &mut whole)?;
-        for (same, &span) in
-            rest[..count].chunk_by(|(_, a), (_, b)| a.number == b.number).zip(&whole.spans)
-        {
-            let span = batch
-                .copy(&whole, span)
-                .map_err(|error| shard.file.place(error, chunk.position))?;
+        let target = if is_dense { &mut *batch } else { &mut whole };
+        let first = target.spans.len();
+        shard.read_chunks(&wanted, CheckLevel::Records, skips_range_merging, target)?;
+        let spans = target.spans.split_off(first);
+        let records = rest[..count].chunk_by(|(_, a), (_, b)| a.number == b.number);
+        for (same, span) in records.zip(spans) {
+            let span = if is_dense { Ok(span) } else { batch.copy(&whole, span) };
+            let span = span.map_err(|error| shard.file.place(error, chunk.position))?;
             same.iter().for_each(|&(at, _)| batch.spans[at] = span);
         }
         batch.gaps.append(&mut whole.gaps);

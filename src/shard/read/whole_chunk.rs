@@ -1,6 +1,8 @@
 //! Reads records by fetching their whole chunk, and looks again at those that fail.
 
 use std::mem;
+use std::ops::Range;
+use std::sync::Arc;
 
 use super::batch::{Batch, Span};
 use super::chunk_decode::{Body, Outcome, Scratch};
@@ -26,6 +28,9 @@ pub(crate) enum CheckLevel {
     Body,
 }
 
+/// The part of a download that holds one chunk.
+type Downloaded<'a> = (&'a Arc<Buffer>, Range<usize>);
+
 impl Shard {
     /// Reads each of `wanted` as [`Self::read_chunk`] does. A remote shard fetches them together.
     pub(crate) fn read_chunks(
@@ -39,16 +44,16 @@ impl Shard {
         let extents = Vec::from_iter(
             wanted.iter().map(|(chunk, _)| clamp(chunk.position)..clamp(chunk.extent().end)),
         );
-        let (mut fetched, mut faults) = (Buffer::default(), Vec::new());
+        let (mut fetched, mut faults, mut start) = (Buffer::default(), Vec::new(), 0);
         if self.file.remote {
             self.file.fetch_ranges(&extents, skips_range_merging, &mut fetched)?;
         }
-        let mut rest = self.file.remote.then_some(&fetched[..]);
+        let fetched = self.file.remote.then(|| Arc::new(fetched));
         for ((chunk, indices), extent) in wanted.iter().zip(extents) {
-            let bytes = rest
-                .as_mut()
-                .and_then(|rest| rest.split_off(..(extent.end - extent.start) as usize));
-            faults.extend(self.read_chunk(chunk, bytes, indices.clone(), check_level, batch)?);
+            let part = start..start + (extent.end - extent.start) as usize;
+            start = part.end;
+            let fetched = fetched.as_ref().map(|buffer| (buffer, part));
+            faults.extend(self.read_chunk(chunk, fetched, indices.clone(), check_level, batch)?);
         }
         Ok(faults)
     }
@@ -58,7 +63,7 @@ impl Shard {
     pub(crate) fn read_chunk(
         &self,
         chunk: &Chunk,
-        fetched: Option<&[u8]>,
+        fetched: Option<Downloaded>,
         indices: impl Iterator<Item = u32> + Clone,
         check_level: CheckLevel,
         batch: &mut Batch,
@@ -106,7 +111,7 @@ impl Shard {
     fn first_pass(
         &self,
         chunk: &Chunk,
-        fetched: Option<&[u8]>,
+        fetched: Option<Downloaded>,
         indices: impl Iterator<Item = u32>,
         check_level: CheckLevel,
         batch: &mut Batch,
@@ -121,10 +126,13 @@ impl Shard {
                 Ok(outcome.failure.is_none()
                     && chunk_fault(self, chunk, bytes, &outcome, check_level).is_none())
             };
-        if let Some(bytes) = fetched {
-            return decode(bytes.into(), None, batch, scratch, indices);
-        }
         let is_raw = chunk.is_direct() && chunk.header.codec == Codec::NONE;
+        if let Some((buffer, part)) = fetched {
+            // Raw records stay in the download, unless that would keep unwanted ones in memory.
+            let resident = (is_raw && indices.size_hint().0 == chunk.header.count as usize)
+                .then(|| (batch.adopt(buffer), part.start + HEADER_LEN));
+            return decode(buffer[part].into(), resident, batch, scratch, indices);
+        }
         // The check of a whole body needs bytes that cannot change.
         if let (Some(map), Some(bytes)) = (&self.file.map, self.mapped_chunk(chunk))
             && (check_level != CheckLevel::Body || bytes.as_slice().is_some())
