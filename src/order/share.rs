@@ -40,16 +40,13 @@ impl fmt::Display for Tail {
 
 serde_as_text!(Tail);
 
-/// The ranks take the next positions in turn, usually one at a time. A worker takes a `block` of
-/// its rank's records, and leaves as many for each of the other `workers`.
+/// The ranks take the next positions in turn, usually one at a time.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Share {
     pub start: u64,
     pub rank: u64,
     pub world_size: u64,
     pub tail: Tail,
-    pub block: u64,
-    pub workers: u64,
     /// How many positions a rank takes at its turn, until it has had `last_from` records.
     turn: u64,
     last_from: u64,
@@ -64,8 +61,6 @@ impl Share {
         rank: 0,
         world_size: 1,
         tail: Tail::Keep,
-        block: 1,
-        workers: 1,
         turn: 1,
         last_from: u64::MAX,
         last_turn: 1,
@@ -93,14 +88,12 @@ impl Share {
     /// How many of an epoch's `total` positions it takes.
     pub(crate) fn len(&self, total: u64) -> u64 {
         let remaining = total - self.start;
-        let steps = match self.tail {
+        match self.tail {
             _ if self.last_turn > 1 => self.last_from + self.last_turn,
             Tail::Keep => remaining.saturating_sub(self.rank).div_ceil(self.world_size),
             Tail::Drop => remaining / self.world_size,
             Tail::Pad => remaining.div_ceil(self.world_size),
-        };
-        let round = self.block.saturating_mul(self.workers);
-        steps / round * self.block + (steps % round).min(self.block)
+        }
     }
 
     /// The position of its record `index`. A position beyond the epoch's end means a filler.
@@ -120,13 +113,9 @@ impl Share {
     /// its own turn, and the length of a turn there.
     #[inline]
     fn turn_of(&self, index: u64) -> (u64, u64, u64) {
-        let step = match self.workers {
-            1 => index,
-            workers => index / self.block * self.block * workers + index % self.block,
-        };
         let (from, turn) =
-            if step < self.last_from { (0, self.turn) } else { (self.last_from, self.last_turn) };
-        let within = if turn == 1 { 0 } else { (step - from) % turn };
-        (self.start + (step - within) * self.world_size, within, turn)
+            if index < self.last_from { (0, self.turn) } else { (self.last_from, self.last_turn) };
+        let within = if turn == 1 { 0 } else { (index - from) % turn };
+        (self.start + (index - within) * self.world_size, within, turn)
     }
 }

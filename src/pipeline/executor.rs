@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::losses::{LossBudget, LossRule};
 use super::plans::state::EpochState;
 use super::plans::{Plan, Route, TaskLimits, Work};
+use super::records::until_error;
 use super::shared_read::{Prefetch, ReadSettings};
 use super::source::Input;
 use super::stage::{Stage, TaskRecords};
@@ -276,8 +277,6 @@ impl<S: Stage> Iterator for Pipeline<S> {
     type Item = Result<S::Output>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = if self.has_failed { None } else { self.next_output().transpose() };
-        self.has_failed |= matches!(next, Some(Err(_)));
-        next
+        until_error(&mut self.has_failed, || self.executor.next(&mut self.progress))
     }
 }

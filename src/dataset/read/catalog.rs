@@ -18,7 +18,7 @@ use crate::pipeline::source::ReadPolicy;
 use crate::shard::read::batch::Batch;
 use crate::shard::read::{Opening, Shard};
 use crate::storage::location::{Access, Location, OpenFile};
-use crate::storage::mapping::is_on_local_disk;
+use crate::storage::map::is_on_local_disk;
 use crate::support::pool::map_in_parallel;
 use crate::support::process;
 use crate::support::range_index::RangeIndex;

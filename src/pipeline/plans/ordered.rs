@@ -140,7 +140,7 @@ impl OrderedPlan {
         // All lanes need their next window at about the same time, so the plan runs most of a
         // window ahead. A rank may take only a part of each window that it reads.
         let share = self.epoch.options.share;
-        let readers = share.world_size / gcd(lanes, share.world_size) * share.workers;
+        let readers = share.world_size / gcd(lanes, share.world_size);
         self.stretches_size <= (self.order.buffered / 4 * 3).max(LONG_STRETCH_SIZE) / readers
     }
 
