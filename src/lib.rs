@@ -101,7 +101,7 @@ pub mod internal {
     pub use crate::storage::glob::expand_glob;
     pub use crate::storage::location::{absolute, local_path};
     #[cfg(feature = "object-store")]
-    pub use crate::storage::remote::object::Download;
+    pub use crate::storage::remote::object::{Download, Listed};
     pub use crate::support::pool::{Pool, Task};
     pub use crate::support::process::threads;
 }

@@ -1,7 +1,7 @@
 //! Runs a conversion: it checks the request, then reads the inputs into the datasets.
 
 use std::cell::{Cell, RefCell};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use recshard::internal::{Published, Run};
 
@@ -9,10 +9,13 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Stage};
 use crate::formats::dataset::is_shard;
 use crate::input::Sink;
+use crate::layouts::{self, Plan};
 use crate::options::Options;
-use crate::read::{self, Input};
+use crate::preview::Preview;
 use crate::request::{self, ConversionRequest};
+use crate::tree::{self, Argument};
 use crate::write::{Counter, DatasetSink, Outcome, destinations, protect, write_options};
+use crate::{detect, read};
 
 /// Converts `inputs`, in order, into a dataset in the folder `output`.
 ///
@@ -28,12 +31,18 @@ pub fn convert(
     Conversion::plan(inputs, output.as_ref(), options)?.run(on_event)
 }
 
+/// Says what [`convert`] would make of `inputs`, and writes nothing. It reads as much of them as it
+/// takes to know the columns.
+pub fn preview(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Preview> {
+    Preview::new(layouts::plan(expand(inputs, options)?, options)?, options)
+}
+
 /// A conversion whose inputs have been found and checked, but which has written nothing yet.
 ///
 /// It is [`convert`] in two steps, for a program that has something to do between them.
 #[derive(Debug)]
 pub struct Conversion<'a> {
-    inputs: Vec<Input>,
+    plan: Plan,
     output: &'a Path,
     options: &'a Options,
 }
@@ -45,22 +54,15 @@ impl<'a> Conversion<'a> {
         output: &'a Path,
         options: &'a Options,
     ) -> Result<Self> {
-        options.check()?;
-        write_options(options, 1.0).map(drop)?;
-        read::given_format(options)?;
-        let arguments: Vec<&Path> = inputs.iter().map(AsRef::as_ref).collect();
-        if arguments.is_empty() {
-            return Err(Error::usage("there are no inputs; give at least one".into()));
-        }
-        let inputs = read::expand(&arguments, &options.cancel)?;
+        let arguments = expand(inputs, options)?;
         for (_, path, _) in destinations(output, options) {
-            refuse_own_input(&inputs, &path)?;
+            refuse_own_input(&arguments, &path)?;
         }
-        let inputs = read::list_folders(inputs, options)?;
+        let plan = layouts::plan(arguments, options)?;
         if options.resume {
-            request::check_resumable(&inputs, options)?;
+            request::check_resumable(&plan, options)?;
         }
-        Ok(Self { inputs, output, options })
+        Ok(Self { plan, output, options })
     }
 
     /// Reads the inputs and publishes the datasets.
@@ -86,21 +88,32 @@ impl<'a> Conversion<'a> {
     }
 }
 
+/// Checks the options, and finds what the inputs stand for.
+fn expand(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Vec<Argument>> {
+    options.check()?;
+    write_options(options, 1.0).map(drop)?;
+    detect::given_format(options)?;
+    if inputs.is_empty() {
+        return Err(Error::usage("there are no inputs; give at least one".into()));
+    }
+    tree::expand(&Vec::from_iter(inputs.iter().map(AsRef::as_ref)), &options.cancel)
+}
+
 fn write_datasets(
     conversion: Conversion,
     report: &dyn Fn(Event),
 ) -> Result<(Outcome, Option<Published>)> {
-    let Conversion { inputs, output, options } = conversion;
-    let request = options.resume.then(|| ConversionRequest::new(&inputs, options, report));
+    let Conversion { plan, output, options } = conversion;
+    let request = options.resume.then(|| ConversionRequest::new(&plan, options, report));
     let request = request.transpose()?;
     let request = request.as_ref().map(|request| request as &dyn Run);
     let mut sink = DatasetSink::reserve(output, options, request, report)?;
     if sink.was_finished() {
-        return sink.finish(inputs.len());
+        return sink.finish(plan.inputs.len());
     }
 
     // Only inputs that can be read twice have a size.
-    let total = inputs.iter().map(Input::size).sum::<Option<u64>>();
+    let total = plan.size();
     let read_all = |stage, sink: &mut dyn Sink| {
         report(Event::Started { stage, total });
         let done = Cell::new(0);
@@ -108,7 +121,7 @@ fn write_datasets(
             done.set(done.get() + bytes);
             report(Event::Progress(done.get()));
         };
-        read::read(&inputs, options, &progress, sink).inspect(|()| report(Event::Finished))
+        read::read(&plan, options, &progress, sink).inspect(|()| report(Event::Finished))
     };
     let is_in_order = !options.shuffle && options.split.is_none();
     // A run that can resume has no pipes, and its checkpoint has the count.
@@ -120,39 +133,42 @@ fn write_datasets(
         sink.expect(counter.records);
     }
     read_all(Stage::Converting, &mut sink)?;
-    sink.finish(inputs.len())
+    sink.finish(plan.inputs.len())
 }
 
 /// Refuses inputs that writing `output` would replace or add to. Other files in the output's folder
 /// are fine, since a writer never touches them.
-fn refuse_own_input(inputs: &[Input], output: &Path) -> Result<()> {
+fn refuse_own_input(arguments: &[Argument], output: &Path) -> Result<()> {
     let absolute = std::path::absolute(output).unwrap_or_default();
     let nearest = absolute.ancestors().find_map(|folder| folder.canonicalize().ok());
-    for input in inputs {
-        if let (Input::Folder(path), Some(nearest)) = (input, &nearest)
-            && path.canonicalize().is_ok_and(|path| nearest.starts_with(path))
-        {
-            return Err(Error::usage(format!(
-                "{input}: the output lies inside this input; choose another --output"
-            )));
-        }
-    }
     // A URL cannot be canonicalized, so it is compared as it was given.
-    let folder = output.canonicalize().unwrap_or_else(|_| output.into());
-    let is_own = |path: &Path| {
-        let is_dataset_file = path.ends_with("manifest.json") || is_shard(path);
+    let resolve = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+    let folder = resolve(output);
+    let is_own = |path: &&PathBuf| {
+        let path = resolve(path);
+        let is_dataset_file = path.ends_with("manifest.json") || is_shard(&path);
         path == folder || (is_dataset_file && path.parent() == Some(&folder))
     };
-    // No link leads into a folder that is not there, which spares resolving every input.
-    let exists = folder.exists();
-    let resolve = |input: &Input| {
-        let path = input.path().unwrap_or(Path::new("/dev/stdin"));
-        exists.then(|| path.canonicalize().ok()).flatten().unwrap_or_else(|| path.into())
+    let holds_output = |path: &Path| {
+        nearest
+            .as_ref()
+            .is_some_and(|nearest| path.canonicalize().is_ok_and(|path| nearest.starts_with(path)))
     };
-    match inputs.iter().find(|input| is_own(&resolve(input))) {
-        Some(input) => Err(Error::usage(format!(
-            "{input}: a dataset cannot be written over its own input; choose another --output"
-        ))),
-        None => Ok(()),
+    for argument in arguments {
+        let paths = match argument {
+            Argument::Folder(path) if holds_output(path) => {
+                let problem = "the output lies inside this input; choose another --output";
+                return Err(Error::usage(format!("{}: {problem}", path.display())));
+            }
+            Argument::Folder(path) => vec![path.clone()],
+            Argument::Dataset(paths) => paths.clone(),
+            // Standard input may be redirected from a shard.
+            Argument::Files(tree) => tree.stream_location().into_iter().collect(),
+        };
+        if let Some(path) = paths.iter().find(is_own) {
+            let problem = "a dataset cannot be written over its own input; choose another --output";
+            return Err(Error::usage(format!("{}: {problem}", path.display())));
+        }
     }
+    Ok(())
 }

@@ -28,28 +28,32 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-// A module imports only from those after it in this list: conversion, write, read, export,
-// formats, input, syntax, options, and then the single files.
+// A module imports only from those after it in this list: conversion, preview, request, write, read,
+// layouts, tree, detect, export, formats, input, syntax, options, and then the single files.
 
 #![warn(missing_docs)]
 
 mod conversion;
+mod detect;
 mod error;
 mod event;
 mod export;
 mod field_choice;
 mod formats;
 mod input;
+mod layouts;
 mod options;
 mod panics;
+mod preview;
 mod read;
 mod request;
 mod row_error;
 mod syntax;
 mod text;
+mod tree;
 mod write;
 
-pub use conversion::{Conversion, convert};
+pub use conversion::{Conversion, convert, preview};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, Stage, Warning};
 pub use export::{ExportFormat, ExportOptions, Exporter, export_formats, export_table, exporter};
@@ -59,6 +63,7 @@ pub use input::Format as InputFormat;
 pub use options::Options;
 pub use options::values::{Charset, ColumnType, DecimalMark, Delimiter, Escape, Shares};
 pub use panics::is_catching_panics;
+pub use preview::Preview;
 pub use write::{Outcome, Written};
 
 /// What the command, the tests and the fuzz targets need. It may change in any release.
@@ -67,9 +72,10 @@ pub mod internal {
     pub use crate::export::json::write as write_json;
     pub use crate::field_choice::FieldChoice;
     pub use crate::formats::find as find_format;
-    pub use crate::input::{Head, Sink, Source};
+    pub use crate::input::{Head, Report, Sink, Source};
+    pub use crate::layouts::delta_log::replay as replay_delta_log;
     pub use crate::options::values::{parse_column_type, parse_encoding, parse_note, parse_size};
-    pub use crate::read::{read_source, replay_delta_log};
+    pub use crate::read::read_source;
     pub use crate::syntax::json_check::Checker;
     pub use crate::syntax::masked_crc;
     pub use crate::syntax::pickle_scan::is_pickle;

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use recshard_convert::internal::{Checker, Sink, Source, find_format, read_source};
+use recshard_convert::internal::{Checker, Report, Sink, Source, find_format, read_source};
 use recshard_convert::{ErrorKind, Options, Result, input_formats};
 
 type Records = Vec<Vec<u8>>;
@@ -53,8 +53,10 @@ fn parse(format: &str, bytes: &[u8]) -> Result<Records> {
 struct Found(String, Records);
 
 impl Sink for Found {
-    fn detected(&mut self, description: &str) {
-        description.clone_into(&mut self.0);
+    fn report(&mut self, report: Report) {
+        if let Report::Detected(description) = report {
+            self.0 = description;
+        }
     }
 
     fn begin(&mut self, _: recshard::Encoding) -> Result<()> {

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use recshard::{Cancel, Encoding};
 use recshard_convert::internal::{
-    Head, Sink, Source, find_format, is_pickle, masked_crc, read_source,
+    Head, Report, Sink, Source, find_format, is_pickle, masked_crc, read_source,
 };
 use recshard_convert::{ErrorKind, Escape, Options, Result};
 
@@ -28,8 +28,8 @@ impl Sink for Parsed {
     }
 
     /// Each member of an archive is detected, and begins anew.
-    fn detected(&mut self, description: &str) {
-        if description.contains("ZIP") {
+    fn report(&mut self, report: Report) {
+        if matches!(report, Report::Enter(name) if name != "x") {
             self.encoding = None;
         }
     }
@@ -70,7 +70,10 @@ pub(crate) fn collect(read: impl FnOnce(&mut Parsed) -> Result<()>) -> Parsed {
         Err(error) if error.kind() == ErrorKind::Cancelled => {}
         Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::Usage) => {
             let message = error.to_string();
-            assert!(message.starts_with("x: "), "the input is not named: {message}");
+            assert!(
+                message.starts_with("x: ") || message.starts_with("x/"),
+                "the input is not named: {message}"
+            );
         }
         Err(error) => panic!("bad data is reported as {error:?}"),
     }

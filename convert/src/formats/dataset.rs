@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use recshard::{Cancel, Dataset, OpenOptions, StreamReader};
 
 use crate::error::{Error, Result};
-use crate::input::{Confidence, Format, Head, Reader, Sink, Source};
+use crate::input::{Confidence, Format, Head, Reader, Report, Sink, Source};
 use crate::options::Options;
 
 /// A shard that arrives as a stream. Files and folders are opened by [`read`].
@@ -27,7 +27,7 @@ fn read_stream(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<
     let name = source.name().to_owned();
     let mut shard = StreamReader::new(name, source).map_err(from_source)?;
     sink.begin(shard.encoding())?;
-    sink.inherit(shard.metadata(), None);
+    sink.report(Report::Dataset(shard.metadata().clone(), None));
     while let Some(record) = shard.next_record().map_err(from_source)? {
         sink.record(record)?;
     }
@@ -86,7 +86,7 @@ pub fn read(
     if sink.offer_count(dataset.len()) {
         return Ok(());
     }
-    sink.inherit(&dataset.metadata()?, Some(dataset.digest()));
+    sink.report(Report::Dataset(dataset.metadata()?, Some(dataset.digest())));
     let size: u64 = dataset.shards().iter().map(|shard| shard.bytes).sum();
     let (mut records, mut reported) = (dataset.iter(), 0);
     while records.prepare()? {

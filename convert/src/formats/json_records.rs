@@ -39,7 +39,7 @@ impl JsonRecords {
         input: &str,
         invalid: impl FnOnce(&dyn Display) -> Error,
     ) -> Result<()> {
-        if !self.parse_json || sink.only_counts() {
+        if !self.parse_json || sink.demand().only_counts {
             return sink.record(json);
         }
         let Ok(text) = simdutf8::basic::from_utf8(json) else {

@@ -98,7 +98,7 @@ impl LineVisitor for JsonLines {
         if is_blank(line.bytes) {
             return Ok(());
         }
-        if !sink.only_counts()
+        if !sink.demand().only_counts
             && let Err(error) = self.check(&line)
         {
             return sink.bad_row(error);

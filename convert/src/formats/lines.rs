@@ -44,7 +44,7 @@ struct Text;
 
 impl LineVisitor for Text {
     fn visit(&mut self, line: Line, sink: &mut dyn Sink) -> Result<()> {
-        match (!sink.only_counts()).then(|| line.check_utf8()) {
+        match (!sink.demand().only_counts).then(|| line.check_utf8()) {
             Some(Err(error)) => sink.bad_row(error),
             _ => sink.record(line.bytes),
         }

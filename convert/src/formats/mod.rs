@@ -23,7 +23,7 @@ pub mod region;
 mod row_queue;
 mod tables;
 pub mod tfrecord;
-mod webdataset;
+pub mod webdataset;
 pub mod zip_member;
 
 use crate::input::Format;

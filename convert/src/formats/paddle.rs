@@ -58,7 +58,7 @@ fn read(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<()> {
             let found = if all_pickles { Encoding::Pickle } else { Encoding::Bytes };
             sink.begin(*encoding.insert(found))?;
         }
-        let expects_pickles = encoding == Some(Encoding::Pickle) && !sink.only_counts();
+        let expects_pickles = encoding == Some(Encoding::Pickle) && !sink.demand().only_counts;
         for record in records(body) {
             source.check_size(record.len() as u64)?;
             not_pickles += u64::from(expects_pickles && !pickle_scan::is_pickle(record));

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
-use std::rc::{Rc, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::SystemTime;
 
 use crate::error::{Error, Result};
@@ -14,19 +14,20 @@ use crate::input::{Source, cannot_copy};
 const MAX_TEMPORARY_FILES: usize = 8;
 
 /// Reads and seeks like a file. Each clone has a position of its own.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Region {
-    storage: Rc<Storage>,
+    storage: Arc<Storage>,
     start: u64,
     len: u64,
     position: u64,
 }
 
+#[derive(Debug)]
 enum Storage {
     /// An input file. It is opened for each read, and must still have this length and modification
     /// time.
     Input(PathBuf, Version),
-    Temporary(File),
+    Temporary(Mutex<File>),
 }
 
 type Version = (u64, Option<SystemTime>);
@@ -35,11 +36,19 @@ fn version(file: &File) -> io::Result<Version> {
     file.metadata().map(|metadata| (metadata.len(), metadata.modified().ok()))
 }
 
+fn lock(file: &Mutex<File>) -> MutexGuard<'_, File> {
+    file.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Region {
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
     /// Adds to the region that [`TempFiles::begin`] gave last. `name` is for messages.
     pub fn append(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
         let Storage::Temporary(file) = &*self.storage else { unreachable!("inputs are only read") };
-        let mut file = file;
+        let mut file = lock(file);
         let placed = file.seek(SeekFrom::Start(self.start + self.len));
         placed.and_then(|_| file.write_all(bytes)).map_err(|cause| cannot_copy(name, cause))?;
         self.len += bytes.len() as u64;
@@ -56,9 +65,12 @@ impl Region {
 
 impl Read for Region {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let reopened;
+        let (locked, reopened);
         let mut file = match &*self.storage {
-            Storage::Temporary(file) => file,
+            Storage::Temporary(file) => {
+                locked = lock(file);
+                &*locked
+            }
             Storage::Input(path, expected) => {
                 reopened = File::open(path)?;
                 if version(&reopened)? != *expected {
@@ -101,13 +113,14 @@ impl TempFiles {
         let storage = match files.get(MAX_TEMPORARY_FILES - 1).and_then(Weak::upgrade) {
             Some(shared) => shared,
             None => {
-                let own = Rc::new(Storage::Temporary(tempfile::tempfile().map_err(failed)?));
-                files.push(Rc::downgrade(&own));
+                let own =
+                    Arc::new(Storage::Temporary(tempfile::tempfile().map_err(failed)?.into()));
+                files.push(Arc::downgrade(&own));
                 own
             }
         };
         let Storage::Temporary(file) = &*storage else { unreachable!("only these are listed") };
-        let start = file.metadata().map_err(failed)?.len();
+        let start = lock(file).metadata().map_err(failed)?.len();
         Ok(Region { storage, start, len: 0, position: 0 })
     }
 
@@ -116,7 +129,7 @@ impl TempFiles {
         if let Some(path) = source.path() {
             let found = File::open(path).and_then(|file| version(&file));
             let found = found.map_err(|cause| Error::reading(source.name(), cause))?;
-            let storage = Rc::new(Storage::Input(path.into(), found));
+            let storage = Arc::new(Storage::Input(path.into(), found));
             return Ok(Region { storage, start: 0, len: found.0, position: 0 });
         }
         let mut region = self.begin(source.name())?;

@@ -57,7 +57,7 @@ fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<(
             };
             sink.begin(encoding)?;
         }
-        if !sink.only_counts() && masked_crc(record).to_le_bytes() != crc {
+        if !sink.demand().only_counts && masked_crc(record).to_le_bytes() != crc {
             sink.bad_row(fault(source, "fails its checksum"))?;
         } else if !parses {
             sink.record(record)?;

@@ -41,7 +41,7 @@ fn sniff(head: Head) -> Confidence {
     if stated == header.cksum().ok() { Confidence::Certain } else { Confidence::None }
 }
 
-fn read(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<()> {
+fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<()> {
     sink.begin(Encoding::Fields)?;
     let input = source.name().to_owned();
     let (mut sample, mut left_out) = (Sample::default(), LeftOut::default());
@@ -93,8 +93,12 @@ fn read(source: &mut Source, _: &Options, sink: &mut dyn Sink) -> Result<()> {
                 EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse,
                 Some((key, extension)),
             ) => {
-                if sample.key.as_deref() != Some(key) {
+                if sample.key.as_deref() == Some(key) {
+                    sample.lone_table = None;
+                } else {
                     sample.emit(&input, sink)?;
+                    let is_table = options.format.is_none() && is_no_sample(&name);
+                    sample.lone_table = is_table.then(|| name.to_string());
                     sample.key = Some(key.into());
                     earlier.note(key, extension, sink);
                 }
@@ -163,7 +167,7 @@ impl Read for LimitedHeaders<'_, '_> {
     }
 }
 
-fn is_pax_sparse(entry: &mut tar::Entry<impl Read>) -> bool {
+pub fn is_pax_sparse(entry: &mut tar::Entry<impl Read>) -> bool {
     let mut extensions = entry.pax_extensions().ok().flatten().into_iter().flatten().flatten();
     extensions.any(|extension| extension.key_bytes().starts_with(b"GNU.sparse."))
 }
@@ -198,7 +202,7 @@ impl EarlierKeys {
 }
 
 /// Splits a member's name into its key and extension, as the webdataset package does.
-fn split_name(name: &str) -> Option<(&str, &str)> {
+pub fn split_name(name: &str) -> Option<(&str, &str)> {
     let top = name.split('/').next()?;
     let last = name.rfind('/').map_or(0, |slash| slash + 1);
     let dot = last + name[last..].find('.')?;
@@ -208,8 +212,26 @@ fn split_name(name: &str) -> Option<(&str, &str)> {
     (has_stem && !is_meta).then(|| (&name[..dot], &name[dot + 1..]))
 }
 
+/// Whether a member of this name, with no other of its key, is a table or describes a folder. A tar
+/// that has such a member holds a folder, and not samples.
+pub fn is_no_sample(path: &str) -> bool {
+    const TABLES: [&str; 11] = [
+        "arrow", "csv", "feather", "jsonl", "mds", "ndjson", "parquet", "recs", "tar", "tfrecord",
+        "tsv",
+    ];
+    const INDEXES: [&str; 4] = ["index.json", "state.json", "dataset_dict.json", "_SUCCESS"];
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let is_table = name
+        .split('.')
+        .skip(1)
+        .any(|extension| TABLES.iter().any(|t| t.eq_ignore_ascii_case(extension)));
+    !name.starts_with('.') && (is_table || INDEXES.contains(&name) || path.contains("_delta_log/"))
+}
+
 #[derive(Default)]
 struct Sample {
+    /// The name of its one member, while it has only one and that [is no sample](is_no_sample).
+    lone_table: Option<String>,
     key: Option<String>,
     fields: MapBuilder,
     size: u64,
@@ -219,6 +241,12 @@ struct Sample {
 impl Sample {
     fn emit(&mut self, input: &str, sink: &mut dyn Sink) -> Result<()> {
         let Some(key) = self.key.take() else { return Ok(()) };
+        if let Some(name) = &self.lone_table {
+            return Err(Error::usage(format!(
+                "{input}: {name} is a table or an index among samples; give --include '*' to read \
+                 the tar as a folder, or --from webdataset to make one record of that member"
+            )));
+        }
         let bad = |problem: &str| {
             Error::data(format!("{input}: sample {key:?}: {problem}; rename it, or see --skip-bad"))
         };

@@ -17,6 +17,8 @@ use crate::input::Source;
 pub struct Member {
     pub name: String,
     pub is_link: bool,
+    /// The size once it is decompressed.
+    pub size: u64,
     start: u64,
     stored: u64,
     method: CompressionMethod,
@@ -45,6 +47,7 @@ pub fn list(input: &str, kind: &str, archive: Region) -> Result<Vec<Member>> {
             members.push(Member {
                 name: entry.name().map_err(|e| damaged(&e))?.into(),
                 is_link: entry.is_symlink(),
+                size: entry.size(),
                 start: entry.data_start().ok_or_else(|| damaged(&"a member has no data"))?,
                 stored: entry.compressed_size(),
                 method: entry.compression(),
@@ -77,7 +80,11 @@ fn count_entries(archive: Region, start: u64) -> io::Result<usize> {
 impl Member {
     /// Opens the member, decompressed and checked. `input` names the archive in errors.
     pub fn open(&self, input: &str, archive: &Region) -> Result<Source<'static>> {
-        let name = format!("{input}: {}", self.name);
+        self.open_as(format!("{input}: {}", self.name), archive)
+    }
+
+    /// Like [`open`](Self::open), under the given `name`.
+    pub fn open_as(&self, name: String, archive: &Region) -> Result<Source<'static>> {
         let refuse = |what| Error::data(format!("{name}: {what}; unpack the archive first"));
         let capacity = self.stored.clamp(1, 64 << 10) as usize;
         let stored = BufReader::with_capacity(capacity, archive.slice(self.start, self.stored));

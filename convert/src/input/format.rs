@@ -61,7 +61,7 @@ impl Format {
             Reader::Single(read) => read(source, options, sink),
             Reader::Grouped(family) => {
                 let mut group = Group::new(&options.cancel);
-                group.add_copy(source, self.name)?;
+                group.add_copy(0, source, self.name)?;
                 (family.read)(&group, options, sink)
             }
         }

@@ -4,16 +4,22 @@ use std::io::Seek;
 
 use recshard::Cancel;
 
+use super::report::Report;
+use super::sink::Sink;
 use super::source::Source;
 use crate::error::{Error, Result};
 
 /// Inputs that can each be opened any number of times.
 pub struct Group<'a> {
     members: Vec<Member<'a>>,
+    /// The columns that the rows gain from the paths of their files.
+    pub added_columns: Vec<&'a str>,
     pub cancel: &'a Cancel,
 }
 
 struct Member<'a> {
+    /// The place of its input in the plan.
+    place: usize,
     name: String,
     format: &'static str,
     open: Box<dyn Fn(bool) -> Result<Source<'a>> + 'a>,
@@ -21,23 +27,29 @@ struct Member<'a> {
 
 impl<'a> Group<'a> {
     pub fn new(cancel: &'a Cancel) -> Self {
-        Self { members: Vec::new(), cancel }
+        Self { members: Vec::new(), added_columns: Vec::new(), cancel }
     }
 
     /// Adds an input that `open` opens anew each time. Its argument is that of [`Self::open`].
     pub fn add(
         &mut self,
+        place: usize,
         name: &str,
         format: &'static str,
         open: impl Fn(bool) -> Result<Source<'a>> + 'a,
     ) {
-        self.members.push(Member { name: name.into(), format, open: Box::new(open) });
+        self.members.push(Member { place, name: name.into(), format, open: Box::new(open) });
     }
 
     /// Adds the rest of an input that cannot be opened twice, by way of a temporary file.
-    pub fn add_copy(&mut self, source: &mut Source, format: &'static str) -> Result<()> {
+    pub fn add_copy(
+        &mut self,
+        place: usize,
+        source: &mut Source,
+        format: &'static str,
+    ) -> Result<()> {
         let (name, copy, cancel) = (source.name().to_owned(), source.seekable()?, self.cancel);
-        self.add(source.name(), format, move |_| {
+        self.add(place, source.name(), format, move |_| {
             let rewound = copy.try_clone().and_then(|mut file| file.rewind().map(|()| file));
             let file = rewound.map_err(|cause| Error::reading(&name, cause))?;
             Ok(Source::new(&name, file).with_cancel(cancel))
@@ -52,6 +64,12 @@ impl<'a> Group<'a> {
 
     pub fn name(&self, index: usize) -> &str {
         &self.members[index].name
+    }
+
+    /// Tells `sink` that what follows comes from this member.
+    pub fn enter(&self, index: usize, sink: &mut dyn Sink) {
+        sink.report(Report::Place(self.members[index].place));
+        sink.enter(self.name(index));
     }
 
     /// The name of the member's format.

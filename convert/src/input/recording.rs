@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use recshard::Encoding;
 
-use super::sink::Sink;
+use super::report::Report;
+use super::sink::{Demand, Sink};
 use crate::error::{Error, Result};
 
 /// What a skipped row or a message counts toward the limit.
@@ -21,18 +22,17 @@ pub struct Recording {
     /// The addresses of a buffer that outlives the recording. Records in it are not copied.
     lent: Range<usize>,
     room: usize,
-    skips_bad_rows: bool,
-    only_counts: bool,
+    demand: Demand,
 }
-
-type Replay = dyn FnOnce(&mut dyn Sink) -> Result<()> + Send;
 
 enum Call {
     /// A record in the recording's own bytes.
     Copied(Range<usize>),
     /// A record in the lent buffer.
     Lent(Range<usize>),
-    Other(Box<Replay>),
+    Begin(Encoding),
+    BadRow(Error),
+    Report(Box<Report>),
 }
 
 impl Recording {
@@ -42,7 +42,7 @@ impl Recording {
         self.bytes.clear();
         self.bytes.shrink_to(limit);
         (self.lent, self.room) = (0..0, limit);
-        (self.skips_bad_rows, self.only_counts) = (sink.skips_bad_rows(), sink.only_counts());
+        self.demand = sink.demand();
     }
 
     /// Promises that `buffer` stays as it is, and will be given to [`replay`](Self::replay).
@@ -56,7 +56,9 @@ impl Recording {
             match call {
                 Call::Copied(place) => sink.record(&self.bytes[place])?,
                 Call::Lent(place) => sink.record(&lent[place])?,
-                Call::Other(call) => call(sink)?,
+                Call::Begin(encoding) => sink.begin(encoding)?,
+                Call::BadRow(error) => sink.bad_row(error)?,
+                Call::Report(report) => sink.report(*report),
             }
         }
         Ok(())
@@ -66,14 +68,6 @@ impl Recording {
     fn take_room(&mut self, size: usize) -> Result<()> {
         self.room = self.room.checked_sub(size).ok_or_else(full)?;
         self.calls.try_reserve(1).map_err(|_| full())
-    }
-
-    fn defer(&mut self, call: impl FnOnce(&mut dyn Sink) + Send + 'static) {
-        self.room = self.room.saturating_sub(CALL_SIZE);
-        self.calls.push(Call::Other(Box::new(|sink| {
-            call(sink);
-            Ok(())
-        })));
     }
 }
 
@@ -89,18 +83,8 @@ fn full() -> Error {
 
 /// Readers of folders, groups and datasets ask more of a sink than this, and are never recorded.
 impl Sink for Recording {
-    fn enter(&mut self, name: &str) {
-        let name = name.to_owned();
-        self.defer(move |sink| sink.enter(&name));
-    }
-
-    fn detected(&mut self, description: &str) {
-        let description = description.to_owned();
-        self.defer(move |sink| sink.detected(&description));
-    }
-
     fn begin(&mut self, encoding: Encoding) -> Result<()> {
-        self.calls.push(Call::Other(Box::new(move |sink| sink.begin(encoding))));
+        self.calls.push(Call::Begin(encoding));
         Ok(())
     }
 
@@ -119,29 +103,20 @@ impl Sink for Recording {
     }
 
     fn bad_row(&mut self, error: Error) -> Result<()> {
-        if !self.skips_bad_rows {
+        if !self.demand.skips_bad_rows {
             return Err(error);
         }
         self.take_room(CALL_SIZE)?;
-        self.calls.push(Call::Other(Box::new(|sink| sink.bad_row(error))));
+        self.calls.push(Call::BadRow(error));
         Ok(())
     }
 
-    fn skips_bad_rows(&self) -> bool {
-        self.skips_bad_rows
+    fn demand(&self) -> Demand {
+        self.demand
     }
 
-    fn note_columns(&mut self, names: &[&str]) {
-        let names = Vec::from_iter(names.iter().map(|&name| name.to_owned()));
-        self.defer(move |sink| sink.note_columns(&Vec::from_iter(names.iter().map(|n| &**n))));
-    }
-
-    fn warn(&mut self, message: &str) {
-        let message = message.to_owned();
-        self.defer(move |sink| sink.warn(&message));
-    }
-
-    fn only_counts(&self) -> bool {
-        self.only_counts
+    fn report(&mut self, report: Report) {
+        self.room = self.room.saturating_sub(CALL_SIZE);
+        self.calls.push(Call::Report(report.into()));
     }
 }

@@ -1,44 +1,17 @@
 //! The receiver of the records that a reader finds.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use recshard::{Digest, Encoding};
+use recshard::Encoding;
 
+use super::checkpoints::Checkpoints;
+use super::report::Report;
 use crate::error::{Error, Result};
 use crate::row_error::RowError;
 
-/// Takes the records that a reader finds, and what it learns about the input.
+/// Takes the records that a reader finds. What else the reader learns is a [`Report`], and where it
+/// is in its inputs is a matter for the [`Checkpoints`].
 pub trait Sink {
-    /// Names the input that what follows comes from.
-    fn enter(&mut self, _name: &str) {}
-
-    /// Announces the input at this place among all inputs. It returns true if a run that is being
-    /// resumed has stored all its records, and the input must then not be read. Inputs that are
-    /// read as a group count as one, with the place of the first.
-    fn skip_input(&mut self, _index: usize) -> bool {
-        false
-    }
-
-    /// Like [`skip_input`](Self::skip_input), for the next part of the current input, such as a
-    /// file of a folder or a table of a group. Every run must announce the same parts in the same
-    /// order, and the records of a part must not depend on whether earlier parts were read.
-    fn skip_part(&mut self) -> bool {
-        false
-    }
-
-    /// Keeps what a reader has learned about the current input, for a run that resumes within it.
-    /// It must come before the input's first record. `state` is called only if that may happen.
-    fn keep(&mut self, _key: &str, _state: &dyn Fn() -> serde_json::Value) {}
-
-    /// What the run that is being resumed gave to [`keep`](Self::keep) for the current input.
-    fn recall(&self, _key: &str) -> Option<serde_json::Value> {
-        None
-    }
-
-    /// Says what was detected, such as `csv (gzip)`, for the one-line summary.
-    fn detected(&mut self, _description: &str) {}
-
     /// Says what the records of this input hold. It comes before the first of them.
     fn begin(&mut self, encoding: Encoding) -> Result<()>;
 
@@ -51,31 +24,9 @@ pub trait Sink {
         Err(error)
     }
 
-    /// Passes on a row that became no record. A row that only lacks memory is never skipped.
-    fn reject_row(&mut self, place: fmt::Arguments, error: RowError) -> Result<()> {
-        match error {
-            RowError::Invalid(_) => self.bad_row(error.at(place)),
-            RowError::NoMemory => Err(error.at(place)),
-        }
-    }
-
-    /// Whether [`bad_row`](Self::bad_row) lets the reader go on.
-    fn skips_bad_rows(&self) -> bool {
-        false
-    }
-
-    /// Passes on the metadata of a dataset that is read, and its digest if that is known.
-    fn inherit(&mut self, _metadata: &BTreeMap<String, Vec<u8>>, _digest: Option<Digest>) {}
-
-    /// Passes on the order of a table's columns, which records sorted by name do not keep.
-    fn note_columns(&mut self, names: &[&str]) {
-        let names = serde_json::Value::from(names).to_string();
-        self.inherit(&[("columns".into(), names.into())].into(), None);
-    }
-
-    /// Whether the sink adds a column of this name to rows, as it does for a partition.
-    fn adds_column(&self, _name: &str) -> bool {
-        false
+    /// What the sink needs of a reader.
+    fn demand(&self) -> Demand {
+        Demand::default()
     }
 
     /// Offers the number of records in place of the records. If this returns true, the sink only
@@ -84,12 +35,31 @@ pub trait Sink {
         false
     }
 
-    /// Reports something about this input that the user should know, but that loses no record.
-    fn warn(&mut self, _message: &str) {}
+    /// Takes something that the reader has learned about its input.
+    fn report(&mut self, _report: Report) {}
 
+    /// The checkpoints of the run, if it can be resumed.
+    fn checkpoints(&mut self) -> Option<&mut dyn Checkpoints> {
+        None
+    }
+}
+
+/// What a sink needs of a reader. By default, that is every record, checked.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Demand {
+    /// Whether [`Sink::bad_row`] lets the reader go on.
+    pub skips_bad_rows: bool,
     /// Whether only the number of records matters, so that a parser may skip costly checks.
-    fn only_counts(&self) -> bool {
-        false
+    pub only_counts: bool,
+}
+
+impl dyn Sink + '_ {
+    /// Passes on a row that became no record. A row that only lacks memory is never skipped.
+    pub(crate) fn reject_row(&mut self, place: fmt::Arguments, error: RowError) -> Result<()> {
+        match error {
+            RowError::Invalid(_) => self.bad_row(error.at(place)),
+            RowError::NoMemory => Err(error.at(place)),
+        }
     }
 }
 
@@ -102,5 +72,19 @@ impl Sink for Vec<Vec<u8>> {
     fn record(&mut self, record: &[u8]) -> Result<()> {
         self.push(record.to_vec());
         Ok(())
+    }
+}
+
+/// Gives each record to a function. It suits files that are read on the way to the records, such
+/// as logs.
+pub struct EachRecord<F>(pub F);
+
+impl<F: FnMut(&[u8]) -> Result<()>> Sink for EachRecord<F> {
+    fn begin(&mut self, _: Encoding) -> Result<()> {
+        Ok(())
+    }
+
+    fn record(&mut self, record: &[u8]) -> Result<()> {
+        self.0(record)
     }
 }

@@ -2,6 +2,7 @@
 //! name in the command. Python then has it too.
 
 mod de;
+pub mod scope;
 mod ser;
 pub mod values;
 
@@ -89,8 +90,17 @@ pub struct Options {
     pub parse_example: bool,
     /// Makes a record of each file of a folder, even if the files are the parts of a table.
     pub blobs: bool,
-    /// Gives each file of a folder the `class` and `label` of the top-level folder that it is in.
+    /// Gives each file of a folder the `class` and `label` of the folder that it is in.
     pub labels: bool,
+    /// The level of folders that are the classes, from 1 for the top. By default it is the first
+    /// below any splits.
+    pub label_depth: Option<NonZeroUsize>,
+    /// Which subset of a Hugging Face repository to take.
+    pub subset: Option<String>,
+    /// Takes a numbered set of parts even if some of them are missing.
+    pub partial: bool,
+    /// Adds no column for splits and partitions, so that their rows are joined with no mark.
+    pub unmarked: bool,
     /// Takes only those files of a folder whose path matches one of these patterns.
     #[serde(deserialize_with = "de::each_parsed", serialize_with = "ser::texts")]
     pub include: Vec<glob::Pattern>,
@@ -163,6 +173,8 @@ impl Options {
             (Some(','), Some(DecimalMark::Comma)) | (Some('.'), Some(DecimalMark::Point))
         ) {
             "--thousands and --decimal must be different marks"
+        } else if self.label_depth.is_some() && !self.labels {
+            "--label-depth needs --labels"
         } else if self.seed != 0 && !self.shuffle && self.split.is_none() {
             "--seed needs --shuffle or --split"
         } else if matches!(self.delimiter, Some(Delimiter::Byte(b)) if !Delimiter::is_valid_byte(b))

@@ -3,11 +3,15 @@
 use recshard::fields::Value;
 use serde::Deserialize;
 
-use super::part::{Columns, Constant};
+use crate::layouts::Constant;
 
 /// Writes `object`, which is valid JSON, to `out` with the columns that it lacks. Returns the name
 /// of any that it has with another value.
-pub fn add<'a>(object: &[u8], columns: &'a Columns, out: &mut Vec<u8>) -> Option<&'a str> {
+pub fn add<'a>(
+    object: &[u8],
+    columns: &'a [(String, Constant)],
+    out: &mut Vec<u8>,
+) -> Option<&'a str> {
     let open = object.trim_ascii_end().strip_suffix(b"}").unwrap_or(object);
     out.clear();
     out.extend_from_slice(open);

@@ -1,168 +1,240 @@
-//! Gets from the paths that the user gave to the right reader. The arguments [`expand`] to
-//! [`Input`]s. Each is opened, decompressed, identified and handed to the reader of its format.
-//! Whatever concerns every format, such as a new compression or a kind of folder, belongs here.
+//! Runs a plan. Each input is opened, identified and handed to the reader of its format, and its rows
+//! gain the columns that the plan gives them.
 
 mod ahead;
-mod charset;
-mod compression;
-mod content_hash;
-mod detect;
-mod expand;
-mod folder;
+mod files;
 mod json_columns;
-mod location;
-mod open;
-mod part;
+mod metadata;
 mod part_sink;
-mod pipe;
-#[cfg(feature = "object-store")]
-mod remote;
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::io::Cursor;
 use std::rc::Rc;
 
 use self::ahead::ReadAhead;
-pub use self::content_hash::hash_contents;
-pub use self::detect::given_format;
-use self::detect::identify;
-pub use self::expand::expand;
-pub use self::folder::delta_log::replay as replay_delta_log;
-pub use self::folder::list_folders;
-pub use self::location::Input;
 use self::part_sink::PartSink;
+use crate::detect::{self, Content, identify, read_identified};
 use crate::error::{Error, Result};
 use crate::formats::dataset;
+use crate::formats::region::TempFiles;
 use crate::input::{Family, Format, Group, Sink, Source};
+use crate::layouts::{self, Input, Part, Plan};
 use crate::options::Options;
+use crate::options::scope::Scope;
+use crate::tree::{File, archive};
 
 /// How many bytes of small tables are kept in memory, so that each is opened only once.
 const KEPT_BYTES: usize = 64 << 20;
+/// How many archives may lie one within another.
+const MAX_DEPTH: usize = 4;
 
-/// Reads the inputs to their ends, in order. Folders must have been through [`list_folders`].
+/// Reads the inputs of `plan` to their ends, in order.
 ///
 /// `progress` gets the size of each read, in bytes as they are stored.
 pub fn read(
-    inputs: &[Input],
+    plan: &Plan,
     options: &Options,
     progress: &dyn Fn(u64),
     sink: &mut dyn Sink,
 ) -> Result<()> {
-    let mut parts = PartSink::new(inputs, sink);
-    let sink = &mut parts;
-    let (mut group, mut family) = (Group::new(&options.cancel), None::<&Family>);
-    let (mut room, mut ahead) = (KEPT_BYTES, ReadAhead::new(inputs, options));
-    for (index, input) in inputs.iter().enumerate() {
-        if family.is_none() && sink.skip_input(index) {
-            progress(input.size().unwrap_or(0));
-            sink.assume_records(input);
-            continue;
-        }
-        sink.start(input);
-        if family.is_none() && ahead.replay(index, sink)? {
-            progress(input.size().unwrap_or(0));
-            continue;
-        }
-        let input = input.part().map_or(input, |part| &part.file);
-        // A file that joins a group is opened again later, so this reading of it does not count.
-        let (unreported, is_counted) = (Cell::new(0), Cell::new(input.size().is_none()));
-        let count = |bytes| {
-            if is_counted.get() {
-                progress(bytes)
-            } else {
-                unreported.set(unreported.get() + bytes)
+    Reading::new(plan, options, progress, 0).run(sink).map(drop)
+}
+
+/// Reads one input that is already open, and may be an archive.
+pub fn read_source(source: Source, options: &Options, sink: &mut dyn Sink) -> Result<()> {
+    let (mut source, content) = identify(source, options)?;
+    match holds_tree(&mut source, content, options)? {
+        true => Reading::new(&Plan::default(), options, &|_| {}, 0).read_archive(source, sink),
+        false => read_identified(source, content, options, sink),
+    }
+}
+
+fn holds_tree(source: &mut Source, content: Content, options: &Options) -> Result<bool> {
+    match content {
+        Content::Records(format) => layouts::holds_tree(source, format, options),
+        other => Ok(matches!(other, Content::Zip)),
+    }
+}
+
+/// One pass over a plan.
+struct Reading<'a> {
+    plan: &'a Plan,
+    options: &'a Options,
+    progress: &'a dyn Fn(u64),
+    /// How many archives were opened while reading to get to this plan.
+    depth: usize,
+    /// The inputs that are read together at the end, and their family once there is one.
+    group: Group<'a>,
+    family: Option<&'static Family>,
+    /// How many more bytes of small tables may be kept.
+    room: usize,
+    scopes: BTreeSet<Scope>,
+}
+
+impl<'a> Reading<'a> {
+    fn new(plan: &'a Plan, options: &'a Options, progress: &'a dyn Fn(u64), depth: usize) -> Self {
+        let mut group = Group::new(&options.cancel);
+        let columns = plan.parts().flat_map(|part| &part.columns).map(|(name, _)| name.as_str());
+        group.added_columns.extend(BTreeSet::from_iter(columns));
+        let scopes = plan.scopes.clone();
+        Self { plan, options, progress, depth, group, family: None, room: KEPT_BYTES, scopes }
+    }
+
+    /// Returns what it has met that flags apply to.
+    fn run(mut self, sink: &mut dyn Sink) -> Result<BTreeSet<Scope>> {
+        let (plan, options, progress) = (self.plan, self.options, self.progress);
+        let has_resumed = sink.checkpoints().is_some_and(|run| run.has_resumed());
+        let (mut sink, mut ahead) = (PartSink::new(plan, sink), ReadAhead::new(plan, options));
+        for (place, input) in plan.inputs.iter().enumerate() {
+            // To the checkpoints, an archive that is opened while reading is one input.
+            let is_announced = self.family.is_none() && self.depth == 0;
+            if is_announced && sink.checkpoints().is_some_and(|run| run.skip_input(place)) {
+                progress(input.size().unwrap_or(0));
+                continue;
             }
-        };
-        let identified = match input {
-            Input::Nothing(_) => continue,
-            Input::Files(_) | Input::Dataset { .. } => None,
-            _ => {
-                let mut source = open::open(input, &options.cancel, &count)?;
-                open::refuse_pointer(input, source.head()?.bytes)?;
-                Some(identify(source, options)?)
+            sink.start(place);
+            if self.family.is_none()
+                && let Some(format) = ahead.replay(place, &mut sink)?
+            {
+                self.scopes.extend(format.map(Scope::Format));
+                progress(input.size().unwrap_or(0));
+                continue;
             }
-        };
-        let own_family = identified.as_ref().and_then(|(_, format)| format.as_ref()?.family());
-        let is_empty = matches!(identified, Some((_, None)));
-        if let Some(family) = family
-            .filter(|f| !is_empty && own_family.is_none_or(|own_family| own_family.name != f.name))
+            match input {
+                Input::Nothing(_) => {}
+                Input::Part(part, _) => self.read_part(place, part, &mut ahead, &mut sink)?,
+                Input::Files(files, origin) => {
+                    self.meet(place, None)?;
+                    files::read(files, &origin.tree, options, progress, &mut sink)?;
+                }
+                Input::Dataset { paths, .. } => {
+                    self.meet(place, Some(&dataset::FORMAT))?;
+                    (&mut sink as &mut dyn Sink).detected(dataset::FORMAT.name);
+                    dataset::read(paths, &options.cancel, progress, &mut sink)?;
+                }
+            }
+        }
+        let has_read =
+            self.scopes.iter().any(|scope| matches!(scope, Scope::Format(_) | Scope::Samples));
+        if self.depth == 0 && has_read && !has_resumed {
+            options.check_scopes(&self.scopes, &plan.inputs[0])?;
+        }
+        if let Some(family) = self.family {
+            (family.read)(&self.group, options, &mut sink)?;
+        }
+        if !has_resumed {
+            sink.warn_of_empty_inputs();
+        }
+        Ok(self.scopes)
+    }
+
+    /// Checks that the input at `place`, which has this format, goes with the others and the flags.
+    fn meet(&mut self, place: usize, format: Option<&'static Format>) -> Result<()> {
+        let (inputs, own) = (&self.plan.inputs, format.and_then(Format::family));
+        if let Some(Family { name, .. }) =
+            self.family.filter(|f| own.is_none_or(|own| own.name != f.name))
         {
-            let name = family.name;
+            let input = &inputs[place];
             return Err(Error::usage(format!(
                 "{input}: cannot be converted together with {name}; convert them apart"
             )));
         }
-        match (input, identified) {
-            (Input::Files(files), _) => files.read(options, progress, sink)?,
-            (Input::Dataset { paths, .. }, _) => {
-                sink.detected(dataset::FORMAT.name);
-                dataset::read(paths, &options.cancel, progress, sink)?;
-            }
-            (_, Some((mut source, Some(format)))) if own_family.is_some() => {
-                family = own_family;
-                match format.is_text {
-                    true => sink.opened_as(source.name(), format.name),
-                    // Arrays are joined row by row, so no record is one input's alone.
-                    false => sink.assume_records(input),
-                }
-                let head = source.head()?;
-                let is_kept = format.is_text && head.is_whole && head.bytes.len() <= room;
-                if input.size().is_none() {
-                    group.add_copy(&mut source, format.name)?;
-                } else if is_kept {
-                    let bytes = Rc::<[u8]>::from(source.window());
-                    let (name, wrappers) = (source.name().to_owned(), source.wrappers().to_vec());
-                    room -= bytes.len();
-                    group.add(source.name(), format.name, move |is_last_pass| {
-                        if is_last_pass {
-                            progress(input.size().unwrap_or(0));
-                        }
-                        let kept = Source::new(&name, Cursor::new(bytes.clone()));
-                        let kept = wrappers.iter().copied().fold(kept, Source::inside);
-                        Ok(kept.with_cancel(&options.cancel))
-                    });
-                } else {
-                    group.add(source.name(), format.name, move |is_last_pass| {
-                        let progress = if is_last_pass { progress } else { &|_| {} };
-                        Ok(identify(open::open(input, &options.cancel, progress)?, options)?.0)
-                    });
-                }
-            }
-            (_, Some((source, format))) => {
-                is_counted.set(true);
-                progress(unreported.take());
-                // An empty file may come before tables, which are never read ahead.
-                if format.is_some() {
-                    ahead.start_after(index, sink);
-                }
-                read_identified(source, format, options, sink)?;
-            }
-            (_, None) => unreachable!("only folders and datasets are not opened"),
+        self.scopes.extend(format.map(|format| Scope::Format(format.name)));
+        // If the others are named as the first is, a flag that does not apply need not wait for them.
+        let by_name = |input: &Input| Some(detect::by_name(input.part()?.file.path())?.name);
+        let is_like_first =
+            |input| by_name(input).is_some() && by_name(input) == by_name(&inputs[0]);
+        if place == 0 && self.depth == 0 && inputs[1..].iter().all(is_like_first) {
+            self.options.check_scopes(&self.scopes, &inputs[0])?;
         }
+        Ok(())
     }
-    family.map_or(Ok(()), |family| (family.read)(&group, options, sink))?;
-    parts.finish();
-    Ok(())
-}
 
-/// Reads one input that is already open.
-pub fn read_source(source: Source, options: &Options, sink: &mut dyn Sink) -> Result<()> {
-    let (source, format) = identify(source, options)?;
-    read_identified(source, format, options, sink)
-}
-
-fn read_identified(
-    mut source: Source,
-    format: Option<&Format>,
-    options: &Options,
-    sink: &mut dyn Sink,
-) -> Result<()> {
-    let Some(format) = format else {
-        sink.detected("empty");
-        return Ok(());
-    };
-    if format.family().is_none() {
-        sink.detected(&source.describe(format.name, &[]));
+    fn read_part(
+        &mut self,
+        place: usize,
+        part: &'a Part,
+        ahead: &mut ReadAhead,
+        sink: &mut PartSink,
+    ) -> Result<()> {
+        let (file, options, progress) = (&part.file, self.options, self.progress);
+        if let Some(decoder) = &part.decoder {
+            self.scopes.insert(Scope::Format(decoder.format()));
+            self.meet(place, None)?;
+            ahead.start_after(place, sink);
+            let mut source = file.open(&options.cancel, progress)?.with_cancel(&options.cancel);
+            detect::refuse_pointer(file, source.head()?.bytes)?;
+            return decoder.read(source, options, sink);
+        }
+        // A file that joins a group is opened again later, so this reading of it does not count.
+        let (unreported, is_counted) = (Cell::new(0), Cell::new(file.is_stream()));
+        let count = |bytes| match is_counted.get() {
+            true => progress(bytes),
+            false => unreported.set(unreported.get() + bytes),
+        };
+        let (mut source, content) = identify(file.open(&options.cancel, &count)?, options)?;
+        let format = if let Content::Records(format) = content { Some(format) } else { None };
+        if let Some(format) = format.filter(|format| format.family().is_some()) {
+            self.meet(place, Some(format))?;
+            self.family = format.family();
+            sink.join_group(format, options)?;
+            return self.add_to_group(place, file, format, source);
+        }
+        is_counted.set(true);
+        progress(unreported.take());
+        if holds_tree(&mut source, content, options)? {
+            return self.read_archive(source, sink);
+        } else if format.is_some() {
+            // An empty file may come before tables, which are never read ahead.
+            self.meet(place, format)?;
+            ahead.start_after(place, sink);
+        }
+        read_identified(source, content, options, sink)
     }
-    format.read(&mut source, options, sink)
+
+    fn add_to_group(
+        &mut self,
+        place: usize,
+        file: &'a File,
+        format: &'static Format,
+        mut source: Source,
+    ) -> Result<()> {
+        let (options, progress) = (self.options, self.progress);
+        let head = source.head()?;
+        let is_kept = format.is_text && head.is_whole && head.bytes.len() <= self.room;
+        if file.is_stream() {
+            return self.group.add_copy(place, &mut source, format.name);
+        } else if is_kept {
+            let (bytes, wrappers) = (Rc::<[u8]>::from(source.window()), source.wrappers().to_vec());
+            self.room -= bytes.len();
+            self.group.add(place, source.name(), format.name, move |is_last_pass| {
+                if is_last_pass {
+                    progress(file.size());
+                }
+                let kept = Source::new(file.to_string(), Cursor::new(bytes.clone()));
+                Ok(wrappers.iter().copied().fold(kept, Source::inside).with_cancel(&options.cancel))
+            });
+        } else {
+            self.group.add(place, source.name(), format.name, move |is_last_pass| {
+                let progress = if is_last_pass { progress } else { &|_| {} };
+                Ok(identify(file.open(&options.cancel, progress)?, options)?.0)
+            });
+        }
+        Ok(())
+    }
+
+    /// Reads an archive that was not opened for the plan, such as one in a pipe.
+    fn read_archive(&mut self, source: Source, sink: &mut dyn Sink) -> Result<()> {
+        let (options, name) = (self.options, source.name().to_owned());
+        if self.family.is_some() || self.depth == MAX_DEPTH {
+            return Err(Error::usage(format!(
+                "{name}: this archive cannot be read among the other inputs; unpack it"
+            )));
+        }
+        let tree = archive::list(source, None, &TempFiles::default(), &options.cancel)?;
+        let plan = layouts::plan_archive(tree, self.plan.inputs.len() > 1, options)?;
+        self.scopes.append(&mut Reading::new(&plan, options, &|_| {}, self.depth + 1).run(sink)?);
+        Ok(())
+    }
 }

@@ -5,23 +5,27 @@
 
 use recshard::internal::{Request, absolute};
 
-use super::{INPUT, OPTION, VERSION};
+use super::{INPUT, OPTION, VERSION, version};
 use crate::error::Result;
 use crate::formats::dataset;
+use crate::layouts::{Input, Plan};
 use crate::options::Options;
-use crate::read::Input;
 
-pub fn describe(inputs: &[Input], options: &Options) -> Result<Request> {
+pub fn describe(plan: &Plan, options: &Options) -> Result<Request> {
     let mut request = vec![(VERSION.into(), "0.1.0".into())];
     request.extend(describe_options(options));
-    for input in inputs {
+    for input in &plan.inputs {
         let version = match input {
             Input::Dataset { paths, .. } => {
                 dataset::open(paths, &options.cancel)?.identity().to_string()
             }
-            _ => input.version().unwrap_or_default(),
+            Input::Part(part, origin) if origin.tree.is_whole() || !part.columns.is_empty() => {
+                format!("{} {:?}", version(input), part.columns)
+            }
+            _ => version(input),
         };
-        let path = absolute(input.path().unwrap_or(".".as_ref()))?;
+        let path =
+            absolute(Some(input.location()).filter(|path| path != "").unwrap_or(".".into()))?;
         let size = input.size().unwrap_or(0);
         request.push((format!("{INPUT}{}", path.display()), format!("{size} {version}")));
     }

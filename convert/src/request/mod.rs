@@ -3,17 +3,20 @@
 //! A request has the version of recshard, a pair for each option that is not at its default, and
 //! a pair for each input. A local input is known by its bytes, so it may be touched or moved.
 
+mod content_hash;
 mod first_release;
 
 use std::cell::Cell;
 
+use recshard::Digest;
 use recshard::internal::{Difference, Request, Run};
 use serde_json::{Map, Value, json};
 
+use self::content_hash::hash_contents;
 use crate::error::{Error, Result};
 use crate::event::{Event, Stage};
+use crate::layouts::{Input, Plan};
 use crate::options::Options;
-use crate::read::{Input, hash_contents};
 
 const VERSION: &str = "the version of recshard";
 const OPTION: &str = "the option ";
@@ -24,7 +27,7 @@ const HASHED: &str = "hash:";
 const IRRELEVANT: [&str; 5] = ["threads", "overwrite", "resume", "parity", "shuffle_memory"];
 
 /// Refuses a conversion that cannot resume.
-pub fn check_resumable(inputs: &[Input], options: &Options) -> Result<()> {
+pub fn check_resumable(plan: &Plan, options: &Options) -> Result<()> {
     if options.shuffle || options.split.is_some() {
         return Err(Error::usage(
             "--resume cannot be used with --shuffle or --split; convert with --resume first, and \
@@ -32,9 +35,7 @@ pub fn check_resumable(inputs: &[Input], options: &Options) -> Result<()> {
                 .into(),
         ));
     }
-    let is_known =
-        |input: &&Input| matches!(input, Input::Dataset { .. }) || input.version().is_some();
-    match inputs.iter().find(|input| !is_known(input)) {
+    match plan.parts().map(|part| &part.file).find(|file| file.version().is_none()) {
         Some(input) => Err(Error::usage(format!(
             "{input}: --resume cannot tell whether this input stays the same, as with a pipe; \
              save it to a file first, or leave out --resume"
@@ -51,22 +52,21 @@ pub struct ConversionRequest {
 
 impl ConversionRequest {
     /// Reads every local input once. The inputs must have passed [`check_resumable`].
-    pub fn new(inputs: &[Input], options: &Options, report: &dyn Fn(Event)) -> Result<Self> {
-        let version = format!("{} (request 2)", env!("CARGO_PKG_VERSION"));
+    pub fn new(plan: &Plan, options: &Options, report: &dyn Fn(Event)) -> Result<Self> {
+        let version = format!("{} (request 3)", env!("CARGO_PKG_VERSION"));
         let mut request = vec![(VERSION.into(), version)];
         request.extend(describe_options(options));
-        let total = inputs.iter().map(Input::size).sum();
-        report(Event::Started { stage: Stage::Hashing, total });
+        report(Event::Started { stage: Stage::Hashing, total: plan.size() });
         let done = Cell::new(0);
         let progress = |bytes| {
             done.set(done.get() + bytes);
             report(Event::Progress(done.get()));
         };
-        for input in inputs {
+        for input in &plan.inputs {
             request.push(describe_input(input, options, &progress)?);
         }
         report(Event::Finished);
-        Ok(Self { request, former: first_release::describe(inputs, options)? })
+        Ok(Self { request, former: first_release::describe(plan, options)? })
     }
 }
 
@@ -95,21 +95,41 @@ fn describe_input(
     options: &Options,
     progress: &dyn Fn(u64),
 ) -> Result<(String, String)> {
-    let file = input.part().map_or(input, |part| &part.file);
     let (name, state) = match hash_contents(input, options, progress)? {
         // A file's name can decide its format, its header and the name of its field.
         Some(hash) => {
-            let name = file.path().and_then(|path| path.file_name()).unwrap_or_default();
-            (name.display().to_string(), format!("{HASHED}{hash}"))
+            let name = input.location().file_name().unwrap_or_default().display().to_string();
+            (name, format!("{HASHED}{hash}"))
         }
         // An ETag means something only together with its URL.
-        None => {
-            let (size, e_tag) = (file.size().unwrap_or(0), file.version().unwrap_or_default());
-            (file.to_string(), format!("{size} {e_tag}"))
-        }
+        None => (input.to_string(), format!("{} {}", input.size().unwrap_or(0), version(input))),
     };
-    let added = input.part().map(|part| (&part.columns, part.table.as_ref().map(|t| &t.schema)));
-    Ok((format!("{INPUT}{name}"), format!("{state} {}", json!(added))))
+    let added = match input {
+        Input::Part(part, _) => {
+            json!((&part.columns, part.decoder.as_ref().map(|d| d.fingerprint())))
+        }
+        Input::Files(files, _) => json!((
+            files.marks_splits,
+            files.classes.as_ref().map(|c| Digest::of(json!(c.labels).to_string().as_bytes()))
+        )),
+        _ => Value::Null,
+    };
+    Ok((format!("{INPUT}{name}"), format!("{state} {added}")))
+}
+
+/// What changes when a file does, or any file of a folder of samples. Released checkpoints hold it.
+fn version(input: &Input) -> String {
+    let Input::Files(files, _) = input else {
+        return input.part().and_then(|part| part.file.version()).unwrap_or_default();
+    };
+    let (mut first, mut second) = (crc32fast::Hasher::new(), 0);
+    for file in files.items.iter().map(|(file, _)| file).chain(&files.metadata) {
+        let line =
+            format!("{}\0{}\0{}\0", file.path(), file.size(), file.version().unwrap_or_default());
+        first.update(line.as_bytes());
+        second = crc32c::crc32c_append(second, line.as_bytes());
+    }
+    format!("{:08x}{second:08x}", first.finalize())
 }
 
 impl Run for ConversionRequest {

@@ -3,7 +3,7 @@
 use recshard::Encoding;
 
 use crate::error::{Error, Result};
-use crate::input::Sink;
+use crate::input::{Demand, Sink};
 
 pub struct Counter {
     pub records: u64,
@@ -24,16 +24,12 @@ impl Sink for Counter {
         if self.skip_bad { Ok(()) } else { Err(error) }
     }
 
-    fn skips_bad_rows(&self) -> bool {
-        self.skip_bad
+    fn demand(&self) -> Demand {
+        Demand { skips_bad_rows: self.skip_bad, only_counts: !self.skip_bad }
     }
 
     fn offer_count(&mut self, records: u64) -> bool {
         self.records += if self.skip_bad { 0 } else { records };
-        !self.skip_bad
-    }
-
-    fn only_counts(&self) -> bool {
         !self.skip_bad
     }
 }

@@ -74,6 +74,10 @@ impl Position {
         Self { marks, place: (0, 0), records: 0, kept: Kept::default(), target, stored }
     }
 
+    pub fn has_resumed(&self) -> bool {
+        self.stored > 0
+    }
+
     /// Moves to an input, and returns whether all its records are stored.
     pub fn enter_input(&mut self, index: usize, tally: &mut Tally) -> bool {
         self.kept = match &self.target {

@@ -13,7 +13,7 @@ use super::target::{self, Target, destinations};
 use crate::error::{Error, Result};
 use crate::event::{Event, Stage, Warning};
 use crate::field_choice::FieldChoice;
-use crate::input::Sink;
+use crate::input::{Checkpoints, Demand, Report, Sink};
 use crate::options::Options;
 
 /// Warnings are limited, since thousands of inputs may share one flaw.
@@ -198,6 +198,25 @@ impl<'a> DatasetSink<'a> {
         Ok(())
     }
 
+    /// Notes count only until the writers have started.
+    fn add_notes(&mut self, notes: impl IntoIterator<Item = (String, Vec<u8>)>) {
+        if self.started.is_none() {
+            self.notes.extend(notes);
+            self.fields.narrow_columns(&mut self.notes);
+        }
+    }
+
+    fn warn(&mut self, message: &str) {
+        self.warnings += 1;
+        match self.warnings {
+            ..=MAX_WARNINGS => {
+                (self.report)(Event::Warning(Warning(format!("{}: {message}", self.input))))
+            }
+            count if count == MAX_WARNINGS + 1 => (self.report)(Event::MoreWarnings),
+            _ => {}
+        }
+    }
+
     /// Checks that what was written has the digest of the input datasets, and returns it.
     fn check_digest(&self) -> Result<Digest> {
         let read = self.tally.digest;
@@ -215,34 +234,6 @@ impl<'a> DatasetSink<'a> {
 }
 
 impl Sink for DatasetSink<'_> {
-    fn enter(&mut self, name: &str) {
-        name.clone_into(&mut self.input);
-    }
-
-    fn skip_input(&mut self, index: usize) -> bool {
-        self.position.as_mut().is_some_and(|position| position.enter_input(index, &mut self.tally))
-    }
-
-    fn skip_part(&mut self) -> bool {
-        self.position.as_mut().is_some_and(|position| position.enter_part(&mut self.tally))
-    }
-
-    fn keep(&mut self, key: &str, state: &dyn Fn() -> serde_json::Value) {
-        if let Some(position) = &mut self.position {
-            position.keep(key, state());
-        }
-    }
-
-    fn recall(&self, key: &str) -> Option<serde_json::Value> {
-        self.position.as_ref()?.recall(key)
-    }
-
-    fn detected(&mut self, description: &str) {
-        if !self.tally.formats.iter().any(|known| known == description) {
-            self.tally.formats.push(description.into());
-        }
-    }
-
     fn begin(&mut self, encoding: Encoding) -> Result<()> {
         self.encoding = self.options.record_encoding.unwrap_or(encoding);
         Ok(())
@@ -278,29 +269,59 @@ impl Sink for DatasetSink<'_> {
         Ok(())
     }
 
-    fn skips_bad_rows(&self) -> bool {
-        self.options.skip_bad
+    fn demand(&self) -> Demand {
+        Demand { skips_bad_rows: self.options.skip_bad, only_counts: false }
     }
 
-    fn inherit(&mut self, notes: &BTreeMap<String, Vec<u8>>, digest: Option<Digest>) {
-        if self.started.is_none() {
-            self.notes.clone_from(notes);
-            self.fields.narrow_columns(&mut self.notes);
-        }
-        if let Some(digest) = digest {
-            self.tally.datasets += 1;
-            self.tally.digest = self.tally.digest + digest;
-        }
-    }
-
-    fn warn(&mut self, message: &str) {
-        self.warnings += 1;
-        match self.warnings {
-            ..=MAX_WARNINGS => {
-                (self.report)(Event::Warning(Warning(format!("{}: {message}", self.input))))
+    fn report(&mut self, report: Report) {
+        match report {
+            Report::Enter(name) => self.input = name,
+            Report::Place(_) => {}
+            Report::Detected(format) if self.tally.formats.contains(&format) => {}
+            Report::Detected(format) => self.tally.formats.push(format),
+            Report::Warning(message) => self.warn(&message),
+            Report::Columns(names) => {
+                self.add_notes([(
+                    "columns".into(),
+                    serde_json::Value::from(names).to_string().into(),
+                )]);
             }
-            count if count == MAX_WARNINGS + 1 => (self.report)(Event::MoreWarnings),
-            _ => {}
+            Report::Note(key, value) => self.add_notes([(key, value)]),
+            Report::Dataset(notes, digest) => {
+                self.add_notes(notes);
+                if let Some(digest) = digest {
+                    self.tally.datasets += 1;
+                    self.tally.digest = self.tally.digest + digest;
+                }
+            }
         }
+    }
+
+    fn checkpoints(&mut self) -> Option<&mut dyn Checkpoints> {
+        self.position.is_some().then_some(self)
+    }
+}
+
+impl Checkpoints for DatasetSink<'_> {
+    fn skip_input(&mut self, place: usize) -> bool {
+        self.position.as_mut().is_some_and(|position| position.enter_input(place, &mut self.tally))
+    }
+
+    fn skip_part(&mut self) -> bool {
+        self.position.as_mut().is_some_and(|position| position.enter_part(&mut self.tally))
+    }
+
+    fn keep(&mut self, key: &str, state: serde_json::Value) {
+        if let Some(position) = &mut self.position {
+            position.keep(key, state);
+        }
+    }
+
+    fn recall(&self, key: &str) -> Option<serde_json::Value> {
+        self.position.as_ref()?.recall(key)
+    }
+
+    fn has_resumed(&self) -> bool {
+        self.position.as_ref().is_some_and(Position::has_resumed)
     }
 }

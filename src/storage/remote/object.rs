@@ -1,6 +1,7 @@
 //! One version of a remote object, read by range or as a stream.
 
 use std::collections::VecDeque;
+use std::future::ready;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
@@ -184,6 +185,35 @@ pub struct Download {
     current: Bytes,
 }
 
+/// An object of a listing.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Listed {
+    /// The path from the folder that was listed.
+    pub path: String,
+    pub size: u64,
+    pub e_tag: Option<String>,
+}
+
+impl Listed {
+    /// `None` for the empty object that some tools store for the `folder` itself.
+    fn below(folder: &impl AsRef<str>, object: ObjectMeta) -> Option<Self> {
+        let path = object.location.as_ref().strip_prefix(folder.as_ref())?.trim_start_matches('/');
+        (!path.is_empty()).then(|| Self {
+            path: path.into(),
+            size: object.size,
+            e_tag: object.e_tag,
+        })
+    }
+}
+
+fn resolve_url(url: &str, cancel: &Cancel) -> Result<(Location, Remote)> {
+    match Location::resolve(Path::new(url), &CustomStore::default(), cancel)? {
+        Location::Remote(remote) => Ok((Location::Remote(remote.clone()), remote)),
+        Location::Local(_) => Err(Error::argument("not a URL").in_file(url)),
+    }
+}
+
 impl Download {
     /// The URLs that `url` stands for, in order: itself, unless it is a glob pattern.
     pub fn expand(url: &str, cancel: &Cancel) -> Result<Vec<String>> {
@@ -191,36 +221,34 @@ impl Download {
         Ok(location.matches()?.unwrap_or(vec![location]).iter().map(Location::to_string).collect())
     }
 
-    /// The path from `url`, the size and the ETag of up to `limit` objects at any depth below it.
-    pub fn list(
-        url: &str,
-        limit: usize,
-        cancel: &Cancel,
-    ) -> Result<Vec<(String, u64, Option<String>)>> {
-        let location = Location::resolve(Path::new(url), &CustomStore::default(), cancel)?;
-        let Location::Remote(remote) = &location else {
-            return Err(Error::argument("not a URL").in_file(url));
-        };
+    /// Up to `limit` objects at any depth below `url`.
+    pub fn list(url: &str, limit: usize, cancel: &Cancel) -> Result<Vec<Listed>> {
+        let (location, remote) = resolve_url(url, cancel)?;
         let listing = remote.start(move |store, key| async move {
-            let (mut objects, mut found) = (store.list(Some(&key)).take(limit), Vec::new());
-            while let Some(object) = objects.try_next().await? {
-                let path = object.location.as_ref().strip_prefix(key.as_ref()).unwrap_or_default();
-                if !path.is_empty() {
-                    found.push((path.trim_start_matches('/').into(), object.size, object.e_tag));
-                }
-            }
-            Ok(found)
+            let objects = store.list(Some(&key)).take(limit);
+            objects
+                .try_filter_map(|object| ready(Ok(Listed::below(&key, object))))
+                .try_collect()
+                .await
         });
         listing.and_then(|pending| pending.wait()).map_err(|error| location.error("list", error))
     }
 
+    /// The objects directly below `url`, and the names of the folders there.
+    pub fn children(url: &str, cancel: &Cancel) -> Result<(Vec<Listed>, Vec<String>)> {
+        let (location, remote) = resolve_url(url, cancel)?;
+        let listing = remote.listing().map_err(|error| location.error("list", error))?;
+        let objects =
+            listing.objects.into_iter().filter_map(|object| Listed::below(&remote.key, object));
+        let folders =
+            listing.common_prefixes.iter().filter_map(|key| key.filename().map(String::from));
+        Ok((objects.collect(), folders.collect()))
+    }
+
     /// Finds the file's size and version. This call and every read end with `cancel`.
     pub fn open(url: &str, cancel: &Cancel) -> Result<Self> {
-        let location = Location::resolve(Path::new(url), &CustomStore::default(), cancel)?;
-        let Location::Remote(remote) = &location else {
-            return Err(Error::argument("not a URL").in_file(url));
-        };
-        let object = Object::open(remote, None).map_err(|error| location.error("open", error))?;
+        let (location, remote) = resolve_url(url, cancel)?;
+        let object = Object::open(&remote, None).map_err(|error| location.error("open", error))?;
         Ok(Self { object, requested: 0, in_flight: VecDeque::new(), current: Bytes::new() })
     }
 

@@ -26,14 +26,18 @@ Examples:
 #[derive(clap::Args, Serialize)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Files, folders, datasets, globs, or - for standard input; compression is taken off
+    /// Files, folders, archives, datasets, globs, URLs, or - for standard input; compression is taken off
     #[arg(required = true, value_name = "INPUT")]
     #[serde(skip)]
     pub inputs: Vec<PathBuf>,
     /// The folder to write the dataset in
-    #[arg(short, long, value_name = "DATASET")]
+    #[arg(short, long, value_name = "DATASET", required_unless_present = "dry_run")]
     #[serde(skip)]
-    pub output: PathBuf,
+    pub output: Option<PathBuf>,
+    /// Print the files, layout, splits, classes and columns that were found, and write nothing
+    #[arg(long)]
+    #[serde(skip)]
+    pub dry_run: bool,
     /// Replace the dataset that is there, once the new one is whole
     #[arg(long)]
     overwrite: bool,
@@ -191,7 +195,7 @@ struct ArrayArgs {
 }
 
 #[derive(clap::Args, Serialize)]
-#[command(next_help_heading = "TFRecord files and folders")]
+#[command(next_help_heading = "TFRecord files, folders and archives")]
 struct SampleArgs {
     /// Turn each tf.Example of a TFRecord file into fields
     #[arg(long)]
@@ -199,9 +203,21 @@ struct SampleArgs {
     /// Make a record of each file of a folder, even of a table's parts and of metadata files
     #[arg(long)]
     blobs: bool,
-    /// Give each file the `class` and the number (`label`) of the top-level folder that it is in
+    /// Give each file the `class` and the number (`label`) of the folder that it is in
     #[arg(long)]
     labels: bool,
+    /// The level of folders that are the classes, from 1 [default: the first below any splits]
+    #[arg(long, value_name = "N")]
+    label_depth: Option<NonZeroUsize>,
+    /// Take this subset of a Hugging Face repository [default: its only or default one]
+    #[arg(long, value_name = "NAME")]
+    subset: Option<String>,
+    /// Take a set of parts such as -00001-of-00004 even if some are missing
+    #[arg(long)]
+    partial: bool,
+    /// Join splits and partitions without a column that tells them apart
+    #[arg(long)]
+    unmarked: bool,
     /// Take only a folder's files whose path matches, such as '*.jpg'. May be repeated
     #[arg(long, value_name = "GLOB", value_parser = checked(Pattern::new))]
     include: Vec<String>,

@@ -5,7 +5,7 @@ mod args;
 mod report;
 
 use indicatif::ProgressBar;
-use recshard_convert::{Conversion, Event, Stage, is_catching_panics};
+use recshard_convert::{Conversion, Event, Stage, is_catching_panics, preview};
 
 pub use self::args::Args;
 use crate::error::{Error, Result};
@@ -14,15 +14,18 @@ use crate::{console, interrupt};
 pub fn run(args: &Args) -> Result<()> {
     let mut options = args.options()?;
     options.cancel = interrupt::cancel();
-    let conversion = Conversion::plan(&args.inputs, &args.output, &options)?;
-    // Until here there is nothing to clean up, so a signal may simply end the process.
-    interrupt::catch().map_err(Error::Io)?;
     let print_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         if !is_catching_panics() {
             print_panic(panic);
         }
     }));
+    let Some(output) = args.output.as_ref().filter(|_| !args.dry_run) else {
+        return console::print(preview(&args.inputs, &options)?.to_string());
+    };
+    let conversion = Conversion::plan(&args.inputs, output, &options)?;
+    // Until here there is nothing to clean up, so a signal may simply end the process.
+    interrupt::catch().map_err(Error::Io)?;
     let mut bar = ProgressBar::hidden();
     let mut has_warned = false;
     let warned = &mut has_warned;

@@ -79,7 +79,7 @@ pub fn read(group: &Group, options: &Options, sink: &mut dyn Sink) -> Result<()>
             });
         }
     }
-    sink.enter(group.name(0));
+    group.enter(0, sink);
     let mut columns = match &options.array_fields[..] {
         [] => default_columns(group, parts, sink),
         fields => chosen_columns(group, &parts, fields)?,

@@ -60,11 +60,19 @@ impl<'a> Columns<'a> {
         }
     }
 
-    /// Decides the decimal mark and each column's type. `name` names the first input in errors.
-    pub fn infer_types(&self, name: &str, sink: &mut dyn Sink) -> Result<(u8, Vec<Field>)> {
+    /// Decides the decimal mark and each column's type. `name` names the first input in errors,
+    /// and the rows will gain the columns `added`.
+    pub fn infer_types(
+        &self,
+        name: &str,
+        added: &[&str],
+        sink: &mut dyn Sink,
+    ) -> Result<(u8, Vec<Field>)> {
         // A column that comes from the path may be asked for as text.
         let mut named = self.options.types.iter().filter_map(|(column, kind)| {
-            column.as_ref().filter(|column| *kind != ColumnType::Text || !sink.adds_column(column))
+            column
+                .as_ref()
+                .filter(|column| *kind != ColumnType::Text || !added.contains(&column.as_str()))
         });
         if let Some(unknown) = named.find(|column| !self.by_name.contains_key(*column)) {
             return Err(Error::usage(format!(

@@ -29,7 +29,7 @@ pub fn run(group: &Group, options: &Arc<Options>, sink: &mut dyn Sink) -> Result
     let (mut tables, mut model) = (Vec::<(Arc<Table>, usize)>::new(), None::<Model>);
     for index in group.indices() {
         let name = group.name(index);
-        sink.enter(name);
+        group.enter(index, sink);
         let mut source = group.open(index, false)?;
         let mut alike = None;
         if let (Some(model), Some((table, _))) = (&model, tables.last())
@@ -68,8 +68,8 @@ pub fn run(group: &Group, options: &Arc<Options>, sink: &mut dyn Sink) -> Result
             columns.add_cells(table, std::mem::take(&mut survey.columns));
         }
     }
-    sink.enter(group.name(0));
-    let (mark, fields) = columns.infer_types(group.name(0), sink)?;
+    group.enter(0, sink);
+    let (mark, fields) = columns.infer_types(group.name(0), &group.added_columns, sink)?;
     let tables = tables.into_iter().map(|(table, inputs)| (Arc::unwrap_or_clone(table), inputs));
     Ok(Schema { fields, mark, tables: tables.collect(), rows: survey.rows })
 }

@@ -59,12 +59,15 @@ pub const WHITESPACE: Format = Format {
 
 fn read(group: &Group, options: &Options, sink: &mut dyn Sink) -> Result<()> {
     let options = &Arc::new(options.clone());
-    let recalled = sink.recall(FAMILY.name).and_then(|state| serde_json::from_value(state).ok());
+    let recalled = sink.checkpoints().and_then(|run| run.recall(FAMILY.name));
+    let recalled = recalled.and_then(|state| serde_json::from_value(state).ok());
     let schema: Schema = match recalled {
         Some(schema) => schema,
         None => first_pass::run(group, options, sink)?,
     };
-    sink.keep(FAMILY.name, &|| serde_json::json!(schema));
+    if let Some(run) = sink.checkpoints() {
+        run.keep(FAMILY.name, serde_json::json!(schema));
+    }
     sink.begin(Encoding::Fields)?;
     if sink.offer_count(schema.rows) {
         return Ok(());
@@ -82,7 +85,7 @@ fn read(group: &Group, options: &Options, sink: &mut dyn Sink) -> Result<()> {
         let (mut wrappers, mut description) = (None, String::new());
         for index in indices.by_ref().take(*inputs) {
             let name = group.name(index);
-            sink.enter(name);
+            group.enter(index, sink);
             if sink.skip_part() {
                 continue;
             }

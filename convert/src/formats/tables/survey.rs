@@ -39,7 +39,7 @@ impl RowVisitor for Survey {
         self.rows += 1;
         let row = match row {
             Ok(row) => row,
-            Err(_) if sink.skips_bad_rows() => return Ok(()),
+            Err(_) if sink.demand().skips_bad_rows => return Ok(()),
             Err(error) => return Err(error),
         };
         if self.columns.is_empty() {

@@ -7,7 +7,9 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::read::part::{Columns, Constant};
+use super::plan::Constant;
+
+type Columns = Vec<(String, Constant)>;
 
 /// The features of a table that change nothing for this reader, or are refused where they are used.
 const KNOWN_FEATURES: [&str; 6] = [

@@ -1,0 +1,124 @@
+//! Finds the parts of a Delta table, from its latest whole checkpoint and the commits after that.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use recshard::Cancel;
+
+use super::delta_log::{Log, unsupported};
+use super::leftovers;
+use super::plan::{Claim, Part};
+use super::selection::Selection;
+use crate::detect::read_source;
+use crate::error::{Error, Result};
+use crate::input::EachRecord;
+use crate::options::Options;
+use crate::tree::{File, Kind, Tree};
+
+const LOG: &str = "_delta_log/";
+
+pub fn claim(selection: &mut Selection) -> Result<Option<Claim>> {
+    let tree = Arc::clone(&selection.tree);
+    if !tree.has_path(|path| path.starts_with(LOG)) {
+        return refuse_part_of_table(selection).map(|()| None);
+    }
+    let name = format!("{}: this Delta table", tree.name());
+    let refuse = |problem: String| Error::data(format!("{name} {problem}"));
+    let (checkpoint, commits) = log_files(&tree).map_err(refuse)?;
+    let log = replay(&checkpoint, &commits, &selection.options.cancel)?;
+    let (snapshot, mut parts) = (log.snapshot().map_err(refuse)?, Vec::new());
+    let files =
+        selection.take_listed(&name, snapshot.files.iter().map(|(path, ..)| path.as_str()))?;
+    for (file, (path, size, columns)) in files.into_iter().zip(snapshot.files) {
+        let Some(file) = file else { continue };
+        if size.is_some_and(|size| size != file.size()) {
+            return Err(refuse(format!("lists {path} with another size; get a fresh copy")));
+        }
+        parts.push(Part { columns, ..Part::new(file) });
+    }
+    selection.files.retain(|file| !file.path().starts_with(LOG));
+    selection.leave_out(|file| Some(leftovers::kind_of_unlisted(file.path(), "outdated file")));
+    Ok(Some(Claim::Parts("a Delta table", parts)))
+}
+
+/// Refuses a tree that has a Delta table further down or lies within one. The files of such a table
+/// also hold rows that were deleted or replaced.
+fn refuse_part_of_table(selection: &Selection) -> Result<()> {
+    let tree = &selection.tree;
+    let is_partition =
+        |path: &&Path| path.file_name().is_some_and(|n| n.to_string_lossy().contains('='));
+    let above =
+        tree.root.ancestors().find(|path| !is_partition(path)).filter(|path| *path != tree.root);
+    let is_alone = tree.kind == Kind::Named && selection.files.len() == 1;
+    let inner =
+        tree.files().find_map(|file| Some(file.path().split_once("/_delta_log/")?.0.to_owned()));
+    Err(selection.refusal(match (inner, above) {
+        (Some(table), _) => format!("{table} in it is a Delta table; give that folder itself, or --blobs"),
+        (_, Some(table)) if !is_alone && table.join(LOG).is_dir() => {
+            "this is in a Delta table, whose files also hold deleted rows; give the table's folder, \
+             and choose its partitions with --include".into()
+        }
+        _ if tree.root.ends_with("_delta_log") && !is_alone => {
+            "this is the log of a Delta table; give the table's folder".into()
+        }
+        _ => return Ok(()),
+    }))
+}
+
+/// The files of the latest whole checkpoint, and the commits after it.
+fn log_files(tree: &Arc<Tree>) -> Result<(Vec<File>, Vec<File>), String> {
+    let (mut commits, mut checkpoints) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+    let (mut latest, mut has_v2) = (None, false);
+    for file in tree.files() {
+        let Some(name) = file.path().strip_prefix(LOG) else { continue };
+        let pieces = Vec::from_iter(name.split('.'));
+        let Ok(version) = pieces[0].parse::<u64>() else { continue };
+        match pieces[1..] {
+            ["json"] => drop(commits.insert(version, file.clone())),
+            ["checkpoint", "parquet"] => drop(checkpoints.insert((version, 1), vec![file.clone()])),
+            ["checkpoint", _, count, "parquet"] => {
+                checkpoints
+                    .entry((version, count.parse().unwrap_or(0)))
+                    .or_default()
+                    .push(file.clone());
+            }
+            ["checkpoint", _, "json" | "parquet"] => has_v2 = true,
+            _ => continue,
+        }
+        latest = latest.max(Some(version));
+    }
+    let latest = latest.ok_or("has no commit in its log; get a fresh copy")?;
+    let whole = checkpoints.into_iter().rfind(|((_, count), files)| files.len() == *count);
+    let skipped = usize::from(whole.is_some());
+    let ((start, _), checkpoint) = whole.unwrap_or_default();
+    let commit = |version| match commits.get(&version) {
+        Some(file) => Ok(file.clone()),
+        None if has_v2 => Err(unsupported("V2 checkpoints")),
+        None => Err(format!("lacks version {version} of its log; get a fresh copy")),
+    };
+    Ok((checkpoint, (start..=latest).skip(skipped).map(commit).collect::<Result<_, _>>()?))
+}
+
+fn replay(checkpoint: &[File], commits: &[File], cancel: &Cancel) -> Result<Log> {
+    let damaged = |name: &File, cause: &dyn std::fmt::Display| {
+        Error::data(format!("{name}: the Delta log is damaged ({cause}); get a fresh copy"))
+    };
+    let mut log = Log::default();
+    let plain = Options { cancel: cancel.clone(), ..Options::default() };
+    for file in checkpoint {
+        let apply = |record: &[u8]| {
+            log.apply(recshard::fields::from_record(record).map_err(|e| damaged(file, &e))?);
+            Ok(())
+        };
+        read_source(file.open(cancel, &|_| {})?, &plain, &mut EachRecord(apply))?;
+    }
+    log.end_commit();
+    for file in commits {
+        match &file.read(cancel)?[..] {
+            [] => return Err(damaged(file, &"the commit is empty")),
+            commit => log.apply_commit(commit).map_err(|e| damaged(file, &e))?,
+        }
+    }
+    Ok(log)
+}

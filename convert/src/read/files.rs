@@ -1,0 +1,132 @@
+//! Makes a record of each file of a folder of samples.
+
+use std::sync::Arc;
+
+use recshard::fields::{self, MapBuilder, Value};
+use recshard::{Encoding, MAX_RECORD_SIZE};
+
+use super::metadata::Metadata;
+use crate::detect::{LARGEST_POINTER, refuse_pointer};
+use crate::error::{Error, Result};
+use crate::input::Sink;
+use crate::layouts::Files;
+use crate::options::Options;
+use crate::row_error::RowError;
+use crate::tree::{File, Tree};
+
+pub fn read(
+    files: &Files,
+    tree: &Arc<Tree>,
+    options: &Options,
+    progress: &dyn Fn(u64),
+    sink: &mut dyn Sink,
+) -> Result<()> {
+    let metadata = Metadata::read(&files.metadata, tree, options, sink)?;
+    let mut encoder = Encoder::new(files, &metadata, sink);
+    sink.begin(Encoding::Fields)?;
+    let (mut data, no_rows) = (Vec::new(), vec![Vec::new()]);
+    for (file, split) in &files.items {
+        progress(file.size());
+        if sink.skip_part() {
+            continue;
+        }
+        if let Some(error) = load(file, options, sink.demand().only_counts, &mut data)? {
+            sink.bad_row(error)?;
+            continue;
+        }
+        for row in metadata.rows.get(file.path()).unwrap_or(&no_rows) {
+            let record = encoder.encode(file.path(), split.as_deref(), &data, row);
+            sink.record(record.map_err(|error| error.at(file))?)?;
+        }
+    }
+    let mut undescribed =
+        files.items.iter().filter(|(file, _)| !metadata.rows.contains_key(file.path()));
+    if let Some((first, _)) = undescribed.next().filter(|_| !files.metadata.is_empty()) {
+        let (count, first) = (undescribed.count() + 1, first.path());
+        sink.warn(&format!(
+            "no metadata row names {count} of the files, such as {first}, so their columns are null"
+        ));
+    }
+    Ok(())
+}
+
+/// Reads the file into `data`, and returns the error of one that is a bad row.
+fn load(
+    file: &File,
+    options: &Options,
+    only_counts: bool,
+    data: &mut Vec<u8>,
+) -> Result<Option<Error>> {
+    data.clear();
+    if file.has_garbled_name() {
+        return Ok(Some(Error::data(format!("{file}: the name is not UTF-8; rename it"))));
+    } else if file.size() > MAX_RECORD_SIZE as u64 {
+        let problem = "the file is over the limit of 1 GiB; leave it out with --include";
+        return Err(Error::data(format!("{file}: {problem}")));
+    }
+    // Counting needs a file's bytes only if it is small enough to be a pointer.
+    if !only_counts || file.size() <= LARGEST_POINTER {
+        file.read_into(&options.cancel, data)?;
+    }
+    Ok(refuse_pointer(file, data).err().filter(|_| !options.blobs))
+}
+
+/// Gives a file's record its fields: `path`, `data`, and those of its folders and its metadata.
+struct Encoder<'a> {
+    files: &'a Files,
+    /// Whether the field `split` comes from the path.
+    marks_splits: bool,
+    /// The name of each metadata column, and that of its field.
+    columns: Vec<(&'a str, String)>,
+    record: MapBuilder,
+}
+
+impl<'a> Encoder<'a> {
+    fn new(files: &'a Files, metadata: &'a Metadata, sink: &mut dyn Sink) -> Self {
+        let marks_splits =
+            files.marks_splits && (files.classes.is_some() || !metadata.columns.contains("split"));
+        let mut columns = Vec::new();
+        for name in &metadata.columns {
+            let is_taken = match name.as_str() {
+                "path" | "data" => true,
+                "class" | "label" => files.classes.is_some(),
+                "split" => marks_splits,
+                _ => false,
+            };
+            let field = if is_taken { format!("metadata_{name}") } else { name.clone() };
+            if is_taken {
+                sink.warn(&format!("the name {name} is taken, so that metadata column is {field}"));
+            }
+            columns.push((name.as_str(), field));
+        }
+        Self { files, marks_splits, columns, record: MapBuilder::new() }
+    }
+
+    fn encode(
+        &mut self,
+        path: &str,
+        split: Option<&str>,
+        data: &[u8],
+        row: &[u8],
+    ) -> Result<&[u8], RowError> {
+        // Without metadata the names come in sorted order, which saves a copy of the data.
+        let (record, class) =
+            (&mut self.record, self.files.classes.as_ref().and_then(|all| all.of(path)));
+        record.clear();
+        if let Some((name, _)) = class {
+            record.insert("class", Value::Text(name))?;
+        }
+        record.insert("data", Value::Bytes(data))?;
+        if let Some((_, label)) = class {
+            record.insert("label", Value::Int(label.into()))?;
+        }
+        record.insert("path", Value::Text(path))?;
+        if self.marks_splits {
+            record.insert("split", split.map_or(Value::Null, Value::Text))?;
+        }
+        for (name, field) in &self.columns {
+            record.insert(field, fields::get(row, name)?.unwrap_or(Value::Null))?;
+        }
+        Ok(record.finish()?.as_record())
+    }
+}
