@@ -5,7 +5,7 @@ import operator
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 from . import _native
 from ._errors import ArgumentError, DamageWarning
@@ -20,7 +20,17 @@ def convert_files(
     out: _Path,
     format: str | None = None,
     *,
+    dry_run: Literal[True],
+    **options: Any,
+) -> str: ...
+@overload
+def convert_files(
+    inputs: _Path | Iterable[_Path],
+    out: _Path,
+    format: str | None = None,
+    *,
     split: None = None,
+    dry_run: Literal[False] = False,
     **options: Any,
 ) -> Dataset: ...
 @overload
@@ -30,20 +40,23 @@ def convert_files(
     format: str | None = None,
     *,
     split: str | Mapping[str, float],
+    dry_run: Literal[False] = False,
     **options: Any,
 ) -> dict[str, Dataset]: ...
 def convert_files(
     inputs: _Path | Iterable[_Path], out: _Path, format: str | None = None, **options: Any
-) -> Dataset | dict[str, Dataset]:
+) -> Dataset | dict[str, Dataset] | str:
     """Converts files, folders, globs or URLs into a dataset at `out`, and opens it.
 
     `format` is the command's `--from`, and `options` are its other flags: `skip_bad=True`,
     `shard_size="1GiB"`, `null=["NA", "?"]`, `type={"zip": "text"}`, `as_="bytes"`. With `split`,
-    the result maps each name to its dataset. On an error or Ctrl-C, nothing is published.
+    the result maps each name to its dataset. On an error or Ctrl-C, nothing is published. With
+    `dry_run=True` nothing is written, and the result is the text of the plan.
     """
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     # The function is silent already, so it accepts `quiet` and has nothing to do for it.
     options.pop("quiet", None)
+    is_dry_run = options.pop("dry_run", False)
     if format is not None:
         options["from"] = format
     flags = {
@@ -51,6 +64,8 @@ def convert_files(
         for name, value in options.items()
         if value is not None
     }
+    if is_dry_run:
+        return _native.preview_files(paths, json.dumps(flags))
     written, notes, skipped, published = _native.convert_files(paths, out, json.dumps(flags))
     for message in notes:
         warnings.warn(message, UserWarning, stacklevel=2)

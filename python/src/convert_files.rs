@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Once;
 
 use pyo3::prelude::*;
-use recshard_convert::{Conversion, Error, ErrorKind, Event, Options, is_catching_panics};
+use recshard_convert::{Conversion, Error, ErrorKind, Event, Options, is_catching_panics, preview};
 use serde_json::{Map, Value, json};
 
 use crate::errors::{self, Failure, Result};
@@ -56,6 +56,17 @@ pub fn convert_files(
     let escaped =
         |messages: Vec<String>| messages.iter().map(recshard_convert::internal::escape).collect();
     Ok((datasets, escaped(warnings), escaped(skipped), Published::new(published)))
+}
+
+/// What `convert_files` would do, as the command's `--dry-run` prints it.
+#[pyfunction]
+pub fn preview_files(py: Python, inputs: Vec<PathBuf>, options: &str) -> Result<String> {
+    let (mut options, waiter) = (parse_options(options)?, Waiter::interruptible());
+    options.cancel = waiter.cancel.clone();
+    hide_caught_panics();
+    let (text, signal) = waiter.run(py, || preview(&inputs, &options).map(|plan| plan.to_string()));
+    signal?;
+    text.map_err(|error| to_failure(&error))
 }
 
 fn parse_options(json: &str) -> Result<Options> {

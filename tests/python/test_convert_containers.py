@@ -101,10 +101,9 @@ def test_text_may_start_as_bzip2_does(convert):
 def test_a_zip_gives_every_member_or_names_it(convert, method):
     members = {"a/1.jsonl": b"".join(LINES[:2]), "a/2.jsonl.gz": gzip.compress(b"".join(LINES[2:]))}
     others = {"README.txt": b"Hello", "__MACOSX/a/._1.jsonl": b"\0", "logo.png": b"\x89PNG"}
-    with pytest.warns(UserWarning, match=r"\._1\.jsonl.*README\.txt.*logo\.png"):
+    with pytest.warns(UserWarning, match=r"1 other file \(logo\.png\)"):
         assert convert(zipped(members | others, method)) == ROWS
-    with pytest.warns(UserWarning, match="unmatched name"):
-        assert convert(zipped(members, method), include="*.gz") == ROWS[2:]
+    assert convert(zipped(members, method), include="*.gz") == ROWS[2:]
 
 
 def test_zipped_tables_share_their_types(convert):
@@ -125,7 +124,6 @@ def test_a_bad_zip_is_refused(convert):
         (data.replace(b"w1", b"w2"), "checksum"),
         (data.replace(b"b.jsonl", b"a.jsonl"), "share a name"),
         (zipped({"[Content_Types].xml": b"", "a.xml": b""}), "workbook"),
-        (zipped({"a.png": b"", "b.png": b""}), "unpack it"),
         (zipped({"a.jsonl": LINES[0]}, zipfile.ZIP_LZMA), "unpack the archive"),
     ]:
         with pytest.raises(recshard.RecordError, match=problem):

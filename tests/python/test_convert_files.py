@@ -50,7 +50,7 @@ def test_the_options_are_the_flags(tmp_path, table):
     with pytest.raises(recshard.ArgumentError, match="unknown field") as refusal:
         recshard.convert_files(table, tmp_path / "out", colour=True)
     options = {name.replace("_", "-") for name in re.findall(r"`(\w+)`", str(refusal.value))}
-    assert options - {"colour"} == flags - {"output", "quiet", "help"}
+    assert options - {"colour"} == flags - {"output", "quiet", "help", "dry-run"}
 
 
 def test_a_keyword_takes_an_underscore(tmp_path, table):

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use super::parts::record_kind;
-use super::plan::{Input, Plan};
-use crate::detect::{self, Content};
+use super::plan::{Input, Part, Plan};
+use crate::detect::{self, Content, by_name};
 use crate::error::Result;
 use crate::formats::region::TempFiles;
 use crate::formats::webdataset;
@@ -53,6 +53,7 @@ fn look_into(source: &mut Source, format: &Format, options: &Options) -> Result<
         key(pair[0]).is_some()
             && key(pair[0]) == key(pair[1])
             && !pair.iter().all(|name| belongs_to_tree(name))
+            && !super::megatron::is_pair(pair[0], pair[1])
     };
     Ok(if names.windows(2).any(is_sample) {
         Tar::WebDataset
@@ -65,28 +66,40 @@ fn look_into(source: &mut Source, format: &Format, options: &Options) -> Result<
 
 fn belongs_to_tree(path: &str) -> bool {
     webdataset::is_no_sample(path)
+        || path.ends_with(".idx")
+        || super::litdata::is_shard(paths::split(path).1)
+        || crate::formats::foreign::Store::by_name(paths::split(path).1).is_some()
         || super::parts::is_named_as_part(path) && !super::media::is_media(path)
 }
 
-/// Replaces each archive among the parts with what it holds. Of many archives, only those on disk that
-/// need no copy are opened now, and the others when they are read.
+/// Replaces each archive among the parts with what it holds, and returns whether some are left.
+///
+/// An archive that is remote or compressed must be copied for that. So that many of them do not fill
+/// the disk, all but the first are left until they are read, unless they hold tables that share types.
 pub fn expand(
     plan: &mut Plan,
     options: &Options,
     add_tree: fn(&mut Plan, Tree, &Options) -> Result<()>,
-) -> Result<()> {
+) -> Result<bool> {
     let (inputs, temp_files) = (std::mem::take(&mut plan.inputs), TempFiles::default());
-    let (is_alone, mut has_webdataset, mut reported) = (inputs.len() == 1, false, None);
+    let (is_alone, mut reported) = (inputs.len() == 1, None);
+    let (mut may_copy, mut expects_archive, mut has_webdataset) = (true, true, false);
+    let mut are_some_left = false;
     for input in inputs {
-        let tree = match input.part().filter(|part| part.decoder.is_none() && !has_webdataset) {
-            Some(part) if may_be_archive(&part.file) || is_alone => {
-                let tree = open(&part.file, is_alone, options, &temp_files)?;
-                has_webdataset = tree.is_none()
-                    && record_kind(part.file.path()) == Some(webdataset::FORMAT.name);
-                tree
+        let mut tree = None;
+        if let Some(Part { file, decoder: None, .. }) = input.part() {
+            // A file with no telling name is looked into only if it may be one of a row of archives.
+            let is_unnamed = by_name(file.path()).is_none() && !file.tree().is_remote();
+            let is_tar = record_kind(file.path()) == Some(webdataset::FORMAT.name);
+            if (may_be_archive(file) || is_unnamed && expects_archive)
+                && !(is_tar && has_webdataset)
+            {
+                tree = open(file, is_alone, may_copy, options, &temp_files)?;
+                has_webdataset |= tree.is_none() && is_tar;
+                are_some_left |= tree.is_none() && !may_copy;
             }
-            _ => None,
-        };
+            expects_archive = tree.is_some();
+        }
         let (Some(tree), Input::Part(archive, origin)) = (tree, &input) else {
             plan.inputs.push(input);
             continue;
@@ -97,6 +110,8 @@ pub fn expand(
         }
         let first = plan.inputs.len();
         add_tree(plan, tree, options)?;
+        let mut parts = plan.inputs[first..].iter().filter_map(Input::part);
+        may_copy = parts.any(|part| by_name(part.file.path()).and_then(Format::family).is_some());
         for member in &mut plan.inputs[first..] {
             member.default_to_split(&archive.split);
             if let Input::Part(part, _) = member {
@@ -104,17 +119,18 @@ pub fn expand(
             }
         }
     }
-    Ok(())
+    Ok(are_some_left)
 }
 
 /// The tree in `file`, if it is an archive that holds one and should be opened now.
 fn open(
     file: &File,
     is_alone: bool,
+    may_copy: bool,
     options: &Options,
     temp_files: &TempFiles,
 ) -> Result<Option<Tree>> {
-    if file.is_stream() || (file.tree().is_remote() && !(is_alone && may_be_archive(file))) {
+    if file.is_stream() || (file.tree().is_remote() && !may_copy) {
         return Ok(None);
     }
     // What cannot be identified is reported when it is read, like any other bad input.
@@ -130,7 +146,7 @@ fn open(
     };
     let is_small = source.window().len() < archive::TAR_PREVIEW;
     let is_listed = match tar {
-        Tar::Tree => is_on_disk || is_alone,
+        Tar::Tree => is_on_disk || may_copy,
         Tar::Unknown => is_alone && (is_on_disk || is_small),
         Tar::WebDataset => false,
     };

@@ -41,7 +41,7 @@ pub fn claim(selection: &mut Selection, card: Option<&Card>) -> Result<Option<Cl
         matches!(selection.tree.kind, Kind::Named | Kind::Matches { is_specific: true });
     let is_alone = selection.files.len() == 1 && selection.tree.kind == Kind::Named;
     if is_alone || (files.is_empty() && names_its_files) {
-        return into_claim(selection, card).map(Some);
+        return take_all(selection, card).map(Some);
     }
     let has_media = files.iter().any(|file| is_media(file.path()));
     let is_listed =
@@ -60,10 +60,11 @@ pub fn claim(selection: &mut Selection, card: Option<&Card>) -> Result<Option<Cl
     };
     selection.leave_out(|file| (!is_data(file)).then_some("description"));
     selection.leave_out_loudly(|file| (!is_part(file)).then_some("other file"));
-    into_claim(selection, card).map(Some)
+    take_all(selection, card).map(Some)
 }
 
-fn into_claim(selection: &mut Selection, card: Option<&Card>) -> Result<Claim> {
+/// Takes every selected file for a part.
+pub fn take_all(selection: &mut Selection, card: Option<&Card>) -> Result<Claim> {
     for (path, kind) in &selection.tree.unreadable {
         if is_lost_part(path, kind, selection) {
             let link = selection.tree.locate(path);
