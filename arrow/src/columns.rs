@@ -3,21 +3,21 @@
 use std::collections::HashMap;
 
 use recshard::fields::{self, Field, Kind};
-use recshard::internal::{Summary, merge_fields};
-use recshard::{Cancel, Encoding, Error, ErrorKind, Result};
-use recshard::{Dataset, RecordFailure, Samples, Stage};
+use recshard::internal::CommonTypes;
+use recshard::{Cancel, Dataset, Encoding, Error, ErrorKind, Result};
 
 use crate::Note;
 
 /// A note for each column of `dataset`: in the order of the table that it was converted from, and
 /// otherwise by name. A field that a record lacks is a null there.
 ///
-/// If no manifest gives each field one type, the records are scanned until `cancel` is set. The first
-/// whose field differs in type from the earlier ones is then an error.
+/// If no manifest gives each field one type, the records are scanned until `cancel` is set. Integers
+/// among floats then become floats, and so on for arrays and times. The first record whose field meets
+/// the earlier ones in no type is an error.
 pub fn columns(dataset: &Dataset, cancel: &Cancel) -> Result<Vec<Note>> {
     let (mut fields, count) = match dataset.fields() {
         _ if dataset.encoding() != Encoding::Fields => (Vec::new(), 0),
-        Some(fields) if find_mixed(fields).is_none() => (fields.to_vec(), summed_up(dataset)),
+        Some(fields) if !has_mixed(fields) => (fields.to_vec(), summed_up(dataset)),
         _ => scan(dataset, cancel)?,
     };
     fields.iter_mut().for_each(|field| treat_absent_as_null(field, count));
@@ -54,91 +54,33 @@ fn table_order(dataset: &Dataset) -> Result<Vec<String>> {
     Ok(names.unwrap_or_default())
 }
 
-/// The summary of the intact records, and their count.
+/// The common types of the intact records, and their count.
 fn scan(dataset: &Dataset, cancel: &Cancel) -> Result<(Vec<Field>, u64)> {
-    let (mut known, mut count) = (Vec::new(), 0);
-    for run in dataset.pipe(SummaryStage)?.cancel(cancel) {
-        let (indices, fields) = run?;
-        count += indices.len() as u64;
-        match merge_fields(Some(known.clone()), fields) {
-            Some(merged) if find_mixed(&merged).is_none() => known = merged,
-            // Going through the run again finds the record that is at fault.
-            _ => {
-                for (&index, record) in indices.iter().zip(&dataset.get_batch(&indices)?) {
-                    known = add_record(dataset, known, index, record)?;
+    let (mut types, mut count, mut records) = (CommonTypes::default(), 0, dataset.iter());
+    while records.prepare()? {
+        cancel.check()?;
+        while records.is_ready() {
+            let record = fields::parse(records.next_record()?.unwrap_or_default());
+            let (clash, index) =
+                (record.map(|record| types.observe(record)), records.next_number() - 1);
+            count += 1;
+            let problem = match clash.map_err(|error| dataset.name_record(error, index))? {
+                Some(clash) => {
+                    let (path, (new, old)) = (clash.path, clash.types);
+                    format!(
+                        "field '{path}': it is {new} here, but {old} in the values before; a column has \
+                         one type, so select only the other fields, or convert with --type {path}=text"
+                    )
                 }
-            }
+                None if types.is_complete() => continue,
+                None => "the records have too many names to be columns".into(),
+            };
+            return Err(dataset.name_record(Error::new(ErrorKind::InvalidRecord, problem), index));
         }
     }
-    Ok((known, count))
+    Ok((types.fields(), count))
 }
 
-/// Sums up the fields of each run of records, and gives their indices with that.
-struct SummaryStage;
-
-impl Stage for SummaryStage {
-    type Output = (Vec<u64>, Option<Vec<Field>>);
-    type State = ();
-
-    fn batch_size(&self) -> Option<usize> {
-        None
-    }
-
-    fn output_size(&self, _: u64) -> u64 {
-        size_of::<u64>() as u64
-    }
-
-    fn run(&self, samples: &Samples, (): &mut ()) -> Result<Self::Output, RecordFailure> {
-        let mut summary = Summary::new();
-        for (place, record) in samples.records().enumerate() {
-            let parsed = fields::parse(record);
-            summary.observe(parsed.map_err(|error| RecordFailure::from_error(place, error))?);
-        }
-        Ok(((0..samples.len()).map(|place| samples.index(place)).collect(), summary.finish()))
-    }
-}
-
-/// Adds a record to the summary of those before it, unless that leaves a field without one type.
-fn add_record(
-    dataset: &Dataset,
-    known: Vec<Field>,
-    index: u64,
-    record: &[u8],
-) -> Result<Vec<Field>> {
-    let refuse =
-        |problem| dataset.name_record(Error::new(ErrorKind::InvalidRecord, problem), index);
-    let mut summary = Summary::new();
-    summary.observe(fields::parse(record).map_err(|error| dataset.name_record(error, index))?);
-    let own = summary.finish();
-    let merged = merge_fields(Some(known.clone()), own.clone())
-        .ok_or_else(|| refuse("the records have too many names to be columns".into()))?;
-    let Some(path) = find_mixed(&merged) else { return Ok(merged) };
-    let problem = match (follow(&own.unwrap_or_default(), &path), follow(&known, &path)) {
-        (Some(new), Some(old))
-            if new.kind != Kind::Mixed && (new.kind, old.kind) != (Kind::Map, Kind::Map) =>
-        {
-            format!("it is {new} here, but {old} in the records before")
-        }
-        _ => "its values differ in type, or are maps with too many names".into(),
-    };
-    let (path, remedy) = (path.join("."), "a column has one type, so select only the other fields");
-    Err(refuse(format!("field '{path}': {problem}; {remedy}")))
-}
-
-/// The names that lead to the first field that has no one type.
-fn find_mixed(fields: &[Field]) -> Option<Vec<&str>> {
-    fields.iter().find_map(|field| {
-        let mut path = match field.kind {
-            Kind::Mixed => Vec::new(),
-            _ => find_mixed(&field.fields)?,
-        };
-        path.insert(0, &field.name);
-        Some(path)
-    })
-}
-
-fn follow<'a>(fields: &'a [Field], path: &[&str]) -> Option<&'a Field> {
-    let (name, rest) = path.split_first()?;
-    let field = fields.iter().find(|field| field.name == *name)?;
-    if rest.is_empty() { Some(field) } else { follow(&field.fields, rest) }
+fn has_mixed(fields: &[Field]) -> bool {
+    fields.iter().any(|field| field.kind == Kind::Mixed || has_mixed(&field.fields))
 }

@@ -18,7 +18,8 @@ pub fn put_element(value: Value, dtype: Dtype, out: &mut Vec<u8>) -> Result<()> 
             Value::Array(time) => format!("this {}", time.dtype()),
             Value::Text(_) | Value::Bytes(_) => "a string".into(),
             Value::List(_) | Value::Map(_) => "a list or a map".into(),
-            number => crate::json::Tagged(number).to_string(),
+            Value::Float(float) => format!("{float:?}"),
+            number => crate::json::to_string(number),
         };
         return Err(Error::mismatch(format_args!("{dtype} cannot hold {value} exactly")));
     };

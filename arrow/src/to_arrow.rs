@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchOptions, make_array};
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use recshard::fields::{Array, Element, Map, Value};
-use recshard::internal::{Shape, StoredValue};
+use recshard::internal::{Shape, StoredValue, cast};
 
 use crate::buffers::Buffers;
 use crate::exact::{self, NOT_A_TIME};
@@ -36,13 +36,13 @@ pub struct BatchBuilder {
 impl BatchBuilder {
     /// A builder with a column for each note, in that order. Other fields are stepped over.
     ///
-    /// With [`Types::Native`], a column whose type does not say all about its field has its note
+    /// Except for Spark, a column whose type does not say all about its field has its note
     /// as metadata, which [`BatchRecords`](crate::BatchRecords) follows.
     pub fn new(notes: &[Note], types: Types) -> Self {
         let mut fields = Vec::new();
         for note in notes {
             let field = Field::new(note.name(), Member::of(note).form.data_type(types), true);
-            fields.push(if types == Types::Native { note.attach(field) } else { field });
+            fields.push(if types == Types::Spark { field } else { note.attach(field) });
         }
         Self::with_schema(notes, Arc::new(Schema::new(fields)))
     }
@@ -78,7 +78,8 @@ impl BatchBuilder {
         self.rows >= FULL_ROWS || self.bytes.max(self.output_size()) >= FULL_BYTES
     }
 
-    /// Adds a record as a row. A value that is not what its note says is an error, never a cast.
+    /// Adds a record as a row. A value takes the type of its note where that is exact, as an integer
+    /// among floats does, and is otherwise an error.
     ///
     /// A failure can leave half a row behind, so every later call repeats the error.
     pub fn push(&mut self, record: &[u8]) -> Result<()> {
@@ -197,7 +198,7 @@ fn push(column: &mut Buffers, form: &Form, value: Value) -> Result<()> {
         (Form::Float, Value::Float(float)) => column.push_fixed(&float.to_le_bytes(), 1),
         (Form::Text, Value::Text(text)) => column.push_bytes(text.as_bytes()),
         (Form::Bytes, Value::Bytes(bytes)) => column.push_bytes(bytes),
-        (Form::Json, value) => column.push_bytes(json::Tagged(value).to_string().as_bytes()),
+        (Form::Json, value) => column.push_bytes(json::to_string(value).as_bytes()),
         (Form::Array { dtype, shape }, Value::Array(array))
             if array.dtype().name() == dtype && array.shape().count() == shape.len() =>
         {
@@ -215,7 +216,28 @@ fn push(column: &mut Buffers, form: &Form, value: Value) -> Result<()> {
             column.push_struct();
             push_members(&mut column.children, members, map)
         }
-        _ => Err(Error::mismatch("the value is not of the type that the manifest states")),
+        _ => push_cast(column, form, value),
+    }
+}
+
+/// Adds a value of a column whose values only meet in its type.
+fn push_cast(column: &mut Buffers, form: &Form, value: Value) -> Result<()> {
+    let mismatch = || Error::mismatch("the value is not of the type that the manifest states");
+    match (form, value) {
+        (Form::Float, Value::Int(int)) => push(column, form, Value::Float(cast::to_float(int)?)),
+        (Form::Array { dtype, shape }, Value::Array(_) | Value::List(_)) => {
+            cast::to_array(value, dtype, shape, |array| {
+                match array.shape().count() == shape.len() {
+                    true => push_array(column, array),
+                    false => Err(mismatch()),
+                }
+            })
+        }
+        (Form::List(item), Value::Array(array)) => {
+            let length = cast::for_each_row(array, |row| push(&mut column.children[0], item, row))?;
+            column.push_length(length)
+        }
+        _ => Err(mismatch()),
     }
 }
 

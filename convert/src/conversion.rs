@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use recshard::internal::{Published, Run};
 
+use crate::columns::ColumnTypes;
 use crate::error::{Error, Result};
 use crate::event::{Event, Stage};
 use crate::formats::dataset::is_shard;
@@ -123,16 +124,17 @@ fn write_datasets(
         };
         read::read(&plan, options, &progress, sink).inspect(|()| report(Event::Finished))
     };
+    let types = ColumnTypes::find(&plan, options, &|sink| read_all(Stage::Surveying, sink))?;
     let is_in_order = !options.shuffle && options.split.is_none();
     // A run that can resume has no pipes, and its checkpoint has the count.
     let may_count = (total.is_some() || options.resume) && !sink.has_started();
     if may_count && is_in_order && options.shards.is_some_and(|shards| shards.get() > 1) {
         // Reading files twice is cheaper than spooling their records until their number is known.
         let mut counter = Counter { records: 0, skip_bad: options.skip_bad };
-        read_all(Stage::Counting, &mut counter)?;
+        types.read(&mut counter, &|sink| read_all(Stage::Counting, sink))?;
         sink.expect(counter.records);
     }
-    read_all(Stage::Converting, &mut sink)?;
+    types.read(&mut sink, &|sink| read_all(Stage::Converting, sink))?;
     sink.finish(plan.inputs.len())
 }
 

@@ -33,6 +33,8 @@ pub enum Event {
 pub enum Stage {
     /// The local inputs are hashed, so that a later run that resumes can tell if they changed.
     Hashing,
+    /// The inputs are read to find the type in which the values of each column meet.
+    Surveying,
     /// The inputs are read to count their records, so that the shards come out even.
     Counting,
     /// The inputs are read and their records are written.

@@ -10,6 +10,7 @@ pub(crate) mod encoding;
 pub(crate) mod envelope;
 pub mod fields;
 pub(crate) mod hash;
+pub mod json;
 pub(crate) mod length_index;
 pub(crate) mod manifest;
 pub(crate) mod names;

@@ -95,11 +95,11 @@ def test_shards_without_a_manifest_are_scanned_for_their_columns(out):
 @pytest.mark.parametrize(
     ("usual", "odd", "problem"),
     [
-        (1, 1.0, "'x': it is float here, but int in"),
+        (1, True, "'x': it is bool here, but int in"),
         ("a", b"a", "'x': it is bytes here, but text in"),
-        (np.zeros(2, "u1"), np.zeros(2, "i2"), r"'x': it is array i2\[2\] here, but array u1"),
+        (np.zeros(2, "u1"), np.zeros(2, "b1"), r"'x': it is array b1\[2\] here, but array u1"),
         ({"y": [1]}, {"y": ["a"]}, "'x.y.item': it is text here"),
-        ([1], [1, "a"], "'x.item': its values differ in type"),
+        ([1], [1, "a"], "'x.item': it is text here, but int in"),
     ],
 )
 def test_a_field_whose_type_differs_names_the_record(out, usual, odd, problem):

@@ -45,7 +45,7 @@ impl Tar {
         }
         let mut extensions = HashSet::new();
         for (name, value) in fields.iter().filter(|&(name, _)| name != KEY || given.is_none()) {
-            let suffix = suffix_of(value);
+            let suffix = suffix_of(name, value);
             let has_suffix = name == suffix || name.ends_with(&format!(".{suffix}"));
             let name = if suffix.is_empty() || has_suffix {
                 name.into()
@@ -53,6 +53,14 @@ impl Tar {
                 format!("{name}.{suffix}")
             };
             let extension = member_names::extension(&key, &name);
+            let mut text = Vec::new();
+            // Text and arrays would otherwise be written in a form of their own.
+            let value = if suffix == "json" && matches!(value, Value::Text(_) | Value::Array(_)) {
+                json::write(value, &mut text).map_err(Error::writing)?;
+                Value::Bytes(&text)
+            } else {
+                value
+            };
             write_member(&format!("{key}.{extension}"), value, out)?;
             if !extensions.insert(extension) {
                 return Err(Error::data(format!(
@@ -89,10 +97,13 @@ impl Exporter for Tar {
     }
 }
 
-/// The extension by which WebDataset decodes a value.
-fn suffix_of(value: Value) -> &'static str {
+/// The extension by which WebDataset decodes a value. A field that is named as JSON stays JSON, if that
+/// keeps its type.
+fn suffix_of(name: &str, value: Value) -> &'static str {
     match value {
         Value::Bytes(_) => "",
+        Value::Array(array) if !matches!(array.dtype().name(), "i8" | "f8") => "npy",
+        _ if name.rsplit('.').next() == Some("json") => "json",
         Value::Text(_) => "txt",
         Value::Int(_) => "cls",
         Value::Array(_) => "npy",

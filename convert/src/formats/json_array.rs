@@ -2,6 +2,7 @@
 //! white space between its tokens.
 
 use recshard::fields::MAX_DEPTH;
+use recshard::internal::json::{Checker, Tokens};
 
 use super::json_records::JsonRecords;
 use super::jsonl;
@@ -9,7 +10,6 @@ use crate::error::{Error, Result};
 use crate::input::{Confidence, Format, Head, NOT_UTF8, Reader, Sink, Source};
 use crate::options::Options;
 use crate::syntax::BOM;
-use crate::syntax::json_check::Checker;
 
 pub const FORMAT: Format = Format {
     name: "json",
@@ -154,28 +154,12 @@ impl Array<'_, '_> {
     /// Reads a key of an object, and its colon.
     fn key(&mut self) -> Result<String> {
         self.skip_space()?;
-        loop {
-            let mut keys = serde_json::Deserializer::from_slice(self.source.window()).into_iter();
-            let (key, length) = (keys.next(), keys.byte_offset());
-            match key {
-                Some(Ok(key)) => {
-                    self.advance(length);
-                    if self.skip(b':')? {
-                        return Ok(key);
-                    }
-                }
-                Some(Err(cause)) if cause.is_eof() => {
-                    // Doubling keeps the time for a long key in proportion to its length.
-                    let size = self.source.check_size(self.source.window().len() as u64)?;
-                    self.source.require(2 * size)?;
-                    if self.source.window().len() > size {
-                        continue;
-                    }
-                }
-                _ => {}
-            }
-            return Err(self.invalid(0, "invalid JSON: expected a key and a colon"));
-        }
+        let end = self.copy_item(b':')?;
+        let mut tokens = Tokens::new(&self.source.window()[..=end]);
+        let key = tokens.key().ok().and_then(Tokens::unquote).map(String::from);
+        let key = key.ok_or_else(|| self.invalid(0, "invalid JSON: expected a key and a colon"))?;
+        self.advance(end + 1);
+        Ok(key)
     }
 
     /// Steps over a value of an object, however large, without checking its grammar.
@@ -204,7 +188,7 @@ impl Array<'_, '_> {
     /// Gives the next item to `sink`, and returns the comma or bracket after it.
     fn emit_item(&mut self, sink: &mut dyn Sink) -> Result<u8> {
         self.skip_space()?;
-        let end = self.copy_item()?;
+        let end = self.copy_item(b']')?;
         let (raw, next) = (&self.source.window()[..end], self.source.window()[end]);
         match (simdutf8::compat::from_utf8(raw), self.checker.check(raw)) {
             (Err(cause), _) => sink.bad_row(self.invalid(cause.valid_up_to(), NOT_UTF8))?,
@@ -223,9 +207,9 @@ impl Array<'_, '_> {
         Ok(next)
     }
 
-    /// Copies the next item into `item` without its white space, and returns its length in the
-    /// window. It tracks only brackets and quotes, so the caller must check the grammar.
-    fn copy_item(&mut self) -> Result<usize> {
+    /// Copies what comes before the next comma or `closer` into `item` without its white space, and
+    /// returns its length in the window. It tracks only brackets and quotes, so the caller must check the grammar.
+    fn copy_item(&mut self, closer: u8) -> Result<usize> {
         let (mut at, mut nesting) = (0, Nesting::default());
         self.item.clear();
         loop {
@@ -234,7 +218,7 @@ impl Array<'_, '_> {
             for &byte in unread {
                 if byte == b'\n' && nesting.in_string {
                     return Err(self.invalid(at, "invalid JSON: a string is not closed"));
-                } else if nesting.is_end(byte, b']') {
+                } else if nesting.is_end(byte, closer) {
                     return Ok(at);
                 }
                 if nesting.in_string || !byte.is_ascii_whitespace() {
@@ -244,13 +228,18 @@ impl Array<'_, '_> {
             }
             self.source.check_size(at as u64)?;
             if !self.source.extend()? {
-                return Err(self.invalid(at, "invalid JSON: the input ends inside the array"));
+                let inside = if closer == b']' { "array" } else { "object" };
+                return Err(self.invalid(
+                    at,
+                    format_args!("invalid JSON: the input ends inside the {inside}"),
+                ));
             }
         }
     }
 }
 
-/// Follows the brackets and quotes of one value.
+/// Follows the brackets and quotes of one value. Unlike the tokenizer it finds the end of a value that
+/// is invalid or larger than memory, so that the reader can go on after it.
 #[derive(Default)]
 struct Nesting {
     depth: usize,

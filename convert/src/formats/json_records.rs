@@ -4,12 +4,12 @@ use std::fmt::Display;
 
 use recshard::Encoding;
 use recshard::fields::MapBuilder;
+use recshard::internal::json::Parser;
 
 use crate::error::{Error, Result};
-use crate::input::{NOT_UTF8, Sink};
+use crate::input::Sink;
 use crate::options::Options;
 use crate::row_error::RowError;
-use crate::syntax::json_fields;
 
 pub struct JsonRecords {
     parse_json: bool,
@@ -42,10 +42,7 @@ impl JsonRecords {
         if !self.parse_json || sink.demand().only_counts {
             return sink.record(json);
         }
-        let Ok(text) = simdutf8::basic::from_utf8(json) else {
-            return sink.bad_row(invalid(&NOT_UTF8));
-        };
-        match json_fields::parse(text, self.arrays, &mut self.record) {
+        match Parser::new(json, self.arrays).record(&mut self.record).map_err(RowError::from) {
             Ok(record) => sink.record(record),
             Err(RowError::Invalid(problem)) => sink.bad_row(invalid(&format_args!(
                 "{problem}; convert it without --parse-json, or see --skip-bad"

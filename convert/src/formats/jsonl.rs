@@ -1,5 +1,7 @@
 //! JSON Lines. Each line is checked, and kept byte for byte.
 
+use recshard::internal::json::Checker;
+
 use super::json_array;
 use super::json_records::JsonRecords;
 use super::lines::{self, Line, LineVisitor};
@@ -7,7 +9,6 @@ use crate::error::Result;
 use crate::input::{Confidence, Format, Head, Reader, Sink, Source};
 use crate::options::Options;
 use crate::syntax::BOM;
-use crate::syntax::json_check::Checker;
 
 pub const FORMAT: Format = Format {
     name: "jsonl",
@@ -85,6 +86,12 @@ impl JsonLines {
                 }
                 _ if line.bytes[..fault.index].ends_with(b"\r") => {
                     "lines must end in LF, not in CR alone"
+                }
+                [b'{', .., b'[' | b'{' | b',']
+                    if self.records == 0 && fault.index == line.bytes.len() =>
+                {
+                    "name the array in this object with --json-path KEY, or put each object on a \
+                     line with `jq -c .`"
                 }
                 _ => "each line must be one whole JSON value (see --from and --skip-bad)",
             };

@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
 
 use recshard::fields::{MapBuilder, Value};
+use recshard::internal::json::Parser;
 use recshard::{Encoding, MAX_RECORD_SIZE};
 use tar::EntryType;
 
@@ -13,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::input::{Confidence, Format, Head, LeftOut, Reader, Sink, Source};
 use crate::options::Options;
 use crate::row_error::RowError;
+use crate::syntax::BOM;
 
 pub const FORMAT: Format = Format {
     name: "webdataset",
@@ -113,8 +115,15 @@ fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<(
                     return Err(damaged(start, io::Error::other(format!("inside {name}"))));
                 }
                 sample.has_bad_name |= str::from_utf8(&path).is_err();
-                let added = sample.fields.insert(&extension.to_lowercase(), Value::Bytes(&data));
-                added.map_err(|error| RowError::from(error).at(format_args!("{input}: {name}")))?;
+                match sample.add(&extension.to_lowercase(), &data, options) {
+                    Ok(()) => {}
+                    Err(RowError::Invalid(problem)) => {
+                        sample.bad_member.get_or_insert(Error::data(format!(
+                            "{input}: {name}: {problem}; convert it without --parse-json, or see --skip-bad"
+                        )));
+                    }
+                    Err(error) => return Err(error.at(format_args!("{input}: {name}"))),
+                }
             }
             (EntryType::Regular, None) => left_out.add("unmatched name", &name),
             _ => left_out.add("special file", &name),
@@ -236,9 +245,28 @@ struct Sample {
     fields: MapBuilder,
     size: u64,
     has_bad_name: bool,
+    /// The error of the first member that could not be parsed.
+    bad_member: Option<Error>,
 }
 
 impl Sample {
+    /// Adds a member. With `--parse-json`, its last extension says how to decode it, as it does for the
+    /// webdataset package.
+    fn add(&mut self, name: &str, data: &[u8], options: &Options) -> Result<(), RowError> {
+        let mut insert = |value: Value| self.fields.insert(name, value);
+        let invalid = |problem: &str| RowError::Invalid(problem.into());
+        let text = || simdutf8::basic::from_utf8(data).map_err(|_| invalid("it is not UTF-8"));
+        Ok(match name.rsplit('.').next().filter(|_| options.parse_json) {
+            Some("json") => Parser::new(data.strip_prefix(BOM).unwrap_or(data), options.arrays)
+                .field(&mut insert),
+            Some("cls") => insert(Value::Int(
+                text()?.trim().parse().map_err(|_| invalid("it is not an integer"))?,
+            )),
+            Some("txt") => insert(Value::Text(text()?)),
+            _ => insert(Value::Bytes(data)),
+        }?)
+    }
+
     fn emit(&mut self, input: &str, sink: &mut dyn Sink) -> Result<()> {
         let Some(key) = self.key.take() else { return Ok(()) };
         if let Some(name) = &self.lone_table {
@@ -253,7 +281,9 @@ impl Sample {
         self.fields
             .insert("__key__", Value::Text(&key))
             .map_err(|e| RowError::from(e).at(input))?;
+        let bad_member = self.bad_member.take();
         match self.fields.finish().map_err(RowError::from) {
+            _ if let Some(error) = bad_member => sink.bad_row(error)?,
             _ if self.has_bad_name => sink.bad_row(bad("a name is not UTF-8"))?,
             Ok(fields) => sink.record(fields.as_record())?,
             Err(RowError::Invalid(twice)) => {

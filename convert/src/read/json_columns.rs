@@ -1,7 +1,7 @@
 //! Adds columns to a JSON object, whose own text stays byte for byte.
 
 use recshard::fields::Value;
-use serde::Deserialize;
+use recshard::internal::json::{Checker, Parser, Tokens};
 
 use crate::layouts::Constant;
 
@@ -17,17 +17,12 @@ pub fn add<'a>(
     out.extend_from_slice(open);
     let (mut clash, mut is_empty) = (None, open.trim_ascii() == b"{");
     for (name, constant) in columns {
-        if let Some(rest) = find_member(open, name) {
-            let own =
-                serde_json::Value::deserialize(&mut serde_json::Deserializer::from_slice(rest));
-            let own = match &own {
-                Ok(serde_json::Value::String(text)) => Some(Value::Text(text)),
-                Ok(other) => other.as_i64().map(|int| Value::Int(int.into())),
-                Err(_) => None,
-            };
-            if own.is_some_and(|own| differs(own, constant)) {
-                clash = Some(name.as_str());
-            }
+        if let Some(own) = find_member(object, name) {
+            // A value that cannot be parsed is not plainly another.
+            let _ = Parser::new(own, false).field(&mut |own| {
+                clash = differs(own, constant).then_some(name.as_str()).or(clash);
+                Ok(())
+            });
             continue;
         }
         let value = match constant.value() {
@@ -55,39 +50,16 @@ pub fn differs(own: Value, constant: &Constant) -> bool {
     }
 }
 
-/// The text after the colon of the object's own member `name`.
+/// The text of the value of the object's own member `name`.
 fn find_member<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
-    let (mut place, mut depth) = (0, 0);
-    while let Some(&byte) = object.get(place) {
-        let start = place;
-        place += 1;
-        match byte {
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth -= 1,
-            b'"' => {
-                loop {
-                    place += memchr::memchr2(b'"', b'\\', object.get(place..)?)? + 1;
-                    if object[place - 1] == b'"' {
-                        break;
-                    }
-                    place += 1;
-                }
-                if depth == 1
-                    && let Some(value) = object[place..].trim_ascii_start().strip_prefix(b":")
-                    && spells(&object[start..place], name)
-                {
-                    return Some(value);
-                }
-            }
-            _ => {}
+    let (mut tokens, mut checker) = (Tokens::new(object), Checker::default());
+    let mut has_more = tokens.skip(b'{');
+    while has_more {
+        let (key, value) = (tokens.key().ok()?, tokens.value(&mut checker).ok()?);
+        if Tokens::unquote(key).is_some_and(|key| key == name) {
+            return Some(value);
         }
+        has_more = tokens.has_more(b'}').ok()?;
     }
     None
-}
-
-fn spells(quoted: &[u8], name: &str) -> bool {
-    match quoted.contains(&b'\\') {
-        true => serde_json::from_slice::<String>(quoted).is_ok_and(|key| key == name),
-        false => &quoted[1..quoted.len() - 1] == name.as_bytes(),
-    }
 }

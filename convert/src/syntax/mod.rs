@@ -1,8 +1,6 @@
 //! Grammars and checksums that several readers or exporters share. Everything here is a pure
 //! function over byte slices, and knows nothing of inputs or options.
 
-pub mod json_check;
-pub mod json_fields;
 pub mod pickle_scan;
 pub mod tf_example;
 

@@ -170,7 +170,7 @@ impl ListBuilder {
 }
 
 #[inline]
-fn reserve<T>(out: &mut Vec<T>, more: usize) -> Result<(), NoMemory> {
+pub(crate) fn reserve<T>(out: &mut Vec<T>, more: usize) -> Result<(), NoMemory> {
     out.try_reserve(more).map_err(|_| NoMemory((out.len() + more) * size_of::<T>()))
 }
 

@@ -11,9 +11,9 @@ use crate::error::Result;
 
 /// A summary stops describing a map that would take it past this many fields.
 /// Maps keyed by data, such as word counts, would otherwise grow it without end.
-const MAX_FIELDS: usize = 50_000;
-const MAX_NESTED_FIELDS: usize = 1000;
-const MAX_NAME: usize = 1000;
+pub(super) const MAX_FIELDS: usize = 50_000;
+pub(super) const MAX_NESTED_FIELDS: usize = 1000;
+pub(super) const MAX_NAME: usize = 1000;
 /// The shape of a record is learned at one in this many of those that have to be parsed.
 const LEARN_EVERY: u64 = 64;
 
@@ -170,7 +170,7 @@ pub fn merge(a: Option<Vec<Field>>, b: Option<Vec<Field>>) -> Option<Vec<Field>>
 }
 
 #[inline(always)]
-fn kind_of(value: Value) -> Kind {
+pub(super) fn kind_of(value: Value) -> Kind {
     match value {
         Value::Null => Kind::Null,
         Value::Bool(_) => Kind::Bool,
