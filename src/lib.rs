@@ -91,17 +91,24 @@ pub mod internal {
     pub use crate::dataset::write::reservation::{Difference, Earlier, Resumed, Run, resume};
     pub use crate::format::checkpoint::Request;
     pub use crate::format::fields::build::RowBuilder;
+    pub use crate::format::fields::cast;
+    pub use crate::format::fields::common_type::CommonTypes;
+    pub use crate::format::fields::features::{Feature, Features};
     pub use crate::format::fields::schema::{Summary, merge as merge_fields};
     pub use crate::format::fields::shape::{Row, Shape, StoredValue};
     pub use crate::format::hash::mix;
+    pub use crate::format::json;
     pub use crate::format::names::is_side_file;
     pub use crate::format::varint;
     pub use crate::pipeline::batches::Batcher;
     pub use crate::shard::read::batch::check_batch_size;
     pub use crate::storage::glob::expand_glob;
-    pub use crate::storage::location::{absolute, local_path};
+    pub use crate::storage::location::{absolute, local_path, pin_commits, without_revision};
     #[cfg(feature = "object-store")]
-    pub use crate::storage::remote::object::{Download, Listed};
+    pub use crate::storage::remote::{
+        listings::{Listed, Listings},
+        object::Download,
+    };
     pub use crate::support::pool::{Pool, Task};
     pub use crate::support::process::threads;
 }

@@ -23,7 +23,9 @@ impl ImportedStream {
         let reader = ArrayStreamReader::try_new(null_arrays::without_buffers(stream));
         let reader = reader.map_err(|error| cannot_pass(ErrorKind::InvalidArgument, error))?;
         let schema = match reader.field().data_type() {
-            DataType::Struct(columns) => Some(Schema::new(columns.clone())),
+            DataType::Struct(columns) => {
+                Some(Schema::new_with_metadata(columns.clone(), reader.field().metadata().clone()))
+            }
             _ => None,
         };
         schema.iter().try_for_each(check_names)?;

@@ -15,6 +15,8 @@ pub enum Types {
     /// Numbers and times keep their own type wherever Arrow has it.
     #[default]
     Native,
+    /// Those of [`Native`](Self::Native), but with half floats widened, since DuckDB has none.
+    NoHalfFloats,
     /// Only those that Spark has. Unsigned integers and half floats are widened, timestamps are
     /// in microseconds, and durations and nanosecond times are counts of their unit.
     Spark,
@@ -126,6 +128,7 @@ impl Form {
                     (T::Timestamp(TimeUnit::Second, _), Some(T::Timestamp(unit, None))) => {
                         matches!(unit, TimeUnit::Second | TimeUnit::Millisecond)
                     }
+                    (T::Float16, Some(T::Float32)) => true,
                     (own, leaf) => Some(&own) == leaf,
                 }
             }
@@ -178,8 +181,10 @@ pub fn item_field(data_type: &DataType) -> Option<&arrow_schema::Field> {
 pub fn element_type(dtype: &str, types: Types) -> DataType {
     use DataType as T;
     use TimeUnit::{Microsecond, Millisecond, Nanosecond, Second};
-    use Types::{Native, Spark};
+    use Types::{Native, NoHalfFloats, Spark};
     match (dtype, types) {
+        ("f2", NoHalfFloats) => T::Float32,
+        (_, NoHalfFloats) => element_type(dtype, Native),
         ("b1", _) => T::Boolean,
         ("i1", _) => T::Int8,
         ("i2", _) | ("u1", Spark) => T::Int16,

@@ -39,14 +39,20 @@ mod c_stream;
 mod columns;
 mod error;
 mod exact;
+mod extensions;
+mod features;
 mod form;
 mod json;
+mod media;
 mod milliseconds;
+mod nested;
 mod note;
 #[cfg(feature = "ffi")]
 #[expect(unsafe_code, reason = "it wraps the callbacks of a C stream")]
 mod null_arrays;
+mod periods;
 mod reader;
+mod table;
 mod tensor;
 mod to_arrow;
 mod to_fields;
@@ -67,7 +73,8 @@ pub mod internal {
     #[cfg(feature = "ffi")]
     pub use crate::c_stream::{ImportedStream, check_for_nul};
     pub use crate::milliseconds::{batch_without_seconds, schema_without_seconds};
-    pub use crate::writer::{check_names, write_batch};
+    pub use crate::table::Table;
+    pub use crate::writer::{TableStream, check_names, write_batch};
 }
 
 /// Receives a value that borrows from its maker's temporary buffers.

@@ -13,7 +13,8 @@ use arrow_schema::{ArrowError, DataType, FieldRef, Schema, TimeUnit};
 
 /// The schema of what [`batch_without_seconds`] returns.
 pub fn schema_without_seconds(schema: &Schema) -> Schema {
-    Schema::new(Vec::from_iter(schema.fields().iter().map(new_field)))
+    let fields = Vec::from_iter(schema.fields().iter().map(new_field));
+    Schema::new_with_metadata(fields, schema.metadata().clone())
 }
 
 /// The batch with each timestamp and time of day that counts seconds in milliseconds, at any depth.

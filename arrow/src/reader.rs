@@ -9,6 +9,7 @@ use arrow_schema::{ArrowError, SchemaRef};
 use recshard::{Cancel, Dataset, Error, ErrorKind, Gap, Pipeline, RecordFailure, Result};
 use recshard::{Samples, Stage};
 
+use crate::features::FeatureExport;
 use crate::{BatchBuilder, Note, Types, columns};
 
 /// A batch holds records of at most this many bytes, or else one record. No column can then
@@ -38,6 +39,7 @@ struct ArrowStage {
     dataset: Dataset,
     notes: Vec<Note>,
     schema: SchemaRef,
+    export: FeatureExport,
     /// How many bytes of a batch each record takes, however small it is.
     row_size: u64,
 }
@@ -63,9 +65,15 @@ impl ViewReader {
     pub fn with_notes(dataset: &Dataset, notes: Vec<Note>, types: Types) -> Result<Self> {
         let builder = BatchBuilder::new(&notes, types);
         let (schema, row_size) = (builder.schema(), builder.row_size() as u64);
-        let stage = ArrowStage { dataset: dataset.clone(), notes, schema, row_size };
+        let export = FeatureExport::of(dataset, schema.clone(), types)?;
+        let stage = ArrowStage { dataset: dataset.clone(), notes, schema, export, row_size };
         let runs = dataset.pipe(stage.clone())?;
         Ok(Self { stage, runs, leftover: Leftover::default(), failure: None })
+    }
+
+    /// The schema that [`with_notes`](Self::with_notes) gives, without starting to read.
+    pub fn schema_of(dataset: &Dataset, notes: &[Note], types: Types) -> Result<SchemaRef> {
+        Ok(FeatureExport::of(dataset, BatchBuilder::new(notes, types).schema(), types)?.schema)
     }
 
     /// The next batch, which is never empty. Unlike the iterator, this keeps the library's error.
@@ -152,7 +160,8 @@ impl ArrowStage {
                 builder.reserve(size.saturating_sub(builder.bytes()), limit);
             }
         }
-        builder.finish().map_err(|error| self.refuse(error, last.unwrap_or(0)))
+        let batch = builder.finish().and_then(|batch| self.export.apply(batch));
+        batch.map_err(|error| self.refuse(error, last.unwrap_or(0)))
     }
 
     fn refuse(&self, error: crate::Error, index: u64) -> Error {
@@ -185,7 +194,7 @@ fn to_arrow_error(error: Error) -> ArrowError {
 
 impl RecordBatchReader for ViewReader {
     fn schema(&self) -> SchemaRef {
-        self.stage.schema.clone()
+        self.stage.export.schema.clone()
     }
 }
 

@@ -8,6 +8,9 @@ use crate::{Error, Note, Result, Types};
 
 const NUMBERS: [&str; 11] = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"];
 
+/// The key in the metadata of a field whose nulls are left out of the records.
+pub const OPTIONAL: &str = "recshard.optional";
+
 /// How the lists of a column become arrays.
 #[derive(Clone, Debug)]
 pub struct Tensor {
@@ -34,6 +37,8 @@ pub fn members(fields: &Fields, all_lists: bool) -> Members {
     for field in fields {
         if let Some(note) = Note::attached_to(field) {
             members.insert(field.name().clone(), Member::of(&note));
+        } else if field.metadata().contains_key(OPTIONAL) {
+            members.insert(field.name().clone(), Member { form: Form::Text, null_is_absent: true });
         } else if let Some(form) = form_of(field, all_lists) {
             members.insert(field.name().clone(), Member { form, null_is_absent: false });
         }
@@ -83,7 +88,7 @@ fn tensor_of(field: &Field, all_lists: bool) -> Option<Tensor> {
 const FIXED_SHAPE: &str = "arrow.fixed_shape_tensor";
 
 /// Hugging Face's `Array2D` to `Array5D` are nested lists, with `[shape, dtype]` as metadata.
-fn is_tensor(extension: &str) -> bool {
+pub fn is_tensor(extension: &str) -> bool {
     extension == FIXED_SHAPE
         || (extension.starts_with("datasets.") && extension.ends_with("DExtensionType"))
 }

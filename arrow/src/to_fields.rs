@@ -214,7 +214,7 @@ fn lend(array: &dyn Array, row: usize, form: Option<&Form>, take: Take) -> Resul
 }
 
 /// The text in a cell, if the array is one of text.
-fn text(array: &dyn Array, row: usize) -> Option<&str> {
+pub(crate) fn text(array: &dyn Array, row: usize) -> Option<&str> {
     match array.data_type() {
         DataType::Utf8 => Some(array.as_string::<i32>().value(row)),
         DataType::LargeUtf8 => Some(array.as_string::<i64>().value(row)),

@@ -8,7 +8,8 @@ use arrow_schema::{ArrowError, DataType, Schema};
 use recshard::{Encoding, Error, ErrorKind, Result, Writer};
 
 use crate::milliseconds::batch_without_seconds;
-use crate::{BatchRecords, Note};
+use crate::table::Table;
+use crate::{BatchRecords, Note, extensions};
 
 /// The encoding for a writer of such batches. It is [`Encoding::Fields`], unless their one column
 /// holds the whole records that a [`ViewReader`](crate::ViewReader) read.
@@ -29,10 +30,40 @@ pub fn encoding_of(schema: &Schema) -> Encoding {
 /// become milliseconds. For any other encoding there must be one column, of bytes or text.
 pub fn write(writer: &mut Writer, batches: impl RecordBatchReader) -> Result<()> {
     check_names(&batches.schema())?;
+    let mut table = TableStream::new(&batches.schema(), None)?;
     for batch in batches {
-        write_batch(writer, batch_without_seconds(batch.map_err(from_reader)?)?, &[])?;
+        write_batch(writer, table.complete(batch.map_err(from_reader)?)?, &[])?;
     }
-    Ok(())
+    table.finish()
+}
+
+/// Gives the batches of a stream the values that a Parquet file of them would have.
+#[derive(Debug)]
+pub struct TableStream {
+    /// What the schema says about the table.
+    pub table: Table,
+    rows: u64,
+}
+
+impl TableStream {
+    /// `rows` is the number of rows in the stream, if that is known.
+    pub fn new(schema: &Schema, rows: Option<u64>) -> Result<Self> {
+        let table = Table::new(schema, rows, &[]).map_err(|error| error.about("column"))?;
+        Ok(Self { table, rows: 0 })
+    }
+
+    /// Changes the next batch.
+    pub fn complete(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
+        let first_row = self.rows;
+        self.rows += batch.num_rows() as u64;
+        let batch = self.table.complete(batch, first_row);
+        batch_without_seconds(batch.map_err(|error| error.about("column"))?)
+    }
+
+    /// Checks the table after its last batch.
+    pub fn finish(&self) -> Result<()> {
+        self.table.check_end(self.rows).map_err(|error| error.about("column"))
+    }
 }
 
 /// The error of a [`ViewReader`](crate::ViewReader) comes back as it was.
@@ -62,6 +93,7 @@ pub fn write_batch(writer: &mut Writer, batch: RecordBatch, notes: &[Note]) -> R
         return write_whole_records(writer, &batch);
     }
     let rows = batch.num_rows();
+    let batch = extensions::decode(batch).map_err(|error| error.about("column"))?;
     let mut records = BatchRecords::new(batch, notes);
     for row in 0..rows {
         match records.get(row) {

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use arrow_array::RecordBatchReader;
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use recshard_arrow::ViewReader;
-use recshard_arrow::internal::{ImportedStream, batch_without_seconds, check_for_nul, write_batch};
+use recshard_arrow::internal::{ImportedStream, TableStream, check_for_nul, write_batch};
 
 use crate::dataset::DatasetHandle;
 use crate::pointers::{exclusive, output, shared};
@@ -50,9 +50,11 @@ pub unsafe extern "C" fn recshard_writer_write_arrow(
             )
         };
         let mut batches = ImportedStream::new(stream)?;
+        let Some(schema) = batches.schema() else { return Ok(batches.next_batch().map(drop)?) };
+        let mut table = TableStream::new(schema, None)?;
         while let Some(batch) = batches.next_batch()? {
-            write_batch(&mut writer.0, batch_without_seconds(batch)?, &[])?;
+            write_batch(&mut writer.0, table.complete(batch)?, &[])?;
         }
-        Ok(())
+        Ok(table.finish()?)
     })
 }

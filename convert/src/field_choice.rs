@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use recshard::Encoding;
 use recshard::fields::{self, MapBuilder};
+use recshard::internal::Features;
 
 use crate::error::{Error, Result};
 use crate::row_error::RowError;
@@ -34,6 +35,11 @@ impl<'a> FieldChoice<'a> {
             columns.retain(|column| self.names.iter().any(|name| name == column));
             *note = serde_json::Value::from(columns).to_string().into();
         }
+    }
+
+    /// Takes the other fields out of `features`.
+    pub fn narrow_features(&self, features: &mut Features) {
+        features.0.retain(|name, _| self.names.is_empty() || self.names.contains(&name.as_str()));
     }
 
     /// The record with only the chosen fields. `input` names its input in errors. `found` says of

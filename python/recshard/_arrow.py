@@ -10,8 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from ._convert import Rows, open_stream
 from ._native import ArrowBatches, Dataset, empty_arrow_batch
+from ._tables import Rows, open_stream
 
 Note = dict[str, Any]
 

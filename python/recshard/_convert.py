@@ -1,14 +1,12 @@
 """Writes a dataset from Python's iterables and tables."""
 
-import json
 import os
-import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, Protocol
 
-from ._errors import ArgumentError, RecordTypeError
-from ._native import ArrowInput, Dataset, Epoch, Records, Writer, open, parity_share, protect
+from ._errors import CorruptError, RecordTypeError
+from ._native import Dataset, Epoch, Records, Writer, open, parity_share, protect
+from ._tables import Rows, is_hugging_face, prepare_table
 
 
 class ArrowStream(Protocol):
@@ -16,17 +14,6 @@ class ArrowStream(Protocol):
 
 
 Source = Iterable[Any] | ArrowStream
-
-
-@dataclass
-class Rows:
-    """Arrow streams, which the native module writes a batch at a time."""
-
-    streams: Iterable[ArrowInput]
-    # The notes of the fields that the columns were read from, as JSON.
-    notes: str = "[]"
-    # Whether the one column is the records themselves.
-    is_opaque: bool = False
 
 
 def convert(
@@ -41,11 +28,12 @@ def convert(
 ) -> Dataset:
     """Writes `records`, or what that function returns, as a dataset, and opens it.
 
-    A pandas frame, or a table that has `__arrow_c_stream__`, gives a record for each row.
+    A pandas frame, a Hugging Face dataset, or a table that has `__arrow_c_stream__`, gives a record
+    for each row.
     `parity` is a share for `protect`, such as "10%".
     The options are those of `Writer`. If the records raise an error, nothing is published.
     """
-    if isinstance(records, str | bytes | os.PathLike | Mapping):
+    if isinstance(records, str | bytes | os.PathLike | Mapping) and not is_hugging_face(records):
         raise RecordTypeError(
             f"expected an iterable of records, not one {type(records).__name__}; "
             "put it in a list, or convert a file with `recshard.convert_files`"
@@ -65,16 +53,30 @@ def convert(
 def prepare(records: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Returns what `write_all` takes, and the options with the encoding that the records have."""
     if options.get("pickle"):
+        if is_hugging_face(records):
+            from ._huggingface import rows
+
+            records = rows(records)
         return records, options
-    if table := _prepare_table(records, options):
+    if table := prepare_table(records, options):
         return table
     if isinstance(records, Dataset | Records | Epoch) and not options.get("encoding"):
         dataset = records if isinstance(records, Dataset) else records._dataset
+        if dataset.encoding == "fields" and (features := _features(dataset)):
+            options = options | {"metadata": features | dict(options.get("metadata") or {})}
         if not dataset._unpickles:
             return records, options | {"encoding": dataset.encoding}
         if dataset is records:
             return records, options | {"pickle": True}
     return records, options
+
+
+def _features(dataset: Dataset) -> dict[str, bytes]:
+    """The note of the class names and media types, for a copy of the dataset's records."""
+    try:
+        return {key: note for key, note in dataset.metadata.items() if key == "features"}
+    except CorruptError:
+        return {}  # Reading the records reports the damage, or skips it.
 
 
 def write_all(writer: Writer, records: Iterable[Any] | Rows) -> None:
@@ -85,47 +87,3 @@ def write_all(writer: Writer, records: Iterable[Any] | Rows) -> None:
     else:
         for record in records:
             writer.write(record)
-
-
-def _prepare_table(source: Any, options: dict[str, Any]) -> tuple[Rows, dict[str, Any]] | None:
-    """Takes a table through Arrow's C stream interface. Only a pandas frame needs pyarrow for that.
-
-    None for what is iterated instead: a dataset, one column, or anything without a stream.
-    """
-    if _is_instance(source, "pandas", "DataFrame"):
-        import pyarrow
-
-        # As in `to_parquet`, any index but a plain range becomes a column.
-        source = pyarrow.Table.from_pandas(source)
-    if isinstance(source, Dataset) or _is_instance(source, "pandas", "Series"):
-        return None
-    if _is_instance(source, "pyarrow", "RecordBatchReader"):
-        # What its batches raise, a Ctrl-C too, would come out of a C stream as mere text.
-        first = open_stream(sys.modules["pyarrow"].Table.from_batches([], source.schema))
-        streams: Iterable[ArrowInput] = (open_stream(batch, as_parquet=True) for batch in source)
-    elif hasattr(source, "__arrow_c_stream__"):
-        first = open_stream(source, as_parquet=True)
-        streams = [first]
-    else:
-        return None
-    if first.names is None:
-        return None
-    # The metadata has the order of the columns, as a conversion of a file notes it.
-    encoding = options.get("encoding") or first.encoding
-    columns = json.dumps(first.names, ensure_ascii=False, separators=(",", ":"))
-    metadata = {"columns": columns} if encoding == "fields" else {}
-    metadata |= options.get("metadata") or {}
-    return Rows(streams), options | {"encoding": encoding, "metadata": metadata}
-
-
-def open_stream(source: Any, as_parquet: bool = False) -> ArrowInput:
-    # The C interface would cut such a name short, at any depth.
-    if _is_instance(source, "pyarrow", "Table") or _is_instance(source, "pyarrow", "RecordBatch"):
-        if "\0" in str(sys.modules["pyarrow"].struct(source.schema)):
-            raise ArgumentError("the name of a column has a NUL character; rename it")
-    return ArrowInput(source, as_parquet)
-
-
-def _is_instance(value: Any, module: str, name: str) -> bool:
-    """Imports nothing: a module that is not loaded has made no values."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))

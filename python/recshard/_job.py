@@ -5,9 +5,10 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from ._convert import Rows, Source, prepare, write_all
+from ._convert import Source, prepare, write_all
 from ._native import Dataset, Published, Writer, abort_job, begin_job, commit_job
 from ._signals import is_interruption
+from ._tables import Rows
 
 TASK_SIZE = 64 << 20
 

@@ -19,10 +19,10 @@ from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import BinaryType, DataType, StructField, StructType
 
 from . import _arrow
-from ._convert import Rows, open_stream
 from ._errors import ArgumentError
 from ._job import Job, partition
 from ._native import Dataset, arrow_notes, is_remote, open
+from ._tables import Rows, open_stream
 
 __all__ = ["register"]
 

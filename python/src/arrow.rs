@@ -10,7 +10,8 @@ use arrow_array::{Array, RecordBatch, RecordBatchReader, StructArray};
 use arrow_schema::{ArrowError, Schema, SchemaRef};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use recshard_arrow::internal::{ImportedStream, batch_without_seconds, check_for_nul};
+use recshard::internal::Features;
+use recshard_arrow::internal::{ImportedStream, TableStream, check_for_nul};
 use recshard_arrow::{BatchBuilder, Note, Types, ViewReader};
 
 use crate::dataset::Dataset;
@@ -139,21 +140,17 @@ impl ArrowBatches {
 }
 
 /// The batches of an object that has `__arrow_c_stream__`, for `Writer._write_batch`.
-///
-/// as_parquet: give the values that a Parquet file of the batches would.
 #[pyclass(module = "recshard", frozen)]
 pub struct ArrowInput {
     stream: GilCell<ImportedStream>,
     /// `None` for a stream of single values.
     schema: Option<Schema>,
-    as_parquet: bool,
 }
 
 #[pymethods]
 impl ArrowInput {
     #[new]
-    #[pyo3(signature = (source, as_parquet=false))]
-    fn new(source: &Bound<PyAny>, as_parquet: bool) -> Result<Self> {
+    fn new(source: &Bound<PyAny>) -> Result<Self> {
         protect_thread();
         let capsule = source.call_method0("__arrow_c_stream__")?;
         let capsule = capsule.cast::<PyCapsule>().map_err(PyErr::from)?;
@@ -164,7 +161,7 @@ impl ArrowInput {
         let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr()) };
         let stream = source.py().detach(|| ImportedStream::new(stream))?;
         let schema = stream.schema().cloned();
-        Ok(Self { stream: GilCell::new(stream), schema, as_parquet })
+        Ok(Self { stream: GilCell::new(stream), schema })
     }
 
     /// The names of the columns, or None if this is no table.
@@ -187,12 +184,56 @@ impl ArrowInput {
         protect_thread();
         let stream = &mut *self.stream.borrow(py)?;
         // The producer may need the GIL.
-        py.detach(|| {
-            Ok(match stream.next_batch()? {
-                Some(batch) if self.as_parquet => Some(ArrowBatch(batch_without_seconds(batch)?)),
-                batch => batch.map(ArrowBatch),
-            })
-        })
+        py.detach(|| Ok(stream.next_batch()?.map(ArrowBatch)))
+    }
+}
+
+/// Gives the batches of one table the values that a Parquet file of it would have.
+///
+/// first: a stream with the table's schema. rows: how many the table has, if that is known.
+#[pyclass(module = "recshard", frozen)]
+pub struct ArrowTable(GilCell<TableStream>);
+
+#[pymethods]
+impl ArrowTable {
+    #[new]
+    fn new(first: &ArrowInput, rows: Option<u64>) -> Result<Self> {
+        let schema = first.schema.as_ref().ok_or_else(|| errors::argument("this is no table"))?;
+        Ok(Self(GilCell::new(TableStream::new(schema, rows)?)))
+    }
+
+    /// The names of the columns, with that of an index.
+    #[getter]
+    fn names(&self, py: Python) -> Result<Vec<String>> {
+        Ok(self.0.borrow(py)?.table.names.clone())
+    }
+
+    /// What the user should know about the table.
+    #[getter]
+    fn warning(&self, py: Python) -> Result<Option<String>> {
+        Ok(self.0.borrow(py)?.table.warning.clone())
+    }
+
+    /// The note `features` for the records of this table, after records that have the note `earlier`.
+    fn features(&self, py: Python, earlier: Option<&str>) -> Result<Option<String>> {
+        let earlier = earlier.and_then(|note| Features::parse(note.as_bytes()));
+        let mut features = earlier.unwrap_or_default();
+        features.join(&self.0.borrow(py)?.table.features).map_err(|problem| {
+            errors::argument(format_args!("{problem}; convert each split apart"))
+        })?;
+        Ok((!features.is_empty()).then(|| features.to_json()))
+    }
+
+    /// Changes the next batch.
+    fn complete(&self, py: Python, batch: &ArrowBatch) -> Result<ArrowBatch> {
+        protect_thread();
+        let table = &mut *self.0.borrow(py)?;
+        Ok(ArrowBatch(py.detach(|| table.complete(batch.0.clone()))?))
+    }
+
+    /// Checks the table after its last batch.
+    fn finish(&self, py: Python) -> Result<()> {
+        Ok(self.0.borrow(py)?.finish()?)
     }
 }
 
@@ -214,7 +255,7 @@ struct Stream {
 impl Stream {
     fn new(py: Python, dataset: &Dataset) -> Result<Self> {
         let notes = dataset.scan(py, recshard_arrow::columns)?;
-        let reader = ViewReader::with_notes(&dataset.inner, notes, Types::Native)?;
+        let reader = ViewReader::with_notes(&dataset.inner, notes, Types::NoHalfFloats)?;
         Ok(Self {
             schema: reader.schema(),
             reader: Some(reader.into()),

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::slice::PySliceIndices;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyList, PySlice, PyString, PyTuple};
 use recshard::{Cancel, Description, Encoding, EpochOptions, PackOptions};
-use recshard_arrow::{BatchBuilder, Types};
+use recshard_arrow::{Types, ViewReader};
 
 use crate::epoch::Epoch;
 use crate::errors::{self, Result};
@@ -356,8 +356,11 @@ impl Dataset {
 
     /// The schema of the Arrow stream.
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyCapsule>> {
-        let notes = self.scan(py, recshard_arrow::columns)?;
-        arrow::export_schema(py, &BatchBuilder::new(&notes, Types::Native).schema())
+        let schema = self.scan(py, |dataset, cancel| {
+            let notes = recshard_arrow::columns(dataset, cancel)?;
+            ViewReader::schema_of(dataset, &notes, Types::NoHalfFloats)
+        })?;
+        arrow::export_schema(py, &schema)
     }
 
     /// Pickles the library's description of the dataset.

@@ -26,10 +26,10 @@ mod writer;
 mod _native {
     #[cfg(feature = "command")]
     #[pymodule_export]
-    use super::convert_files::convert_files;
+    use super::convert_files::{convert_files, preview_files};
     #[pymodule_export]
     use super::{
-        arrow::{ArrowBatch, ArrowBatches, ArrowInput, arrow_notes, empty_arrow_batch},
+        arrow::{ArrowBatch, ArrowBatches, ArrowInput, ArrowTable, arrow_notes, empty_arrow_batch},
         batches::Batches,
         checks::{index, parity_share, protect, restore, validate},
         dataset::Dataset,

@@ -2,14 +2,18 @@
 //! memory at a time.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::Arc;
 
-use arrow_array::RecordBatchReader;
-use arrow_ipc::reader::{FileReader, StreamReader, read_footer_length};
+use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow_buffer::{Buffer, MutableBuffer};
+use arrow_ipc::convert::try_fb_to_schema;
+use arrow_ipc::reader::{FileDecoder, StreamReader, read_footer_length};
+use arrow_ipc::{Block, Footer, MetadataVersion};
 use arrow_schema::ArrowError;
 use recshard::Encoding;
 
-use super::batches::{Failure, catch_panic, choose_columns};
+use super::batches::{Failure, catch_panic, complete, open_table, refusal};
 use super::row_queue::RowQueue;
 use crate::error::{Error, Result};
 use crate::input::{Confidence, Format, Head, Reader, Sink, Source};
@@ -30,6 +34,10 @@ const FILE_MAGIC: &[u8] = b"ARROW1\0\0";
 const TRAILER: usize = 10;
 /// Only padding and the end marker of the stream lie between the last batch and the footer.
 const MAX_GAP: u64 = 128;
+const CONTINUATION: [u8; 4] = [0xff; 4];
+
+const OTHER_BYTE_ORDER: &str = "the Arrow data is big-endian, and cannot be read here; read it with \
+    pyarrow, which swaps the bytes, and save it again";
 
 fn sniff(head: Head) -> Confidence {
     match head.bytes {
@@ -63,31 +71,34 @@ fn push_rows(
 ) -> Result<()> {
     let input = source.name().to_owned();
     let mut read_batches = |batches: &mut dyn RecordBatchReader| {
-        let columns = choose_columns(&batches.schema(), options, sink);
+        let table = open_table(&input, &batches.schema(), None, options, sink)?;
+        let start = rows.count;
         loop {
             options.cancel.check()?;
             let next = catch_panic(|| match batches.next() {
-                Some(batch) => Ok(Some(batch?.project(&columns)?)),
+                Some(batch) => Ok(Some(batch?.project(&table.columns)?)),
                 None => Ok(None),
             });
-            let place = format!("{input}: row {}", rows.count);
+            let (place, row) = (format!("{input}: row {}", rows.count), rows.count - start);
             match next.map_err(|cause| unreadable(&place, cause))? {
-                Some(batch) => rows.push_batch(batch, sink)?,
-                None => return Ok::<(), Error>(()),
+                Some(batch) => rows.push_batch(complete(&input, &table, batch, row)?, sink)?,
+                None => return table.check_end(row).map_err(|error| refusal(&input, error)),
             }
         }
     };
     if source.head()?.bytes.starts_with(FILE_MAGIC) {
-        let mut file = source.seekable()?;
-        let open = || {
-            check_footer(&mut file)?;
-            Ok(FileReader::try_new(BufReader::new(file), None)?)
+        let file = source.seekable()?;
+        let opened = catch_panic(|| open_file(file));
+        return match opened.map_err(|cause| unreadable(&format!("{input}: footer"), cause))? {
+            Some(mut batches) => read_batches(&mut batches),
+            None => Err(source.invalid_at("footer", OTHER_BYTE_ORDER)),
         };
-        let opened = catch_panic(open);
-        return read_batches(&mut opened.map_err(|e| unreadable(&format!("{input}: footer"), e))?);
     }
     // Streams may be joined, each with its own schema.
     loop {
+        if has_other_byte_order(source)? {
+            return Err(source.invalid(OTHER_BYTE_ORDER));
+        }
         let place = format!("{input}: offset {}", source.offset());
         let opened = catch_panic(|| Ok(StreamReader::try_new(Endless(&mut *source), None)?));
         read_batches(&mut opened.map_err(|cause| unreadable(&place, cause))?)?;
@@ -97,8 +108,58 @@ fn push_rows(
     }
 }
 
-/// Makes sure that the footer describes this whole file, before anything is allocated on its word.
-fn check_footer(file: &mut File) -> Result<(), Failure> {
+/// Looks at the schema that starts a stream, since the stream reader ignores its byte order.
+fn has_other_byte_order(source: &mut Source) -> Result<bool> {
+    // Before version 0.15 of Arrow, a message started with its length.
+    let start = if source.peek()? == Some(CONTINUATION) { 8 } else { 4 };
+    source.require(start)?;
+    let length = source.window().get(start - 4..).and_then(|rest| rest.first_chunk().copied());
+    let Ok(length) = usize::try_from(length.map_or(0, i32::from_le_bytes)) else {
+        return Ok(false);
+    };
+    source.require(start + length)?;
+    let message = source.window().get(start..start + length).unwrap_or_default();
+    let schema = arrow_ipc::root_as_message(message).ok().and_then(|it| it.header_as_schema());
+    Ok(schema.is_some_and(|schema| !schema.endianness().equals_to_target_endianness()))
+}
+
+/// The batches of a file, or `None` if its numbers are in the other byte order.
+fn open_file(mut file: File) -> Result<Option<impl RecordBatchReader>, Failure> {
+    let (footer, start) = read_footer(&mut file)?;
+    let footer = arrow_ipc::root_as_footer(&footer).map_err(|_| "the footer is invalid")?;
+    check_footer(footer, start)?;
+    let schema = footer.schema().ok_or("the footer has no schema")?;
+    if !schema.endianness().equals_to_target_endianness() {
+        return Ok(None);
+    }
+    let schema = Arc::new(try_fb_to_schema(schema)?);
+    // pyarrow states its newest version in the footer, even if the messages are of version 4. Told
+    // of version 1, the decoder goes by the version of each message.
+    let mut decoder = FileDecoder::new(schema.clone(), MetadataVersion::V1);
+    for block in footer.dictionaries().into_iter().flatten() {
+        decoder.read_dictionary(block, &read_block(&mut file, block)?)?;
+    }
+    let blocks =
+        Vec::from_iter(footer.recordBatches().ok_or("the footer is invalid")?.iter().copied());
+    let decode = move |block: Block| -> Result<RecordBatch, ArrowError> {
+        let batch = decoder.read_record_batch(&block, &read_block(&mut file, &block)?)?;
+        batch.ok_or_else(|| ArrowError::IpcError("a block holds no batch".into()))
+    };
+    Ok(Some(RecordBatchIterator::new(blocks.into_iter().map(decode), schema)))
+}
+
+/// `block` must have passed [`check_footer`].
+fn read_block(file: &mut File, block: &Block) -> Result<Buffer, ArrowError> {
+    let size = block.metaDataLength() as usize + block.bodyLength() as usize;
+    let mut bytes = MutableBuffer::try_from_len_zeroed(size)
+        .map_err(|error| ArrowError::MemoryError(error.to_string()))?;
+    file.seek(SeekFrom::Start(block.offset() as u64))?;
+    file.read_exact(&mut bytes)?;
+    Ok(bytes.into())
+}
+
+/// The bytes of the footer, and where they start.
+fn read_footer(file: &mut File) -> Result<(Vec<u8>, u64), Failure> {
     let mut trailer = [0; TRAILER];
     let size = file.metadata()?.len();
     let end = file.seek(SeekFrom::Start(size.saturating_sub(TRAILER as u64)))?;
@@ -108,7 +169,11 @@ fn check_footer(file: &mut File) -> Result<(), Failure> {
     let mut footer = Vec::new();
     file.seek(SeekFrom::Start(start))?;
     file.take(length).read_to_end(&mut footer)?;
-    let footer = arrow_ipc::root_as_footer(&footer).map_err(|_| "the footer is invalid")?;
+    Ok((footer, start))
+}
+
+/// Makes sure that the footer describes this whole file, before anything is allocated on its word.
+fn check_footer(footer: Footer, start: u64) -> Result<(), Failure> {
     let mut last_end = None;
     for block in footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten() {
         let mut end = 0u64;

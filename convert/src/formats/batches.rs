@@ -1,6 +1,7 @@
 //! What Parquet and Arrow inputs share: the choice of columns, and a record for each row of a batch.
 
 use std::error::Error as StdError;
+use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,9 +9,10 @@ use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 use recshard::Cancel;
 use recshard::fields::{self, Value};
+use recshard_arrow::internal::Table;
 use recshard_arrow::{BatchRecords, ErrorKind};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::Sink;
 use crate::options::Options;
 use crate::panics;
@@ -23,13 +25,33 @@ pub fn catch_panic<T>(step: impl FnOnce() -> Result<T, Failure>) -> Result<T, Fa
     panics::catch(step).unwrap_or_else(|| Err("its contents contradict each other".into()))
 }
 
-/// Notes the names of the columns, and returns the places of those that `--fields` keeps.
-pub fn choose_columns(schema: &Schema, options: &Options, sink: &mut dyn Sink) -> Vec<usize> {
-    let names = Vec::from_iter(schema.fields().iter().map(|field| field.name().as_str()));
-    sink.note_columns(&names);
-    let is_kept =
-        |name: &str| options.fields.is_empty() || options.fields.iter().any(|f| f == name);
-    (0..names.len()).filter(|&place| is_kept(names[place])).collect()
+/// Chooses the columns that `--fields` needs, and tells the sink their names and features. `rows` is
+/// the number of rows, if that is known.
+pub fn open_table(
+    input: &str,
+    schema: &Schema,
+    rows: Option<u64>,
+    options: &Options,
+    sink: &mut dyn Sink,
+) -> Result<Table> {
+    let table = Table::new(schema, rows, &options.fields).map_err(|error| refusal(input, error))?;
+    sink.note_columns(&Vec::from_iter(table.names.iter().map(String::as_str)));
+    sink.note_features(&table.features);
+    table.warning.iter().for_each(|warning| sink.warn(warning));
+    Ok(table)
+}
+
+/// The error for a column that cannot be stored. `problem` ends by advising to leave it out.
+pub fn refusal(input: &str, problem: impl Display) -> Error {
+    Error::data(format!("{input}: {problem} (--fields)"))
+}
+
+/// Applies [`Table::complete`] to a batch that a decoder has made of a file that may be damaged.
+pub fn complete(input: &str, table: &Table, batch: RecordBatch, row: u64) -> Result<RecordBatch> {
+    match panics::catch(|| table.complete(batch, row)) {
+        Some(completed) => completed.map_err(|error| refusal(input, error)),
+        None => Err(Error::data(format!("{input}: the file is damaged; get a fresh copy"))),
+    }
 }
 
 /// Gives the rows of one input's batches to a sink.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use recshard::Digest;
+use recshard::internal::{Feature, Features};
 
 use super::sink::Sink;
 
@@ -37,6 +38,19 @@ impl dyn Sink + '_ {
 
     pub(crate) fn warn(&mut self, message: &str) {
         self.report(Report::Warning(message.into()));
+    }
+
+    /// Tells the class names and the media types of the fields.
+    pub(crate) fn note_features(&mut self, features: &Features) {
+        if !features.is_empty() {
+            self.report(Report::Note(Features::KEY.into(), features.to_json().into()));
+        }
+    }
+
+    /// Tells which class each integer in `field` stands for.
+    pub(crate) fn note_classes(&mut self, field: &str, classes: &[(String, u64)]) {
+        let feature = Feature::of_classes(classes.iter().cloned());
+        self.note_features(&Features([(field.into(), feature)].into()));
     }
 
     pub(crate) fn note_columns(&mut self, names: &[&str]) {

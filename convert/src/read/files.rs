@@ -24,6 +24,7 @@ pub fn read(
     let metadata = Metadata::read(&files.metadata, tree, options, sink)?;
     let mut encoder = Encoder::new(files, &metadata, sink);
     sink.begin(Encoding::Fields)?;
+    files.classes.iter().for_each(|classes| sink.note_classes("label", &classes.labels));
     let (mut data, no_rows) = (Vec::new(), vec![Vec::new()]);
     for (file, split) in &files.items {
         progress(file.size());

@@ -1,6 +1,7 @@
 //! Stores the records that the readers find: it counts them, deals them into the datasets of a
 //! split, and publishes those together. Nothing here knows any input format.
 
+mod classes;
 mod counter;
 mod outcome;
 mod position;

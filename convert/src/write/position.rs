@@ -8,6 +8,8 @@ use recshard::internal::ReaderState;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::classes::KnownFeatures;
+
 /// What a conversion has learned of its inputs so far.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Tally {
@@ -19,6 +21,8 @@ pub struct Tally {
     /// Which of the chosen fields some record has had.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub found_fields: Vec<bool>,
+    #[serde(default, skip_serializing_if = "KnownFeatures::is_empty")]
+    pub features: KnownFeatures,
 }
 
 /// The start of an input, or of a part of one.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use recshard::internal::{Earlier, Published, Resumed, Run};
+use recshard::internal::{Earlier, Features, Published, Resumed, Run};
 use recshard::{Digest, Encoding, Sealed, Writer};
 
 use super::outcome::{Outcome, Written};
@@ -36,6 +36,8 @@ pub struct DatasetSink<'a> {
     /// The encoding of the input being read.
     encoding: Encoding,
     notes: BTreeMap<String, Vec<u8>>,
+    /// Why the input being read cannot be joined to those before it.
+    clash: Option<Error>,
     tally: Tally,
     /// Where the run is in its inputs, if it can be resumed.
     position: Option<Position>,
@@ -79,6 +81,7 @@ impl<'a> DatasetSink<'a> {
             input: String::new(),
             encoding: options.record_encoding.unwrap_or_default(),
             notes: BTreeMap::new(),
+            clash: None,
             tally: Tally::default(),
             position: None,
             warnings: 0,
@@ -200,9 +203,33 @@ impl<'a> DatasetSink<'a> {
 
     /// Notes count only until the writers have started.
     fn add_notes(&mut self, notes: impl IntoIterator<Item = (String, Vec<u8>)>) {
+        for (key, value) in notes {
+            match (key == Features::KEY).then(|| Features::parse(&value)).flatten() {
+                Some(features) => self.add_features(features),
+                None if self.started.is_none() => drop(self.notes.insert(key, value)),
+                None => {}
+            }
+        }
         if self.started.is_none() {
-            self.notes.extend(notes);
             self.fields.narrow_columns(&mut self.notes);
+        }
+    }
+
+    /// The features of every input count, since its labels must mean what the earlier ones do.
+    fn add_features(&mut self, mut features: Features) {
+        self.fields.narrow_features(&mut features);
+        match self.tally.features.join(&features) {
+            Ok(true) if self.started.is_none() => {
+                self.notes.insert(Features::KEY.into(), self.tally.features.to_json().into());
+            }
+            Ok(true) if !self.has_resumed() => self.warn(
+                "the first input lacks some of its class names or media types, so those are not kept",
+            ),
+            Ok(_) => {}
+            Err(problem) => {
+                let remedy = "convert the inputs apart, or leave that field out with --fields";
+                self.clash = Some(Error::data(format!("{}: {problem}; {remedy}", self.input)));
+            }
         }
     }
 
@@ -240,6 +267,9 @@ impl Sink for DatasetSink<'_> {
     }
 
     fn record(&mut self, record: &[u8]) -> Result<()> {
+        if let Some(clash) = &self.clash {
+            return Err(clash.clone());
+        }
         if self.position.as_mut().is_some_and(Position::pass_record) {
             self.fields.apply(record, self.encoding, &self.input, &mut self.tally.found_fields)?;
             return Ok(self.options.cancel.check()?);

@@ -13,9 +13,11 @@ use crate::dataset::publish::object_store::StoreDestination;
 use crate::dataset::publish::resumable::{
     Checkpoints, ReaderState, ResumableDestination, receipt_name,
 };
+use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::checkpoint::{Checkpoint, Contents, Request, RunReceipt};
 use crate::format::encoding::Encoding;
+use crate::format::fields::features::Features;
 use crate::format::manifest::{Manifest, ShardInfo};
 use crate::format::names::{self, CHECKPOINT};
 use crate::format::section::Metadata;
@@ -90,11 +92,28 @@ impl Reservation {
         check_append(self.encoding(), options.metadata.encoding)
             .map_err(|error| error.in_file(&self.location))?;
         let appends_to = self.encoding().map(|_| self.location.clone());
+        if appends_to.is_some() {
+            self.check_classes(options)?;
+        }
         let destination = self.destination.take().expect("only this takes it");
         let options = options.clone().cancel(&self.cancel);
         let mut writer = Writer::new(destination, self.location.to_string(), &options)?;
         (writer.part, writer.appends_to) = (self.part.take(), appends_to);
         Ok(writer)
+    }
+
+    /// Fails if the labels of the new records stand for other classes than those of the dataset.
+    fn check_classes(&self, options: &WriteOptions) -> Result<()> {
+        let added = Features::of_notes(&options.metadata.user);
+        if added.leaves().iter().all(|(_, feature)| feature.classes.is_empty()) {
+            return Ok(());
+        }
+        let reading = OpenOptions::new().cancel(&self.cancel);
+        let notes = reading.open_locations(vec![self.location.clone()])?.metadata()?;
+        Features::of_notes(&notes).join(&added).map_err(|problem| {
+            let remedy = "give the new records the dataset's labels, or write them apart";
+            Error::argument(problem).in_file(&self.location).with_remedy(remedy)
+        })
     }
 }
 

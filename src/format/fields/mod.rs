@@ -21,7 +21,11 @@
 
 mod array;
 pub(crate) mod build;
+#[doc(hidden)]
+pub mod cast;
+pub(crate) mod common_type;
 mod deserialize;
+pub(crate) mod features;
 mod parse;
 pub(crate) mod schema;
 mod serde_error;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use recshard::fields::{self, Field, Value};
+use recshard::internal::Features;
 use recshard::{ChunkInfo, Dataset, Digest, Encoding, Protection, ShardInfo};
 use serde::Serialize;
 
@@ -25,6 +26,9 @@ pub struct Facts {
     pub layouts: BTreeSet<&'static str>,
     pub digest: Digest,
     pub metadata: BTreeMap<String, String>,
+    /// The note of this name, which `metadata` has as text.
+    #[serde(skip_serializing_if = "Features::is_empty")]
+    pub features: Features,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fields: Option<Vec<Field>>,
     /// How many records `fields` describes, if not all.
@@ -89,7 +93,9 @@ impl Facts {
             layouts.extend(chunks.iter().map(|chunk| chunk.layout));
             shards.push(Shard::new(info, args.chunks.then_some(chunks)));
         }
-        let metadata = dataset.metadata()?.into_iter().map(|(key, value)| {
+        let metadata = dataset.metadata()?;
+        let features = Features::of_notes(&metadata);
+        let metadata = metadata.into_iter().map(|(key, value)| {
             (key, String::from_utf8(value).unwrap_or_else(|binary| text::escape(binary.as_bytes())))
         });
         let sampled = dataset.len().min(FIELDS_SAMPLE);
@@ -110,6 +116,7 @@ impl Facts {
             layouts,
             digest: dataset.digest(),
             metadata: metadata.collect(),
+            features,
             shards,
             parity: dataset.protection()?,
             record: args.record.map(|number| preview(dataset, number)).transpose()?,

@@ -4,16 +4,19 @@ use std::collections::{BTreeSet, HashMap};
 
 use recshard::Protection;
 use recshard::fields::Field;
+use recshard::internal::{Feature, Features};
 
 use super::facts::{Bucket, Chunk, Facts, Preview, Shard};
 use crate::commands::protect;
 use crate::text::{self, escape, number, size};
 
 const BAR_WIDTH: u64 = 40;
+const CLASSES_SHOWN: usize = 10;
 
 pub fn report(facts: &Facts) -> String {
     let mut sections = vec![summary(facts)];
     sections.extend(facts.fields.as_ref().map(|list| fields(list, facts)));
+    sections.extend((!facts.features.is_empty()).then(|| features(&facts.features)));
     sections.push(shards(&facts.shards, facts.parity.as_ref()));
     for shard in &facts.shards {
         sections.extend(shard.chunks.as_ref().map(|list| chunks(&shard.name, list)));
@@ -40,8 +43,9 @@ fn summary(facts: &Facts) -> String {
     ];
     let parity = facts.parity.as_ref().map_or("none".into(), protect::describe);
     let rows = rows.into_iter().chain([("Parity", parity)]);
-    let notes =
-        facts.metadata.iter().map(|(key, value)| ("Note", escape(format!("{key}={value}"))));
+    let is_shown_below = |key: &str| key == Features::KEY && !facts.features.is_empty();
+    let notes = facts.metadata.iter().filter(|(key, _)| !is_shown_below(key));
+    let notes = notes.map(|(key, value)| ("Note", escape(format!("{key}={value}"))));
     table("<<", rows.chain(notes).map(|(label, value)| [label.into(), value]))
 }
 
@@ -54,6 +58,23 @@ fn fields(fields: &[Field], facts: &Facts) -> String {
     });
     let scope = facts.fields_sample.map(|n| format!("In the first {} records:\n", number(n)));
     scope.unwrap_or_default() + &table("<>><", [header].into_iter().chain(rows))
+}
+
+fn features(features: &Features) -> String {
+    let rows = features.leaves().into_iter().map(|(path, feature)| {
+        let meaning = feature.media_type.clone().unwrap_or_else(|| classes(feature));
+        [escape(path.join(".")), escape(meaning)]
+    });
+    table("<<", [["Field", "Holds"].map(String::from)].into_iter().chain(rows))
+}
+
+fn classes(feature: &Feature) -> String {
+    let shown = feature.labelled_classes().take(CLASSES_SHOWN);
+    let shown = Vec::from_iter(shown.map(|(label, name)| format!("{label} {name}"))).join(", ");
+    match feature.classes.len().saturating_sub(CLASSES_SHOWN) {
+        0 => format!("classes: {shown}"),
+        more => format!("classes: {shown}, and {} more (see --json)", number(more as u64)),
+    }
 }
 
 fn shards(shards: &[Shard], parity: Option<&Protection>) -> String {

@@ -4,6 +4,7 @@
 mod file;
 mod levels;
 mod pages;
+mod spark;
 
 use std::sync::Arc;
 
@@ -13,14 +14,18 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
 };
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::basic::LogicalType;
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::Int96Type;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::schema::types::Type;
 use recshard::Encoding;
+use recshard_arrow::internal::Table;
 
 use self::file::ParquetFile;
 use self::pages::CheckedGroup;
-use super::batches::{Failure, catch_panic, choose_columns};
+use self::spark::LegacyCalendar;
+use super::batches::{Failure, catch_panic, complete, open_table, refusal};
 use super::row_queue::{MAX_PIECE_SIZE, RowQueue};
 use crate::error::{Error, Result};
 use crate::input::{Confidence, Format, Reader, Sink, Source};
@@ -60,29 +65,31 @@ fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<(
         .map_err(|cause| unreadable(&file, source.name(), "footer", cause))?;
     let groups = metadata.metadata().row_groups();
     sink.begin(Encoding::Fields)?;
-    if sink.offer_count(
-        groups.iter().map(|group| group.num_rows() as u64).fold(0, u64::saturating_add),
-    ) {
+    let count = groups.iter().map(|group| group.num_rows() as u64).fold(0, u64::saturating_add);
+    if sink.offer_count(count) {
         return Ok(());
     }
-    let columns = choose_columns(metadata.schema(), options, sink);
-    let columns = ProjectionMask::roots(metadata.parquet_schema(), columns);
+    let table = open_table(source.name(), metadata.schema(), Some(count), options, sink)?;
+    refuse_variants(source.name(), &metadata, &table.columns)?;
+    let calendar = LegacyCalendar::of(metadata.schema(), metadata.parquet_schema(), &table.columns);
+    let columns = ProjectionMask::roots(metadata.parquet_schema(), table.columns.iter().copied());
     let (schema, types) = (metadata.parquet_schema(), Some(metadata.schema().fields()));
     let columns = catch_panic(|| Ok(parquet_to_arrow_field_levels(schema, columns, types)?))
         .map_err(|cause| unreadable(&file, source.name(), "footer", cause))?;
     let name = source.name().to_owned();
-    let decoder = Arc::new(Decoder { name, file, metadata: metadata.clone(), columns });
+    let decoder =
+        Arc::new(Decoder { name, file, metadata: metadata.clone(), columns, table, calendar });
     RowQueue::run(source.name(), options, sink, |queue, sink| {
         for (place, group) in groups.iter().enumerate() {
-            let size = decoded_size(group);
+            let (size, first_row) = (decoded_size(group), queue.count);
             // The batches of a large or a lone group are still encoded on all cores.
             if size > MAX_PIECE_SIZE as u64 || groups.len() == 1 {
-                decoder.for_each_batch(place, |batch| queue.push_batch(batch, sink))?;
+                decoder.for_each_batch(place, first_row, |batch| queue.push_batch(batch, sink))?;
                 continue;
             }
             let decoder = decoder.clone();
             queue.push(group.num_rows() as u64, size as usize, sink, move |rows, sink| {
-                decoder.for_each_batch(place, |batch| {
+                decoder.for_each_batch(place, first_row, |batch| {
                     let all = 0..batch.num_rows();
                     rows.emit(batch, all, sink)
                 })
@@ -92,21 +99,43 @@ fn read(source: &mut Source, options: &Options, sink: &mut dyn Sink) -> Result<(
     })
 }
 
+/// Fails if one of the `columns` holds a variant, which would be read as its binary encoding.
+fn refuse_variants(input: &str, metadata: &ArrowReaderMetadata, columns: &[usize]) -> Result<()> {
+    fn has_variant(kind: &Type) -> bool {
+        matches!(kind.get_basic_info().logical_type_ref(), Some(LogicalType::Variant(_)))
+            || (kind.is_group() && kind.get_fields().iter().any(|inner| has_variant(inner)))
+    }
+    let stored = metadata.parquet_schema().root_schema().get_fields();
+    let of_spark = spark::variant_columns(metadata.schema());
+    let mut read = columns.iter().filter_map(|&place| stored.get(place));
+    match read.find(|column| has_variant(column) || of_spark.iter().any(|n| n == column.name())) {
+        Some(column) => {
+            let problem =
+                "a variant cannot be stored; cast the column to JSON text, or leave it out";
+            Err(refusal(input, format_args!("{}: {problem}", column.name())))
+        }
+        None => Ok(()),
+    }
+}
+
 /// Decodes the row groups of one file, on any number of threads at once.
 struct Decoder {
     name: String,
     file: ParquetFile,
     metadata: ArrowReaderMetadata,
     columns: FieldLevels,
+    table: Table,
+    calendar: Option<LegacyCalendar>,
 }
 
 impl Decoder {
     fn for_each_batch(
         &self,
         place: usize,
+        first_row: u64,
         mut visit: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
-        let Self { name, file, metadata, columns } = self;
+        let Self { name, file, metadata, columns, table, calendar } = self;
         let (file, metadata) = (&file.fork(), metadata.metadata());
         let group = metadata.row_group(place);
         let unreadable = |cause| unreadable(file, name, &format!("row group {place}"), cause);
@@ -121,8 +150,13 @@ impl Decoder {
         while let Some(batch) =
             catch_panic(|| Ok(batches.next().transpose()?)).map_err(unreadable)?
         {
+            let batch = match calendar {
+                Some(calendar) => calendar.rebase(&batch).map_err(|error| refusal(name, error))?,
+                None => batch,
+            };
+            let row = first_row.saturating_add(rows);
             rows += batch.num_rows() as u64;
-            visit(batch)?;
+            visit(complete(name, table, batch, row)?)?;
         }
         if rows != group.num_rows() as u64 {
             return Err(unreadable("it does not hold the rows that the footer states".into()));
@@ -164,6 +198,11 @@ fn batch_rows(group: &RowGroupMetaData) -> usize {
     (BATCH_SIZE / row_size).clamp(1, 1024) as usize
 }
 
+/// The schema in which the rows of a file are read, unless the file is damaged.
+pub fn schema(file: std::fs::File) -> Option<arrow_schema::SchemaRef> {
+    Some(catch_panic(|| load(&ParquetFile::new(file))).ok()?.schema().clone())
+}
+
 fn load(file: &ParquetFile) -> Result<ArrowReaderMetadata, Failure> {
     let metadata = ArrowReaderMetadata::load(file, ArrowReaderOptions::new())?;
     let columns = metadata.parquet_schema().columns().iter().enumerate();
@@ -176,7 +215,8 @@ fn load(file: &ParquetFile) -> Result<ArrowReaderMetadata, Failure> {
         .iter()
         .map(|field| with_read_type(field, has_nanoseconds))
         .collect();
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    let schema = Schema::new_with_metadata(fields, metadata.schema().metadata().clone());
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(schema));
     Ok(ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)?)
 }
 
