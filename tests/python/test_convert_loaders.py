@@ -5,11 +5,14 @@ import json
 import math
 import re
 import shutil
+import struct
 import zipfile
 
 import numpy as np
 import pytest
 from support import ROOT
+from test_resume import files, run
+from test_resume_folders import FLAGS, kill_after_shards
 
 import recshard
 
@@ -122,6 +125,48 @@ def test_either_file_of_a_megatron_pair_stands_for_both(put, rows):
     refused(rows, tokens.parent, "more.idx is missing")
     tokens.unlink()
     refused(rows, index, "text_document.bin is missing")
+    index.rename(tokens)
+    refused(rows, tokens.parent, "text_document.idx is missing")
+
+
+def write_megatron(folder, count, length):
+    """Document `n` is the number `n`, `length` times."""
+    folder.mkdir()
+    np.repeat(np.arange(count, dtype="<i4"), length).tofile(folder / "corpus.bin")
+    header = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 4, count, count + 1)
+    starts = np.arange(count + 1, dtype="<i8")
+    tables = [np.full(count, length, "<i4"), starts[:-1] * 4 * length, starts]
+    (folder / "corpus.idx").write_bytes(header + b"".join(table.tobytes() for table in tables))
+    return folder
+
+
+def test_a_compressed_tar_of_a_large_pair_is_no_webdataset(rows, tmp_path):
+    folder = write_megatron(tmp_path / "in", 3, 100_000)
+    found = rows(shutil.make_archive(folder, "gztar", folder))
+    assert found == [{"tokens": ("int32", (100_000,), [n] * 100_000)} for n in range(3)]
+
+
+def test_a_killed_run_ends_with_the_same_bytes(tmp_path, out):
+    inputs = [write_megatron(tmp_path / "in", 4000, 100)]
+    run(inputs, tmp_path / "plain", *FLAGS)
+    kill_after_shards(4, inputs, out, *FLAGS)
+    assert "starts again" not in run(inputs, out, "--resume", *FLAGS)
+    assert files(out) == files(tmp_path / "plain")
+
+
+def test_false_counts_in_a_megatron_index_are_refused(put, rows):
+    index = put("megatron-u2") / "text_document.idx"
+    data = index.read_bytes()
+    # These are the numbers of sequences and of documents, a length, an offset and a boundary.
+    for place in [25, 33, 37, 66, 121]:
+        index.write_bytes(data[:place] + b"\x7f" + data[place + 1 :])
+        refused(rows, index, "text_document.")
+
+
+def test_fields_can_be_chosen_and_typed(put, rows):
+    for name in ["mds-plain", "litdata-plain", "litdata-rows"]:
+        found = rows(put(name, name), fields=["n"], type={"n": "float"})
+        assert repr(found) == repr([{"n": float(row["n"])} for row in expected(name)])
 
 
 @pytest.mark.parametrize("name", ["mds-plain", "litdata-plain", "megatron-u2"])

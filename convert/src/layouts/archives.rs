@@ -67,6 +67,7 @@ fn look_into(source: &mut Source, format: &Format, options: &Options) -> Result<
 fn belongs_to_tree(path: &str) -> bool {
     webdataset::is_no_sample(path)
         || path.ends_with(".idx")
+        || super::megatron::is_named_as_tokens(path)
         || super::litdata::is_shard(paths::split(path).1)
         || crate::formats::foreign::Store::by_name(paths::split(path).1).is_some()
         || super::parts::is_named_as_part(path) && !super::media::is_media(path)
@@ -147,6 +148,14 @@ fn open(
     let is_small = source.window().len() < archive::TAR_PREVIEW;
     let is_listed = match tar {
         Tar::Tree => is_on_disk || may_copy,
+        // A large `.bin` may hide its `.idx` from the first look.
+        Tar::Unknown
+            if archive::first_tar_names(&mut source)?
+                .last()
+                .is_some_and(|name| name.ends_with(".bin")) =>
+        {
+            may_copy
+        }
         Tar::Unknown => is_alone && (is_on_disk || is_small),
         Tar::WebDataset => false,
     };

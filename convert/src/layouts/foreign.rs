@@ -5,7 +5,7 @@ use super::selection::Selection;
 use super::{leftovers, media, parts};
 use crate::error::{Error, Result};
 use crate::formats::foreign::Store;
-use crate::tree::{File, paths};
+use crate::tree::{File, Kind, paths};
 
 const EXPORT: &str = "only its metadata tells which rows are current, and that is not read; \
                       export it as Parquet, or store its files with --blobs";
@@ -81,6 +81,14 @@ fn refusal(file: &File, store: Store, selection: &Selection) -> Error {
         _ => (store, location.as_path()),
     };
     let others = if selection.files.len() > 1 { "see --include and --blobs, or " } else { "" };
-    let recipe = store.recipe(&path.to_string_lossy());
-    Error::data(format!("{}: this is {store}, which is not read; {others}{recipe}", path.display()))
+    // Python's readers take a local path, so the recipe is for a copy in the current folder.
+    let (first, local) = match tree.kind == Kind::Archive || tree.is_remote() {
+        true => ("copy it into this folder and ", path.file_name().unwrap_or_default()),
+        false => ("", path.as_os_str()),
+    };
+    let recipe = store.recipe(&local.to_string_lossy());
+    Error::data(format!(
+        "{}: this is {store}, which is not read; {others}{first}{recipe}",
+        path.display()
+    ))
 }

@@ -69,11 +69,10 @@ pub fn claim(selection: &mut Selection, loader: &Loader) -> Result<Option<Claim>
     }
     let parts = join(datasets, selection)?;
     let taken = HashSet::<&str>::from_iter(parts.iter().map(|part| part.file.path()));
-    selection.files.retain(|file| !taken.contains(file.path()));
-    let kind_of = |file: &File| match file.name() {
-        INDEX => "index file",
-        _ if listed.contains(file.path()) => "other copy or subset file",
-        _ => leftovers::kind_of_unlisted(file.path(), "unlisted file"),
+    selection.files.retain(|file| !taken.contains(file.path()) && file.name() != INDEX);
+    let kind_of = |file: &File| match listed.contains(file.path()) {
+        true => "other copy or subset file",
+        false => leftovers::kind_of_unlisted(file.path(), "unlisted file"),
     };
     selection.leave_out_loudly(|file| Some(kind_of(file)).filter(|&kind| kind == "unlisted file"));
     selection.leave_out(|file| Some(kind_of(file)));

@@ -22,13 +22,19 @@ pub fn is_pair(a: &str, b: &str) -> bool {
     a != b && prefix_of(a).is_some() && prefix_of(a) == prefix_of(b)
 }
 
+/// Whether this is named as Megatron's preprocessing names a `.bin`.
+pub fn is_named_as_tokens(path: &str) -> bool {
+    path.ends_with("_document.bin") || path.ends_with("_sentence.bin")
+}
+
 pub fn claim(selection: &mut Selection) -> Result<Option<Claim>> {
     let (tree, options) = (Arc::clone(&selection.tree), selection.options);
+    let may_refuse = options.format.is_none() && !options.labels;
     let is_data = |path: &&str| {
         !paths::is_hidden(paths::split(path).1)
             && !leftovers::is_leftover_folder(paths::split(path).0)
     };
-    let (mut pairs, mut seen, mut unpaired) = (Vec::new(), HashSet::new(), None);
+    let (mut pairs, mut seen, mut unpaired) = (Vec::new(), HashSet::new(), Vec::new());
     for prefix in selection.files.iter().map(File::path).filter(is_data).filter_map(prefix_of) {
         if !seen.insert(prefix) {
             continue;
@@ -36,13 +42,13 @@ pub fn claim(selection: &mut Selection) -> Result<Option<Claim>> {
         let [tokens, index] =
             ["bin", "idx"].map(|extension| tree.find(&format!("{prefix}.{extension}")));
         let Some(index) = index else {
-            unpaired = unpaired.or(tokens);
+            unpaired.extend(tokens);
             continue;
         };
         match (index.head(&options.cancel)?.starts_with(megatron::MAGIC), tokens) {
             (true, Some(tokens)) => pairs.push((tokens, index)),
             (true, None) => return Err(missing(&index, "bin")),
-            (false, Some(_)) if options.format.is_none() && !options.labels => {
+            (false, Some(_)) if may_refuse => {
                 return Err(Error::data(format!(
                     "{index}: it does not start as Megatron's index does, so it is damaged or of \
                      another kind; get a fresh copy, or see --from and --blobs"
@@ -51,10 +57,12 @@ pub fn claim(selection: &mut Selection) -> Result<Option<Claim>> {
             (false, _) => {}
         }
     }
-    if pairs.is_empty() {
+    let is_tokens =
+        |file: &&File| !pairs.is_empty() || (may_refuse && is_named_as_tokens(file.path()));
+    if let Some(tokens) = unpaired.iter().find(is_tokens) {
+        return Err(missing(tokens, "idx"));
+    } else if pairs.is_empty() {
         return Ok(None);
-    } else if let Some(tokens) = unpaired {
-        return Err(missing(&tokens, "idx"));
     }
     let kind_of = |file: &File| leftovers::kind_of_unlisted(file.path(), "other file");
     let paired = HashSet::<&str>::from_iter(

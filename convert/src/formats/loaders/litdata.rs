@@ -65,7 +65,7 @@ impl Config {
                     .map(Samples::Trees)
                     .ok_or_else(|| "its data_spec is not understood".into())
             }
-            (Some(loader), _) => Err(format!("the chunks of a {loader} cannot be read")),
+            (Some(loader), _) => Err(format!("the chunks of the loader {loader} cannot be read")),
         }
     }
 }
