@@ -147,8 +147,9 @@ pub fn table(bytes: &[u8]) {
     let Some((&choice, text)) = bytes.split_first() else { return };
     let (choice, mut options) = (usize::from(choice), Options::default());
     options.delimiter = [",", "tab", "whitespace", "::", "§"][choice % 5].parse().ok();
-    options.escape = Some([Escape::Double, Escape::Backslash, Escape::Sql][choice / 5 % 3]);
-    options.thousands = [None, Some(','), Some('.'), Some(' ')][choice / 15 % 4];
+    options.escape =
+        Some([Escape::Double, Escape::Backslash, Escape::Sql, Escape::R][choice / 5 % 4]);
+    options.thousands = [None, Some(','), Some('.'), Some(' ')][choice / 20 % 4];
     options.row_names = choice >= 192;
     parse_with("csv", text, &options);
 }

@@ -146,7 +146,7 @@ fn what_may_be_misread_names_its_flag() {
         ("a.csv", "n,x\n1,\"1,234.5\"\n", "--thousands"),
         ("a.csv", "n;x\n1;1.234.567\n", "--thousands"),
         ("a.csv", "n,x\n1,\"a\\\\b, c\"\n", "--escape backslash"),
-        ("a.tsv", "n\tx\n1\ta\\nb\n", "--escape sql"),
+        ("a.tsv", "n\tx\n1\t\\N\n2\tAC\\DC\n", "\\N was kept as text; see --null"),
         ("a.csv", "0\n5\n6\n", "taken for data"),
         ("a.csv", "gene,1,2\na,5,6\n", "taken for data"),
         ("a.csv", "# x,y\n1,2\n", "may be a comment"),
@@ -161,6 +161,7 @@ fn what_may_be_misread_names_its_flag() {
         run(name, text, "").1.exits(0, flag);
     }
     run("a.csv", ",0\n0,a\n1,b\n", "").1.exits(1, "may be names or data");
+    run("a.tsv", "n\tx\n1\ta\\nb\n", "").1.exits(1, "--escape sql");
     is_silent("a.tsv", "n\tx\n1\ta\\nb\n", "--escape double");
 }
 

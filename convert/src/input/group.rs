@@ -14,6 +14,10 @@ pub struct Group<'a> {
     members: Vec<Member<'a>>,
     /// The columns that the rows gain from the paths of their files.
     pub added_columns: Vec<&'a str>,
+    /// Whether some inputs were found in a folder, a glob or an archive, and so may not belong together.
+    pub is_found: bool,
+    /// The split of the input at each place of the plan.
+    pub splits: Vec<Option<&'a str>>,
     pub cancel: &'a Cancel,
 }
 
@@ -27,7 +31,13 @@ struct Member<'a> {
 
 impl<'a> Group<'a> {
     pub fn new(cancel: &'a Cancel) -> Self {
-        Self { members: Vec::new(), added_columns: Vec::new(), cancel }
+        Self {
+            members: Vec::new(),
+            added_columns: Vec::new(),
+            is_found: false,
+            splits: Vec::new(),
+            cancel,
+        }
     }
 
     /// Adds an input that `open` opens anew each time. Its argument is that of [`Self::open`].
@@ -64,6 +74,10 @@ impl<'a> Group<'a> {
 
     pub fn name(&self, index: usize) -> &str {
         &self.members[index].name
+    }
+
+    pub fn split(&self, index: usize) -> Option<&str> {
+        *self.splits.get(self.members[index].place)?
     }
 
     /// Tells `sink` that what follows comes from this member.

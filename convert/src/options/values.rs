@@ -103,8 +103,11 @@ impl fmt::Display for Delimiter {
 pub enum Escape {
     /// A quote inside quotes is doubled, as in RFC 4180. A backslash is an ordinary character.
     Double,
-    /// Inside quotes, `\"` is a quote and `\\` is a backslash, as Spark and R write them.
+    /// Inside quotes, `\"` is a quote and `\\` is a backslash, as Spark writes them. A table that
+    /// is plainly R's is read as with [`R`](Self::R).
     Backslash,
+    /// Inside quotes, `\"` is a quote and any other backslash is itself, as R's `write.table` has it.
+    R,
     /// A backslash escapes in any cell, and `\N` is null, as PostgreSQL and MySQL write them.
     Sql,
 }

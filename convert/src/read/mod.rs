@@ -22,7 +22,7 @@ use crate::input::{Family, Format, Group, Sink, Source};
 use crate::layouts::{self, Input, Part, Plan};
 use crate::options::Options;
 use crate::options::scope::Scope;
-use crate::tree::{File, archive};
+use crate::tree::{File, Kind, archive};
 
 /// How many bytes of small tables are kept in memory, so that each is opened only once.
 const KEPT_BYTES: usize = 64 << 20;
@@ -77,6 +77,9 @@ impl<'a> Reading<'a> {
         let mut group = Group::new(&options.cancel);
         let columns = plan.parts().flat_map(|part| &part.columns).map(|(name, _)| name.as_str());
         group.added_columns.extend(BTreeSet::from_iter(columns));
+        let mut trees = plan.inputs.iter().filter_map(Input::origin).map(|origin| &origin.tree);
+        group.is_found = trees.any(|tree| !matches!(tree.kind, Kind::Named | Kind::Stream));
+        group.splits.extend(plan.inputs.iter().map(|input| input.part()?.split.as_deref()));
         let scopes = plan.scopes.clone();
         Self { plan, options, progress, depth, group, family: None, room: KEPT_BYTES, scopes }
     }

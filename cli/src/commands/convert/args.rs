@@ -152,9 +152,9 @@ struct TableArgs {
     #[arg(long, value_name = "on|off", value_parser = clap::builder::BoolishValueParser::new())]
     #[arg(hide_possible_values = true)]
     quoting: Option<bool>,
-    /// How cells hold special characters: "" (double), \" as in Spark and R (backslash), or \t and
-    /// \N as in PostgreSQL and MySQL (sql) [default: double]
-    #[arg(long, value_name = "STYLE", value_parser = ["double", "backslash", "sql"])]
+    /// How cells hold special characters: "" (double), \" as in Spark (backslash) or R (r), or
+    /// \t and \N as in PostgreSQL and MySQL (sql) [default: double]
+    #[arg(long, value_name = "STYLE", value_parser = ["double", "backslash", "r", "sql"])]
     escape: Option<String>,
     /// Each row starts with its name, for which the header has no cell, as in R
     #[arg(long)]

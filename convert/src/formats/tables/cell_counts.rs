@@ -13,6 +13,14 @@ pub struct CellCounts {
     pub has_floats: bool,
     /// Whether any cell is spelled like `1.234,5`.
     pub hints_at_commas: bool,
+    /// Whether a cell without quotes is a null of the options, or is neither empty nor a number.
+    pub has_bare_text: bool,
+    /// Whether a cell without quotes is a word that R would have put in quotes.
+    pub has_bare_word: bool,
+    /// Whether a cell is `""`.
+    pub has_quoted_empty: bool,
+    /// Whether a cell may be R's `NA`. Such cells are not counted otherwise.
+    pub has_r_nulls: bool,
     pub first_text: Option<CellExample>,
     pub first_large: Option<CellExample>,
     pub points: MarkUsage,
@@ -32,8 +40,17 @@ type CellExample = String;
 
 impl CellCounts {
     /// Notes a cell that has been trimmed.
-    pub fn observe(&mut self, cell: &str, options: &Options, example: impl FnOnce() -> String) {
-        if cell.is_empty() || is_null(options, cell) {
+    pub fn observe(
+        &mut self,
+        cell: &str,
+        is_quoted: bool,
+        options: &Options,
+        example: impl FnOnce() -> String,
+    ) {
+        if is_null(options, cell) {
+            self.has_bare_text |= !is_quoted;
+            return;
+        } else if cell.is_empty() {
             return;
         }
         let number = match numbers::classify(&numbers::ungroup(cell, options.thousands)) {
@@ -47,6 +64,11 @@ impl CellCounts {
             is_numberlike && cell.split_once(',').is_some_and(|(_, after)| after.len() < 3);
         if let Some(number) = number {
             return self.observe_number(number, example);
+        }
+        if !is_quoted && !self.has_bare_word {
+            self.has_bare_text = true;
+            self.has_bare_word =
+                cell.starts_with(char::is_alphabetic) && !["TRUE", "FALSE"].contains(&cell);
         }
         self.filled += 1;
         self.numberlike += u64::from(is_numberlike);
@@ -78,6 +100,10 @@ impl CellCounts {
         self.numberlike += later.numberlike;
         self.nulllike += later.nulllike;
         self.has_floats |= later.has_floats;
+        self.has_bare_text |= later.has_bare_text;
+        self.has_bare_word |= later.has_bare_word;
+        self.has_quoted_empty |= later.has_quoted_empty;
+        self.has_r_nulls |= later.has_r_nulls;
         self.hints_at_commas |= later.hints_at_commas;
         self.first_text = self.first_text.take().or(later.first_text);
         self.first_large = self.first_large.take().or(later.first_large);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::cell_counts::CellCounts;
 use super::header::Header;
-use super::schema::Field;
+use super::schema::{Field, Nulls};
 use super::table::Table;
 use crate::error::{Error, Result};
 use crate::input::Sink;
@@ -68,11 +68,9 @@ impl<'a> Columns<'a> {
         added: &[&str],
         sink: &mut dyn Sink,
     ) -> Result<(u8, Vec<Field>)> {
-        // A column that comes from the path may be asked for as text.
-        let mut named = self.options.types.iter().filter_map(|(column, kind)| {
-            column
-                .as_ref()
-                .filter(|column| *kind != ColumnType::Text || !added.contains(&column.as_str()))
+        // A column that comes from the path gets its type later.
+        let mut named = self.options.types.iter().filter_map(|(column, _)| {
+            column.as_ref().filter(|column| !added.contains(&column.as_str()))
         });
         if let Some(unknown) = named.find(|column| !self.by_name.contains_key(*column)) {
             return Err(Error::usage(format!(
@@ -98,11 +96,16 @@ impl<'a> Columns<'a> {
             None => DecimalMark::Point,
         };
         let (mark, mut fields) = (if mark == DecimalMark::Comma { b',' } else { b'.' }, Vec::new());
+        let any = |holds: fn(&CellCounts) -> bool| self.all.iter().any(|c| holds(&c.cells));
+        let bare_empty = any(|cells| cells.has_quoted_empty);
+        let only_bare = any(|cells| cells.has_bare_text || cells.has_r_nulls);
         for column in &self.all {
             // A spreadsheet may save the empty columns beside a table.
             let is_kept = !column.is_blank || column.cells.filled > 0;
             let kind = is_kept.then(|| given(column).unwrap_or_else(|| column.infer(mark, sink)));
-            fields.push(Field { name: column.name.clone(), kind });
+            let bare_na = column.cells.has_r_nulls && !column.cells.has_bare_word;
+            let nulls = Nulls { bare_empty, bare_na, only_bare };
+            fields.push(Field { name: column.name.clone(), kind, nulls });
         }
         Ok((mark, fields))
     }

@@ -2,24 +2,25 @@
 
 use std::collections::HashMap;
 
-use super::dialect::Dialect;
+use super::dialect::{Dialect, LineEnd};
+use super::header::shows_row_names;
 use super::numbers::is_number;
 use super::row::Row;
-use super::rows::{BAD_QUOTE, MAX_ROW, Rows};
-use crate::error::{Error, Result};
+use super::rows::{MAX_ROW, Rows};
+use crate::error::Result;
 use crate::formats::lines;
-use crate::input::{Confidence, Group, Head, Source};
+use crate::input::{Confidence, Head, Source};
 use crate::options::Options;
 use crate::options::values::{Delimiter, Escape};
 use crate::syntax::BOM;
 
-const SAMPLE_SIZE: usize = 1 << 20;
+pub const SAMPLE_SIZE: usize = 1 << 20;
 const SAMPLE_ROWS: usize = 200;
 /// The sample grows beyond its usual size until it has this many whole rows.
 const LEAST_ROWS: usize = 4;
 
 /// The first `size` bytes of a source from which nothing has been consumed.
-fn head<'s>(source: &'s mut Source, size: usize) -> Result<Head<'s>> {
+pub fn head<'s>(source: &'s mut Source, size: usize) -> Result<Head<'s>> {
     let is_whole = !source.require(size + 1)?;
     Ok(Head { bytes: &source.window()[..source.window().len().min(size)], is_whole })
 }
@@ -39,16 +40,19 @@ impl Dialect {
     pub fn detect(source: &mut Source, format: &str, options: &Options) -> Result<Self> {
         let start = head(source, SAMPLE_SIZE)?.bytes;
         let declared = declared_delimiter(start);
+        let is_sql = options.escape == Some(Escape::Sql);
         let with = |delimiter| Self {
             delimiter,
-            quoting: options.quoting.unwrap_or(true),
+            quoting: options.quoting.unwrap_or(!is_sql || delimiter != Delimiter::Byte(b'\t')),
             escape: options.escape.unwrap_or(Escape::Double),
+            line_end: LineEnd::Any,
+            keeps_blank_rows: is_sql || options.nulls.iter().any(String::is_empty),
             skip_lines: options.skip_lines.unwrap_or(declared.is_some().into()),
         };
-        Ok(with(match (options.delimiter.or(declared), format) {
+        let mut dialect = with(match (options.delimiter.or(declared), format) {
             (Some(delimiter), _) => delimiter,
             (None, "whitespace") => Delimiter::Whitespace,
-            (None, "tsv") if start.contains(&b'\t') || start.trim_ascii().is_empty() => {
+            (None, "tsv") if is_sql || start.contains(&b'\t') || start.trim_ascii().is_empty() => {
                 Delimiter::Byte(b'\t')
             }
             (None, _) => {
@@ -67,7 +71,45 @@ impl Dialect {
                 }
                 Delimiter::Byte(best.1)
             }
-        }))
+        });
+        if is_sql {
+            dialect.line_end = dialect.find_line_end(source)?;
+        } else if dialect.escape == Escape::Backslash && dialect.is_of_r(source)? {
+            dialect.escape = Escape::R;
+        }
+        Ok(dialect)
+    }
+
+    /// The line end of a database's export.
+    pub fn find_line_end(self, source: &mut Source) -> Result<LineEnd> {
+        let Head { bytes, is_whole } = head(source, SAMPLE_SIZE)?;
+        let count = |end: &[u8]| memchr::memmem::find_iter(bytes, end).count();
+        let (feeds, pairs) = (count(b"\n"), count(b"\r\n"));
+        if pairs == 0 || is_whole && bytes.ends_with(b"\n") && !bytes.ends_with(b"\r\n") {
+            return Ok(if feeds == 0 && is_whole { LineEnd::Any } else { LineEnd::Lf });
+        } else if pairs == feeds {
+            return Ok(LineEnd::CrLf);
+        }
+        let is_even = |line_end| {
+            let rows = Self { line_end, ..self }.sample(Head { bytes, is_whole });
+            rows.iter().all(|row| row.fault.is_none() && row.width() == rows[0].width())
+        };
+        let is_crlf = !is_even(LineEnd::Lf) && is_even(LineEnd::CrLf);
+        Ok(if is_crlf { LineEnd::CrLf } else { LineEnd::Lf })
+    }
+
+    /// Whether the backslashes before quotes are R's. Unlike Spark, R doubles no backslash.
+    fn is_of_r(self, source: &mut Source) -> Result<bool> {
+        if self.delimiter == Delimiter::Whitespace {
+            return Ok(true);
+        }
+        let rows = Self { escape: Escape::R, ..self }.first_rows(source)?;
+        let has_lone_backslash = |row: &Row| {
+            let mut quoted = row.cells().enumerate().filter(|&(index, _)| row.is_quoted(index));
+            quoted.any(|(_, cell)| cell.split("\\\\").any(|piece| piece.contains('\\')))
+        };
+        let is_sound = rows.iter().all(|row| row.fault.is_none());
+        Ok(is_sound && (shows_row_names(&rows) || rows.iter().any(has_lone_backslash)))
     }
 
     /// Some whole rows from the top of `source`, of which nothing is consumed.
@@ -112,99 +154,6 @@ impl Dialect {
         }
         Ok(sample)
     }
-
-    /// Decides whether a TSV uses quoting, unless the options say. Any row may decide it, so an
-    /// input that is large or has quotes is read through, and `source` is then opened anew.
-    pub fn settle_quoting<'a>(
-        &mut self,
-        mut source: Source<'a>,
-        group: &Group<'a>,
-        index: usize,
-        options: &Options,
-    ) -> Result<Source<'a>> {
-        if options.quoting.is_some() || self.delimiter != Delimiter::Byte(b'\t') {
-            return Ok(source);
-        }
-        self.quoting = self.escape != Escape::Sql;
-        let Head { bytes, is_whole } = head(&mut source, SAMPLE_SIZE)?;
-        // Spark and R, which escape with backslashes, always quote.
-        if self.escape != Escape::Double || is_whole && !bytes.contains(&b'"') {
-            return Ok(source);
-        }
-        if is_whole {
-            self.quoting =
-                self.is_quoted(&|| Ok(Source::new(group.name(index), bytes)), options)?;
-            return Ok(source);
-        }
-        drop(source);
-        self.quoting = self.is_quoted(&|| group.open(index, false), options)?;
-        group.open(index, false)
-    }
-
-    fn is_quoted<'a>(
-        self,
-        open: &dyn Fn() -> Result<Source<'a>>,
-        options: &Options,
-    ) -> Result<bool> {
-        let doubt = |line, problem| Err(Error::at_line(open()?.name(), line, problem));
-        let (uneven, spanning) = match self.scan_widths(open()?)? {
-            Scan::BadQuote { line } => {
-                let escaped = Self { escape: Escape::Backslash, ..self };
-                if options.escape.is_none()
-                    && let Scan::Sound { uneven: 0, .. } = escaped.scan_widths(open()?)?
-                {
-                    return doubt(
-                        line,
-                        "the quotes here may be escaped by backslashes, or be ordinary \
-                         characters; say which with --escape backslash or --quoting off",
-                    );
-                }
-                return Ok(false);
-            }
-            Scan::Sound { spanning: None, .. } => return Ok(true),
-            Scan::Sound { uneven, spanning: Some(line) } => (uneven, line),
-        };
-        match (Self { quoting: false, ..self }).scan_widths(open()?)? {
-            Scan::Sound { uneven: unquoted, .. } if unquoted == uneven => doubt(
-                spanning,
-                "the quote here may enclose a cell, or be an ordinary character; \
-                 say which with --quoting on or --quoting off",
-            ),
-            Scan::Sound { uneven: unquoted, .. } => Ok(unquoted > uneven),
-            Scan::BadQuote { .. } => Ok(true),
-        }
-    }
-
-    fn scan_widths(&self, mut source: Source) -> Result<Scan> {
-        let mut rows = Rows::new(&mut source, self)?;
-        let (mut width, mut uneven, mut spanning) = (None, 0, None);
-        while let Some(row) = rows.next()? {
-            if row.fault == Some(BAD_QUOTE) {
-                return Ok(Scan::BadQuote { line: row.line });
-            }
-            uneven += u64::from(*width.get_or_insert(row.width()) != row.width());
-            if spanning.is_none()
-                && row.has_quotes
-                && row.cells().any(|cell| cell.contains(['\t', '\n', '\r']))
-            {
-                spanning = Some(row.line);
-            }
-        }
-        Ok(Scan::Sound { uneven, spanning })
-    }
-}
-
-/// How a whole input reads in one dialect.
-enum Scan {
-    BadQuote {
-        line: u64,
-    },
-    Sound {
-        /// How many rows differ in width from the first.
-        uneven: u64,
-        /// The first line where quotes enclose a tab or a line end.
-        spanning: Option<u64>,
-    },
 }
 
 /// The commonest number of cells, and how many rows have it. A tie goes to the earliest row.

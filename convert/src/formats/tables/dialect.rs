@@ -10,11 +10,49 @@ pub struct Dialect {
     pub quoting: bool,
     pub escape: Escape,
     pub skip_lines: u64,
+    #[serde(default)]
+    pub line_end: LineEnd,
+    /// Whether a row of empty cells is data, as it is for a database. A spreadsheet pads with them.
+    #[serde(default)]
+    pub keeps_blank_rows: bool,
+}
+
+/// What ends a row. MySQL escapes only its own line end, so any other CR or LF is text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LineEnd {
+    /// LF, CR or both.
+    #[default]
+    Any,
+    Lf,
+    CrLf,
+}
+
+impl LineEnd {
+    /// Where the first line end in `text` starts.
+    #[inline]
+    pub fn find(self, text: &[u8]) -> Option<usize> {
+        match self {
+            Self::Any => memchr::memchr2(b'\n', b'\r', text),
+            Self::Lf => memchr::memchr(b'\n', text),
+            Self::CrLf => memchr::memmem::find(text, b"\r\n"),
+        }
+    }
+
+    #[inline]
+    pub fn starts(self, text: &[u8]) -> bool {
+        matches!(
+            (self, text),
+            (Self::Any, [b'\n' | b'\r', ..])
+                | (Self::Lf, [b'\n', ..])
+                | (Self::CrLf, [b'\r', b'\n', ..])
+        )
+    }
 }
 
 impl Dialect {
     pub fn new(delimiter: Delimiter) -> Self {
-        Self { delimiter, quoting: true, escape: Escape::Double, skip_lines: 0 }
+        let (escape, line_end) = (Escape::Double, LineEnd::Any);
+        Self { delimiter, quoting: true, escape, skip_lines: 0, line_end, keeps_blank_rows: false }
     }
 
     /// The delimiter, if it is one byte and nothing else in `line` has a meaning.

@@ -7,14 +7,17 @@ use recshard::internal::RowBuilder;
 
 use super::cell_counts::{is_null, shorten};
 use super::numbers;
-use super::row::Row;
-use super::schema::Schema;
+use super::row::{R_NULL, Row};
+use super::schema::{Nulls, Schema};
 use super::table::{RowVisitor, Table};
 use crate::error::Result;
 use crate::input::Sink;
 use crate::options::Options;
 use crate::options::values::ColumnType;
 use crate::row_error::RowError;
+
+/// The index of the cell for a column that only other tables have.
+const ABSENT: usize = usize::MAX;
 
 /// Encodes the rows of the inputs that share one [`Table`].
 pub struct Encoder {
@@ -25,20 +28,32 @@ pub struct Encoder {
 struct Plan {
     options: Arc<Options>,
     /// The index and the type of each cell that becomes a field, in the order of the fields' names.
-    cells: Vec<(usize, ColumnType)>,
+    cells: Vec<(usize, ColumnType, Nulls)>,
     /// The decimal mark.
     mark: u8,
     has_plain_numbers: bool,
 }
 
 impl Encoder {
-    pub fn new(schema: &Schema, table: &Table, options: Arc<Options>) -> Result<Self> {
-        let field = |index: usize| &schema.fields[table.column_indices[index]];
-        let indices = 0..table.column_indices.len();
-        let mut cells =
-            Vec::from_iter(indices.filter_map(|index| Some((index, field(index).kind?))));
-        cells.sort_by_key(|&(index, _)| &field(index).name);
-        let record = RowBuilder::new(cells.iter().map(|&(index, _)| field(index).name.as_str()))?;
+    /// The rows will gain the columns `added`, unless they have them.
+    pub fn new(
+        schema: &Schema,
+        table: &Table,
+        added: &[&str],
+        options: Arc<Options>,
+    ) -> Result<Self> {
+        let mut fields = Vec::from_iter(schema.fields.iter().map(|field| (field, ABSENT)));
+        for (index, &column) in table.column_indices.iter().enumerate() {
+            fields[column].1 = index;
+        }
+        fields.retain(|(field, index)| {
+            field.kind.is_some() && (*index != ABSENT || !added.contains(&field.name.as_str()))
+        });
+        fields.sort_by_key(|(field, _)| &field.name);
+        let record = RowBuilder::new(fields.iter().map(|(field, _)| field.name.as_str()))?;
+        let cells =
+            fields.iter().filter_map(|&(field, index)| Some((index, field.kind?, field.nulls)));
+        let cells = cells.collect();
         let has_plain_numbers = schema.mark == b'.' && numbers::are_plain(&options);
         let plan = Plan { options, cells, mark: schema.mark, has_plain_numbers };
         Ok(Self { plan: Arc::new(plan), record })
@@ -47,7 +62,7 @@ impl Encoder {
     fn encode(&mut self, table: &Table, row: &Row) -> Result<&[u8], RowError> {
         let (plan, record) = (&*self.plan, &mut self.record);
         record.clear();
-        for &(index, kind) in &plan.cells {
+        for &(index, kind, nulls) in &plan.cells {
             let short = || row.short_number(index).filter(|_| plan.has_plain_numbers);
             if kind == ColumnType::Float
                 && let Some(number) = short()
@@ -57,8 +72,13 @@ impl Encoder {
                 && let Some(int) = short().and_then(|n| n.int())
             {
                 record.push(Value::Int(int.into()))?;
+            } else if kind == ColumnType::Text
+                && row.is_quoted(index)
+                && plan.options.nulls.is_empty()
+            {
+                record.push(Value::Text(row.cell(index)))?;
             } else {
-                record.push(plan.value(table, row, index, kind)?)?;
+                record.push(plan.value(table, row, index, kind, nulls)?)?;
             }
         }
         Ok(record.finish())
@@ -72,17 +92,27 @@ impl Plan {
         row: &'r Row,
         index: usize,
         kind: ColumnType,
+        nulls: Nulls,
     ) -> Result<Value<'r>, RowError> {
         let cell = row.cell(index);
         let trimmed = cell.trim_ascii();
         let digits = || numbers::ungroup(trimmed, self.options.thousands);
         let value = match kind {
-            _ if row.is_null(index) || is_null(&self.options, trimmed) => Some(Value::Null),
-            ColumnType::Text if table.header.is_spaced && index > 0 => {
-                Some(Value::Text(cell.strip_prefix(' ').unwrap_or(cell)))
+            _ if index == ABSENT || row.is_null(index) => Some(Value::Null),
+            _ if nulls.bare_na && row.is_bare(index, R_NULL) => Some(Value::Null),
+            ColumnType::Text => {
+                let is_spaced = table.header.is_spaced && index > 0 && !row.is_quoted(index);
+                let text = cell.strip_prefix(' ').filter(|_| is_spaced).unwrap_or(cell);
+                // Spaces alone are text, even where an empty cell is null.
+                let is_named =
+                    is_null(&self.options, if trimmed.is_empty() { text } else { trimmed });
+                let is_missing = match row.is_quoted(index) {
+                    true => is_named && !nulls.only_bare,
+                    false => is_named || nulls.bare_empty && text.is_empty(),
+                };
+                Some(if is_missing { Value::Null } else { Value::Text(text) })
             }
-            ColumnType::Text => Some(Value::Text(cell)),
-            _ if trimmed.is_empty() => Some(Value::Null),
+            _ if trimmed.is_empty() || is_null(&self.options, trimmed) => Some(Value::Null),
             ColumnType::Int => numbers::int(&digits()).map(Value::Int),
             ColumnType::Float => Some(digits())
                 .filter(|digits| !digits.contains(if self.mark == b',' { '.' } else { ',' }))

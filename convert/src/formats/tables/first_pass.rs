@@ -10,12 +10,14 @@ use super::first_row::{FirstRow, is_number};
 use super::header::Header;
 use super::lookalikes;
 use super::row::Row;
+use super::same_table::SameTable;
 use super::schema::Schema;
 use super::survey::Survey;
 use super::table::Table;
 use crate::error::Result;
 use crate::input::{Group, Sink, Source};
 use crate::options::Options;
+use crate::options::values::Escape;
 
 /// The latest table whose layout was detected. The inputs after it are mostly laid out alike, and
 /// their first row is enough to show that.
@@ -27,6 +29,7 @@ struct Model {
 pub fn run(group: &Group, options: &Arc<Options>, sink: &mut dyn Sink) -> Result<Schema> {
     let (mut columns, mut survey) = (Columns::new(options), Survey::new(options.clone()));
     let (mut tables, mut model) = (Vec::<(Arc<Table>, usize)>::new(), None::<Model>);
+    let mut headers = SameTable::default();
     for index in group.indices() {
         let name = group.name(index);
         group.enter(index, sink);
@@ -41,6 +44,9 @@ pub fn run(group: &Group, options: &Arc<Options>, sink: &mut dyn Sink) -> Result
             Some(table) => table.dialect,
             None => Dialect::detect(&mut source, group.format(index), options)?,
         };
+        if alike.is_some() && dialect.escape == Escape::Sql {
+            dialect.line_end = dialect.find_line_end(&mut source)?;
+        }
         source = dialect.settle_quoting(source, group, index, options)?;
         let new_table = match alike {
             Some(table) if table.dialect == dialect => None,
@@ -49,6 +55,9 @@ pub fn run(group: &Group, options: &Arc<Options>, sink: &mut dyn Sink) -> Result
                 let sample = dialect.first_rows(&mut source)?;
                 let ask_parts = || compare_with_next(&sample, &dialect, group, index);
                 let header = Header::find(name, &sample, &dialect, options, ask_parts, sink)?;
+                if group.is_found && !options.unmarked {
+                    headers.check(&header, group, index)?;
+                }
                 lookalikes::check_sample(&sample, &dialect, options, sink);
                 model = sample.into_iter().next().map(|first_row| Model { index, first_row });
                 Some(Table { dialect, column_indices: columns.add_header(&header, sink), header })
@@ -62,7 +71,7 @@ pub fn run(group: &Group, options: &Arc<Options>, sink: &mut dyn Sink) -> Result
         let (table, inputs) = tables.last_mut().expect("the first input adds a table");
         *inputs += 1;
         let read = table.for_each(name, &mut source, &mut survey, options.thread_count(), sink);
-        survey.lookalikes.report(sink);
+        survey.lookalikes.finish(name, sink)?;
         read?;
         if !survey.columns.is_empty() {
             columns.add_cells(table, std::mem::take(&mut survey.columns));

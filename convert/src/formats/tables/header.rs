@@ -28,6 +28,9 @@ pub struct Header {
     pub is_named: bool,
     /// Whether a space follows each delimiter of the header, and so belongs to no cell.
     pub is_spaced: bool,
+    /// Whether every name is in quotes, as R writes them. Its `NA` is then told by having none.
+    #[serde(default)]
+    pub is_quoted: bool,
     /// Which columns have no name of their own.
     pub is_blank: Vec<bool>,
     /// How many cells a row needs, to reach the last column that has a name.
@@ -97,12 +100,15 @@ impl Header {
         let is_blank = names.iter().map(String::is_empty).collect();
         let least_width =
             names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let is_spaced = is_first_row && first.cells().skip(1).all(|cell| cell.starts_with(' '));
+        let is_spaced = is_first_row
+            && first.width() > 1
+            && first.cells().skip(1).all(|cell| cell.starts_with(' '));
         Ok(Self {
             names: make_unique(names, sink),
             is_first_row,
             is_named,
             is_spaced,
+            is_quoted: is_first_row && first.is_all_quoted(),
             is_blank,
             least_width,
         })
@@ -114,7 +120,7 @@ impl Header {
         let lacks_some = row.width() < self.least_width;
         let has_more = row.cells().skip(self.names.len()).any(|cell| !cell.trim_ascii().is_empty());
         (lacks_some || has_more).then(|| {
-            let flags = if row.has_backslash() {
+            let flags = if row.has_byte(b'\\') {
                 "--escape, --delimiter"
             } else if self.is_first_row && row.width() == self.names.len() + 1 {
                 "--delimiter, --row-names"
@@ -132,11 +138,11 @@ impl Header {
 
 /// Whether the rows are as R's `write.table` writes them by default: each starts with a name of
 /// its own in quotes, for which the quoted header has no cell.
-fn shows_row_names(sample: &[Row]) -> bool {
+pub fn shows_row_names(sample: &[Row]) -> bool {
     let [header, rows @ ..] = sample else { return false };
     let mut names = HashSet::new();
-    let is_named = |row: &Row| row.starts_quoted && row.width() == header.width() + 1;
-    header.starts_quoted
+    let is_named = |row: &Row| row.is_quoted(0) && row.width() == header.width() + 1;
+    header.is_quoted(0)
         && rows.iter().all(|row| is_named(row) && names.insert(row.cell(0)))
         && rows.iter().any(|row| !row.cell(header.width()).is_empty())
         // A single cell above two columns may be a title.

@@ -1,9 +1,10 @@
-//! Warns of tables that read without a fault, but may have been written in another dialect.
+//! Notices tables that read without a fault, but may have been written in another dialect.
 
 use super::dialect::Dialect;
 use super::numbers::is_number;
 use super::row::Row;
 use super::table::Table;
+use crate::error::{Error, Result};
 use crate::input::Sink;
 use crate::options::Options;
 use crate::options::values::Delimiter;
@@ -13,33 +14,56 @@ use crate::options::values::Delimiter;
 pub struct Lookalikes {
     has_named_escape: bool,
     has_named_header: bool,
+    has_named_null: bool,
     /// The warnings that have not been given yet, in the order of their lines.
     warnings: Vec<(Lookalike, String)>,
+    /// The first line of the current table that has an escape of PostgreSQL and MySQL.
+    sql_escape: Option<u64>,
+    /// The first line of the current table that has their null, `\N`.
+    sql_null: Option<u64>,
+    /// Whether a backslash is followed by something that neither of them writes.
+    has_plain_backslash: bool,
 }
 
 enum Lookalike {
     Escape,
     Header,
+    Null,
 }
 
 impl Lookalikes {
     /// A watcher for later rows.
     pub fn fork(&self) -> Self {
-        Self { warnings: Vec::new(), ..*self }
+        Self { warnings: Vec::new(), sql_escape: None, sql_null: None, ..*self }
     }
 
     pub fn join(&mut self, later: Self) {
         later.warnings.into_iter().for_each(|(kind, warning)| self.note(kind, warning));
+        self.sql_escape = self.sql_escape.or(later.sql_escape);
+        self.sql_null = self.sql_null.or(later.sql_null);
+        self.has_plain_backslash |= later.has_plain_backslash;
     }
 
-    pub fn report(&mut self, sink: &mut dyn Sink) {
+    /// Ends the table `name`. It fails if every backslash so far may be a database's escape.
+    pub fn finish(&mut self, name: &str, sink: &mut dyn Sink) -> Result<()> {
+        let (escape, null) = (self.sql_escape.take(), self.sql_null.take());
+        if let Some(line) = null.or(escape).filter(|_| !self.has_plain_backslash) {
+            let problem = "the backslashes may be escapes; give --escape sql if PostgreSQL or \
+                           MySQL wrote them, or --escape double to keep them as they are";
+            return Err(Error::at_line(name, line, problem));
+        } else if let Some(line) = null {
+            let warning = format!("line {line}: \\N was kept as text; see --null");
+            self.note(Lookalike::Null, warning);
+        }
         self.warnings.drain(..).for_each(|(_, warning)| sink.warn(&warning));
+        Ok(())
     }
 
     fn note(&mut self, kind: Lookalike, warning: String) {
         let is_named = match kind {
             Lookalike::Escape => &mut self.has_named_escape,
             Lookalike::Header => &mut self.has_named_header,
+            Lookalike::Null => &mut self.has_named_null,
         };
         if !std::mem::replace(is_named, true) {
             self.warnings.push((kind, warning));
@@ -59,28 +83,45 @@ impl Lookalikes {
             );
             self.note(Lookalike::Header, warning);
         }
-        if options.escape.is_some() || self.has_named_escape || !row.has_backslash() {
+        if options.escape.is_some() || !row.has_byte(b'\\') {
             return;
         }
-        let has = |escapes: &[&str]| row.cells().any(|c| escapes.iter().any(|e| c.contains(e)));
         let is_tsv = table.dialect.delimiter == Delimiter::Byte(b'\t');
-        let remedy = if row.has_quotes
-            && (has(&["\\\\", "\\\""]) || row.cells().any(|c| c.ends_with('\\')))
-        {
-            "--escape backslash if Spark or R wrote them"
-        } else if is_tsv && has(&["\\\\", "\\t", "\\n", "\\r"])
-            || row.cells().any(|c| c == "\\N") && !options.nulls.iter().any(|null| null == "\\N")
-        {
-            "--escape sql if PostgreSQL or MySQL wrote them"
-        } else {
-            return;
-        };
-        let warning = format!(
-            "line {}: backslashes were kept as they are; give {remedy}, or else --escape double",
-            row.line
-        );
-        self.note(Lookalike::Escape, warning);
+        for (index, cell) in row.cells().enumerate().filter(|(_, cell)| cell.contains('\\')) {
+            if cell == "\\N" && !row.is_quoted(index) {
+                if !options.nulls.iter().any(|null| null == cell) {
+                    self.sql_null.get_or_insert(row.line);
+                }
+            } else if !has_only_sql_escapes(cell) {
+                self.has_plain_backslash = true;
+            } else if is_tsv && !row.is_quoted(index) {
+                self.sql_escape.get_or_insert(row.line);
+            }
+            if !self.has_named_escape
+                && row.is_quoted(index)
+                && (cell.contains("\\\\") || cell.contains("\\\"") || cell.ends_with('\\'))
+            {
+                let warning = format!(
+                    "line {}: backslashes were kept as they are; give --escape backslash if Spark \
+                     wrote them, --escape sql if MySQL did, or else --escape double",
+                    row.line
+                );
+                self.note(Lookalike::Escape, warning);
+            }
+        }
     }
+}
+
+/// Whether PostgreSQL or MySQL could have written each backslash of a cell. One at the end may
+/// escape the delimiter or the line end.
+fn has_only_sql_escapes(cell: &str) -> bool {
+    let mut bytes = cell.bytes();
+    while bytes.any(|byte| byte == b'\\') {
+        if bytes.next().is_some_and(|next| !b"\\0bfnrtv\n\r".contains(&next)) {
+            return false;
+        }
+    }
+    true
 }
 
 /// Warns if the first rows show a delimiter or quotes that the dialect does not know.

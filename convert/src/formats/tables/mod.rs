@@ -11,8 +11,10 @@ mod first_row;
 mod header;
 mod lookalikes;
 mod numbers;
+mod quoting;
 mod row;
 mod rows;
+mod same_table;
 mod schema;
 mod short_number;
 mod survey;
@@ -79,7 +81,7 @@ fn read(group: &Group, options: &Options, sink: &mut dyn Sink) -> Result<()> {
     let (threads, mut indices) = (options.thread_count(), group.indices());
     for (table, inputs) in &schema.tables {
         let table = &Arc::new(table.clone());
-        let mut encoder = Encoder::new(&schema, table, options.clone())?;
+        let mut encoder = Encoder::new(&schema, table, &group.added_columns, options.clone())?;
         // An empty part says nothing about the format of the others.
         let is_telling = first.is_none() || !table.header.names.is_empty();
         let (mut wrappers, mut description) = (None, String::new());

@@ -9,6 +9,9 @@ use crate::row_error::RowError;
 /// The place of a cell that is `\N`. No text has it.
 const NULL: Range<usize> = usize::MAX..usize::MAX;
 
+/// How R writes a missing value. It puts the text `NA` in quotes.
+pub const R_NULL: &str = "NA";
+
 /// Follows the text of a row, so that eight bytes can be loaded from any cell. It is no delimiter.
 const PADDING: &str = "\n\n\n\n\n\n\n\n";
 
@@ -17,12 +20,10 @@ pub struct Row {
     /// The line on which it starts.
     pub line: u64,
     pub fault: Option<&'static str>,
-    /// Whether its first cell was in quotes.
-    pub starts_quoted: bool,
-    /// Whether any cell was in quotes.
-    pub has_quotes: bool,
     text: String,
     cells: Vec<Range<usize>>,
+    /// Which cells were in quotes. It is empty for a line that has none.
+    quoted: Vec<bool>,
 }
 
 impl Row {
@@ -53,17 +54,38 @@ impl Row {
         self.cells.get(index) == Some(&NULL)
     }
 
+    #[inline]
+    pub fn is_quoted(&self, index: usize) -> bool {
+        self.quoted.get(index) == Some(&true)
+    }
+
+    /// Whether the cell at `index` is `text`, without quotes.
+    #[inline]
+    pub fn is_bare(&self, index: usize, text: &str) -> bool {
+        !self.is_quoted(index) && self.cell(index) == text
+    }
+
+    pub fn has_quotes(&self) -> bool {
+        self.quoted.contains(&true)
+    }
+
+    /// Whether it has cells in quotes, and no others but empty ones.
+    pub fn is_all_quoted(&self) -> bool {
+        self.has_quotes() && self.cells().zip(&self.quoted).all(|(cell, &is)| is || cell.is_empty())
+    }
+
     pub fn filled(&self) -> usize {
         self.cells().filter(|cell| !cell.trim_ascii().is_empty()).count()
     }
 
-    pub fn has_backslash(&self) -> bool {
-        memchr::memchr(b'\\', self.text.as_bytes()).is_some()
+    pub fn has_byte(&self, byte: u8) -> bool {
+        memchr::memchr(byte, self.text.as_bytes()).is_some()
     }
 
     /// Empties the row, to be filled from `line`.
     pub fn reset(&mut self, line: u64) {
-        (self.line, self.fault, self.starts_quoted, self.has_quotes) = (line, None, false, false);
+        (self.line, self.fault) = (line, None);
+        self.quoted.clear();
         self.cells.clear();
         self.text.clear();
     }
@@ -110,10 +132,14 @@ impl Row {
     pub fn push(&mut self, cell: &str, is_quoted: bool, escape: Escape) -> Result<(), RowError> {
         self.text.try_reserve(cell.len())?;
         self.cells.try_reserve(1)?;
+        self.quoted.try_reserve(1)?;
+        self.quoted.push(is_quoted);
         let start = self.text.len();
-        if is_quoted {
-            self.has_quotes = true;
-            self.starts_quoted |= self.cells.is_empty();
+        if is_quoted && escape == Escape::R {
+            for (place, piece) in cell[1..cell.len() - 1].split("\\\"").enumerate() {
+                self.text.extend([if place > 0 { "\"" } else { "" }, piece]);
+            }
+        } else if is_quoted {
             self.unescape(&cell[1..cell.len() - 1], true, escape);
         } else if escape != Escape::Sql {
             self.text.push_str(cell);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::dialect::Dialect;
+use super::dialect::{Dialect, LineEnd};
 use super::row::Row;
 use crate::error::{Error, Result};
 use crate::input::{NOT_UTF8, Source};
@@ -14,14 +14,17 @@ pub const MAX_ROW: usize = 128 << 20;
 
 pub const BAD_QUOTE: &str = "a quoted cell is not closed, or has text after its closing quote; \
                              if quotes are ordinary characters here, give --quoting off, and if \
-                             they are written \\\", give --escape backslash";
+                             they are written \\\", give --escape backslash for Spark, --escape r \
+                             for R or --escape sql for MySQL";
+const BAD_QUOTE_OF_R: &str = "a quoted cell is not closed, or has text after its closing quote; \
+                              R's write.table does that to text that ends in a backslash, so \
+                              save the table with write.csv";
 
 /// Counts the lines that were no rows, but may have been meant as such.
 #[derive(Clone, Copy, Default)]
 pub struct PassedOver {
     /// Lines of nothing but delimiters.
     pub blank_rows: u64,
-    /// Empty lines that have a row below them.
     pub empty_lines: u64,
     /// Comments whose `#` starts a word, as in `#ff0000`.
     pub hashed_words: u64,
@@ -39,9 +42,6 @@ pub struct Position {
     /// every line end on the way, so any other row that is inside quotes at one must run into it
     /// too. Knowing that keeps a run of open quotes from taking quadratic time.
     quote_fault: u64,
-    has_rows: bool,
-    /// The empty lines below the last row.
-    last_empty_lines: u64,
 }
 
 impl Position {
@@ -51,19 +51,10 @@ impl Position {
 
     /// Moves on to the end of the block that follows, which was read by itself.
     pub fn join(&mut self, later: Self) {
-        if later.has_rows {
-            self.note_row();
-        }
         self.line = later.line;
-        self.last_empty_lines += later.last_empty_lines;
         self.passed_over.blank_rows += later.passed_over.blank_rows;
         self.passed_over.empty_lines += later.passed_over.empty_lines;
         self.passed_over.hashed_words += later.passed_over.hashed_words;
-    }
-
-    fn note_row(&mut self) {
-        self.has_rows = true;
-        self.passed_over.empty_lines += std::mem::take(&mut self.last_empty_lines);
     }
 }
 
@@ -75,12 +66,16 @@ pub struct Rows<'a, 'b> {
     spans: Vec<Range<usize>>,
     row: Row,
     pub position: Position,
+    /// The number of columns, if rows of empty cells are to be returned. An empty line is such a
+    /// row only in a table of one column.
+    pub blank_width: Option<usize>,
 }
 
 impl<'a, 'b> Rows<'a, 'b> {
     /// Goes on from `position`, which is that of the start of the window.
     pub fn resume(source: &'a mut Source<'b>, dialect: &Dialect, position: Position) -> Self {
-        Self { source, dialect: *dialect, spans: Vec::new(), row: Row::default(), position }
+        let (spans, row) = Default::default();
+        Self { source, dialect: *dialect, spans, row, position, blank_width: None }
     }
 
     /// Starts at the top of an input.
@@ -99,7 +94,7 @@ impl<'a, 'b> Rows<'a, 'b> {
         self.source.offset() >= until.max(self.position.quote_fault)
     }
 
-    /// The next row that is not blank.
+    /// The next row. Blank ones are passed over, unless `blank_width` is set.
     pub fn next(&mut self) -> Result<Option<&Row>> {
         let delimiter = self.dialect.delimiter;
         let (is_whitespace, delimiter) = (delimiter == Delimiter::Whitespace, delimiter.as_bytes());
@@ -109,7 +104,10 @@ impl<'a, 'b> Rows<'a, 'b> {
             self.row.reset(self.position.line);
             let is_blank = match line.trim_ascii_start() {
                 start if is_whitespace => start.is_empty() || start.starts_with(b"#"),
-                _ => is_blank(line, delimiter),
+                _ => {
+                    let is_row = |width| width == 1 || find(delimiter, line).is_some();
+                    is_blank(line, delimiter) && !self.blank_width.is_some_and(is_row)
+                }
             };
             if is_blank {
                 match line.trim_ascii_start() {
@@ -121,14 +119,15 @@ impl<'a, 'b> Rows<'a, 'b> {
                     _ if find(delimiter, line).is_some() => {
                         self.position.passed_over.blank_rows += 1
                     }
-                    _ => self.position.last_empty_lines += 1,
+                    _ => self.position.passed_over.empty_lines += 1,
                 }
             } else if let Some(byte) = self.dialect.plain_delimiter(line)
                 && let Ok(text) = simdutf8::basic::from_utf8(line)
             {
                 self.row.split(text, byte).map_err(|_| self.source.no_memory())?;
             } else if let Some(whole) = self.split_cells(delimiter, length)? {
-                let rest = &self.source.window()[length..whole];
+                let from = if self.dialect.line_end == LineEnd::CrLf { 0 } else { length };
+                let rest = &self.source.window()[from..whole];
                 self.position.line += memchr::memchr_iter(b'\n', rest).count() as u64;
                 length = whole;
             } else {
@@ -138,11 +137,12 @@ impl<'a, 'b> Rows<'a, 'b> {
                     true => self.spans.len(),
                     false => 1 + memchr::memmem::find_iter(line, delimiter).count(),
                 };
-                self.row.set_fault(BAD_QUOTE, width).map_err(|_| self.source.no_memory())?;
+                let fault =
+                    if self.dialect.escape == Escape::R { BAD_QUOTE_OF_R } else { BAD_QUOTE };
+                self.row.set_fault(fault, width).map_err(|_| self.source.no_memory())?;
             }
             self.consume_row(length)?;
             if !is_blank {
-                self.position.note_row();
                 return Ok(Some(&self.row));
             }
         }
@@ -158,17 +158,19 @@ impl<'a, 'b> Rows<'a, 'b> {
     fn line_end(&mut self, mut searched: usize) -> Result<usize> {
         loop {
             let window = self.source.window();
-            if let Some(index) = memchr::memchr2(b'\n', b'\r', &window[searched..]) {
+            if let Some(index) = self.dialect.line_end.find(&window[searched..]) {
                 return Ok(searched + index);
             }
-            searched = window.len();
-            if searched > MAX_ROW {
+            // The last byte may be the first half of a line end.
+            let length = window.len();
+            searched = searched.max(length.saturating_sub(1));
+            if length > MAX_ROW {
                 let problem = "the line is over 128 MiB, so this is no table (see --from)";
                 return Err(Error::at_line(self.source.name(), self.position.line, problem));
             }
             if !self.source.extend()? {
                 self.position.ran_out = true;
-                return Ok(searched);
+                return Ok(length);
             }
         }
     }
@@ -270,6 +272,7 @@ impl<'a, 'b> Rows<'a, 'b> {
         limit: usize,
     ) -> Result<Option<usize>> {
         let escape = if self.dialect.escape == Escape::Double { b'"' } else { b'\\' };
+        let is_of_r = self.dialect.escape == Escape::R;
         let is_whitespace = self.dialect.delimiter == Delimiter::Whitespace;
         let mut at = start + 1;
         while at < limit {
@@ -284,11 +287,13 @@ impl<'a, 'b> Rows<'a, 'b> {
             };
             let is_backslash = text[index] == b'\\';
             at += index + 1;
-            self.source.require(at + delimiter.len())?;
+            self.source.require(at + delimiter.len().max(2))?;
             match &self.source.window()[at..] {
-                _ if is_backslash => at += 1,
-                [b'"', ..] => at += 1,
-                [] | [b'\n' | b'\r', ..] => return Ok(Some(at)),
+                rest if is_backslash => at += usize::from(!is_of_r || rest.starts_with(b"\"")),
+                [b'"', ..] if !is_of_r => at += 1,
+                rest if rest.is_empty() || self.dialect.line_end.starts(rest) => {
+                    return Ok(Some(at));
+                }
                 [b'\t', ..] if is_whitespace => return Ok(Some(at)),
                 rest if rest.starts_with(delimiter) => return Ok(Some(at)),
                 _ => break,

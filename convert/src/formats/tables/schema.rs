@@ -22,6 +22,21 @@ pub struct Field {
     pub name: String,
     /// It is `None` for a column with neither a name nor a value, which is left out.
     pub kind: Option<ColumnType>,
+    #[serde(default)]
+    pub nulls: Nulls,
+}
+
+/// What the quotes of a column say about its missing values.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Nulls {
+    /// Whether an empty cell without quotes is null even among text. PostgreSQL, Spark, DuckDB and
+    /// Polars write it so, and show that by writing empty text as `""`.
+    pub bare_empty: bool,
+    /// Whether `NA` without quotes is null, as R writes it.
+    pub bare_na: bool,
+    /// Whether text in quotes stays text even if `--null` names it. That holds unless the writer
+    /// puts all text in quotes, missing or not.
+    pub only_bare: bool,
 }
 
 impl Schema {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::cell_counts::{CellCounts, shorten};
 use super::lookalikes::Lookalikes;
 use super::numbers;
-use super::row::Row;
+use super::row::{R_NULL, Row};
 use super::table::{RowVisitor, Table};
 use crate::error::Result;
 use crate::input::Sink;
@@ -50,7 +50,16 @@ impl RowVisitor for Survey {
             let example = || format!("{:?} ({name}, line {})", shorten(cell()), row.line);
             match row.short_number(index).filter(|_| self.has_plain_numbers) {
                 Some(number) => counts.observe_number(number.classify(), example),
-                None => counts.observe(cell(), &self.options, example),
+                None if table.header.is_quoted && row.is_bare(index, R_NULL) => {
+                    counts.has_r_nulls = true;
+                }
+                None => {
+                    let is_quoted = row.is_quoted(index);
+                    // A writer of one column must quote an empty cell, lest the line be blank.
+                    counts.has_quoted_empty |=
+                        is_quoted && row.cell(index).is_empty() && row.width() > 1;
+                    counts.observe(cell(), is_quoted, &self.options, example);
+                }
             }
         }
         self.lookalikes.observe(table, row, &self.options);

@@ -49,6 +49,8 @@ impl<V: RowVisitor> BlockParser for TableParser<V> {
     fn parse(&mut self, source: &mut Source, until: u64, sink: &mut dyn Sink) -> Result<()> {
         let (table, name) = (&*self.table, &*self.name);
         let mut rows = Rows::resume(source, &table.dialect, self.position);
+        let width = table.header.names.len();
+        rows.blank_width = (table.dialect.keeps_blank_rows && width > 0).then_some(width);
         while !rows.has_reached(until)
             && let Some(row) = rows.next()?
         {
@@ -103,12 +105,14 @@ impl Table {
 
     /// Warns of the lines that were left out although they may have been rows.
     pub fn report(&self, lines: PassedOver, sink: &mut dyn Sink) {
+        let keep = "if a database wrote missing values so, give --null=";
         if lines.blank_rows > 0 {
-            sink.warn(&format!("left out {} of empty cells", count(lines.blank_rows, "row")));
+            let rows = count(lines.blank_rows, "row");
+            sink.warn(&format!("left out {rows} of empty cells; {keep}"));
         }
-        if lines.empty_lines > 0 && self.header.names.len() == 1 {
-            let lines = count(lines.empty_lines, "empty line");
-            sink.warn(&format!("left out {lines}; a missing value in one column is written \"\""));
+        let width = self.header.names.len();
+        if lines.empty_lines > 0 && (width == 1 || width == 0 && self.dialect.keeps_blank_rows) {
+            sink.warn(&format!("left out {}; {keep}", count(lines.empty_lines, "empty line")));
         }
         if lines.hashed_words > 0 {
             let lines = count(lines.hashed_words, "line");
