@@ -60,8 +60,8 @@ fn a_delta_table_gives_what_its_log_keeps() {
     ]);
     assert_eq!(rows(&folder, "in", "1 outdated file (old)"), json!([{"id": 2}]));
     for (commit, message) in [
-        (r#"{"add":{"path":"old","deletionVector":{"storageType":"u"}}}"#, "deletion vectors"),
-        (r#"{"metaData":{"configuration":{"delta.columnMapping.mode":"id"}}}"#, "column mapping"),
+        (r#"{"add":{"path":"old","deletionVector":{"storageType":"p"}}}"#, "outside its folder"),
+        (r#"{"protocol":{"minReaderVersion":3,"readerFeatures":["new"]}}"#, "the feature new"),
         (r#"{"add":{"path":"gone"}}"#, "gone, which is missing"),
         (r#"{"add":"#, "damaged"),
     ] {

@@ -1,20 +1,21 @@
 //! Finds the parts of a Delta table, from its latest whole checkpoint and the commits after that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use recshard::Cancel;
 
-use super::delta_log::{Log, unsupported};
+use super::delta_log::{CurrentFile, DAMAGED_SCHEMA, Log};
+use super::delta_rows::DeltaPart;
 use super::leftovers;
-use super::plan::{Claim, Part};
+use super::plan::{Claim, Decoder, Part};
 use super::selection::Selection;
 use crate::detect::read_source;
 use crate::error::{Error, Result};
 use crate::input::EachRecord;
 use crate::options::Options;
-use crate::tree::{File, Kind, Tree};
+use crate::tree::{File, Kind, Tree, paths};
 
 const LOG: &str = "_delta_log/";
 
@@ -26,20 +27,47 @@ pub fn claim(selection: &mut Selection) -> Result<Option<Claim>> {
     let name = format!("{}: this Delta table", tree.name());
     let refuse = |problem: String| Error::data(format!("{name} {problem}"));
     let (checkpoint, commits) = log_files(&tree).map_err(refuse)?;
-    let log = replay(&checkpoint, &commits, &selection.options.cancel)?;
+    let log = replay(&tree, &checkpoint, &commits, &selection.options.cancel)?;
     let (snapshot, mut parts) = (log.snapshot().map_err(refuse)?, Vec::new());
     let files =
-        selection.take_listed(&name, snapshot.files.iter().map(|(path, ..)| path.as_str()))?;
-    for (file, (path, size, columns)) in files.into_iter().zip(snapshot.files) {
+        selection.take_listed(&name, snapshot.files.iter().map(|file| file.path.as_str()))?;
+    let (schema, mut vectors) = (snapshot.schema.map(Arc::new), HashSet::new());
+    let decoder = |deletions| {
+        Some(Arc::new(DeltaPart { schema: schema.clone()?, deletions }) as Arc<dyn Decoder>)
+    };
+    let of_whole_files = decoder(None);
+    for (file, CurrentFile { path, size, partitions, deletions }) in
+        files.into_iter().zip(snapshot.files)
+    {
         let Some(file) = file else { continue };
         if size.is_some_and(|size| size != file.size()) {
             return Err(refuse(format!("lists {path} with another size; get a fresh copy")));
         }
-        parts.push(Part { columns, ..Part::new(file) });
+        let mut part =
+            Part { columns: partitions, decoder: of_whole_files.clone(), ..Part::new(file) };
+        if let Some(vector) = deletions {
+            let path = vector.path().map_err(|problem| refuse(problem.into()))?;
+            let file = path.as_ref().map(|path| find_listed(&tree, path)).transpose()?;
+            let own = decoder(Some((vector, file))).ok_or_else(|| refuse(DAMAGED_SCHEMA.into()))?;
+            part.decoder = Some(own);
+            vectors.extend(path);
+        }
+        parts.push(part);
     }
-    selection.files.retain(|file| !file.path().starts_with(LOG));
+    selection.files.retain(|file| !file.path().starts_with(LOG) && !vectors.contains(file.path()));
     selection.leave_out(|file| Some(leftovers::kind_of_unlisted(file.path(), "outdated file")));
     Ok(Some(Claim::Parts("a Delta table", parts)))
+}
+
+/// A file besides the parts that the log refers to.
+fn find_listed(tree: &Arc<Tree>, path: &str) -> Result<File> {
+    tree.find(path).ok_or_else(|| {
+        let remedy = if tree.is_whole() { "get a fresh copy" } else { "give the table's folder" };
+        Error::data(format!(
+            "{}: this Delta table needs {path}, which is missing; {remedy}",
+            tree.name()
+        ))
+    })
 }
 
 /// Refuses a tree that has a Delta table further down or lies within one. The files of such a table
@@ -69,21 +97,22 @@ fn refuse_part_of_table(selection: &Selection) -> Result<()> {
 /// The files of the latest whole checkpoint, and the commits after it.
 fn log_files(tree: &Arc<Tree>) -> Result<(Vec<File>, Vec<File>), String> {
     let (mut commits, mut checkpoints) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
-    let (mut latest, mut has_v2) = (None, false);
+    let mut latest = None;
     for file in tree.files() {
         let Some(name) = file.path().strip_prefix(LOG) else { continue };
         let pieces = Vec::from_iter(name.split('.'));
         let Ok(version) = pieces[0].parse::<u64>() else { continue };
         match pieces[1..] {
             ["json"] => drop(commits.insert(version, file.clone())),
-            ["checkpoint", "parquet"] => drop(checkpoints.insert((version, 1), vec![file.clone()])),
+            ["checkpoint", "parquet"] | ["checkpoint", _, "json" | "parquet"] => {
+                checkpoints.insert((version, 1), vec![file.clone()]);
+            }
             ["checkpoint", _, count, "parquet"] => {
                 checkpoints
                     .entry((version, count.parse().unwrap_or(0)))
                     .or_default()
                     .push(file.clone());
             }
-            ["checkpoint", _, "json" | "parquet"] => has_v2 = true,
             _ => continue,
         }
         latest = latest.max(Some(version));
@@ -92,33 +121,42 @@ fn log_files(tree: &Arc<Tree>) -> Result<(Vec<File>, Vec<File>), String> {
     let whole = checkpoints.into_iter().rfind(|((_, count), files)| files.len() == *count);
     let skipped = usize::from(whole.is_some());
     let ((start, _), checkpoint) = whole.unwrap_or_default();
-    let commit = |version| match commits.get(&version) {
-        Some(file) => Ok(file.clone()),
-        None if has_v2 => Err(unsupported("V2 checkpoints")),
-        None => Err(format!("lacks version {version} of its log; get a fresh copy")),
+    let commit = |version| {
+        let missing = || format!("lacks version {version} of its log; get a fresh copy");
+        commits.get(&version).cloned().ok_or_else(missing)
     };
     Ok((checkpoint, (start..=latest).skip(skipped).map(commit).collect::<Result<_, _>>()?))
 }
 
-fn replay(checkpoint: &[File], commits: &[File], cancel: &Cancel) -> Result<Log> {
-    let damaged = |name: &File, cause: &dyn std::fmt::Display| {
-        Error::data(format!("{name}: the Delta log is damaged ({cause}); get a fresh copy"))
-    };
+fn replay(tree: &Arc<Tree>, checkpoint: &[File], commits: &[File], cancel: &Cancel) -> Result<Log> {
     let mut log = Log::default();
-    let plain = Options { cancel: cancel.clone(), ..Options::default() };
-    for file in checkpoint {
-        let apply = |record: &[u8]| {
-            log.apply(recshard::fields::from_record(record).map_err(|e| damaged(file, &e))?);
-            Ok(())
-        };
-        read_source(file.open(cancel, &|_| {})?, &plain, &mut EachRecord(apply))?;
+    checkpoint.iter().try_for_each(|file| apply_file(&mut log, file, cancel))?;
+    for path in std::mem::take(&mut log.sidecars) {
+        let sidecar = find_listed(tree, &format!("{LOG}_sidecars/{}", paths::split(&path).1))?;
+        apply_file(&mut log, &sidecar, cancel)?;
     }
     log.end_commit();
     for file in commits {
-        match &file.read(cancel)?[..] {
-            [] => return Err(damaged(file, &"the commit is empty")),
-            commit => log.apply_commit(commit).map_err(|e| damaged(file, &e))?,
-        }
+        apply_file(&mut log, file, cancel)?;
+        log.end_commit();
     }
     Ok(log)
+}
+
+fn apply_file(log: &mut Log, file: &File, cancel: &Cancel) -> Result<()> {
+    let damaged = |cause: &dyn std::fmt::Display| {
+        Error::data(format!("{file}: the Delta log is damaged ({cause}); get a fresh copy"))
+    };
+    if file.name().ends_with(".json") {
+        return match &file.read(cancel)?[..] {
+            [] => Err(damaged(&"the commit is empty")),
+            actions => log.apply_all(actions).map_err(|cause| damaged(&cause)),
+        };
+    }
+    let apply = |record: &[u8]| {
+        log.apply(recshard::fields::from_record(record).map_err(|cause| damaged(&cause))?);
+        Ok(())
+    };
+    let plain = Options { cancel: cancel.clone(), ..Options::default() };
+    read_source(file.open(cancel, &|_| {})?, &plain, &mut EachRecord(apply))
 }

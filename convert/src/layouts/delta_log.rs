@@ -5,21 +5,28 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
+use super::delta_deletions::DeletionVector;
+use super::delta_schema::{Members, Problem, Type, with_scale};
 use super::plan::Constant;
 
 type Columns = Vec<(String, Constant)>;
 
-/// The features of a table that change nothing for this reader, or are refused where they are used.
-const KNOWN_FEATURES: [&str; 6] = [
+/// The features of a table that this reader knows. A variant is refused where a column has one.
+const KNOWN_FEATURES: [&str; 10] = [
     "columnMapping",
     "deletionVectors",
     "timestampNtz",
+    "typeWidening",
+    "typeWidening-preview",
     "v2Checkpoint",
     "vacuumProtocolCheck",
+    "variantShredding-preview",
     "variantType",
+    "variantType-preview",
 ];
+
+pub const DAMAGED_SCHEMA: &str = "has no schema that can be read; get a fresh copy";
 
 type Texts = BTreeMap<String, Option<String>>;
 
@@ -31,7 +38,7 @@ pub struct Action {
     remove: Option<File>,
     meta_data: Option<Metadata>,
     protocol: Option<Protocol>,
-    sidecar: Option<IgnoredAny>,
+    sidecar: Option<File>,
 }
 
 #[derive(Deserialize)]
@@ -41,12 +48,6 @@ struct File {
     size: Option<u64>,
     partition_values: Option<Texts>,
     deletion_vector: Option<DeletionVector>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct DeletionVector {
-    storage_type: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -64,17 +65,6 @@ struct Protocol {
     reader_features: Option<Vec<String>>,
 }
 
-#[derive(Default, Deserialize)]
-struct Schema {
-    fields: Vec<Field>,
-}
-
-#[derive(Deserialize)]
-struct Field {
-    name: String,
-    r#type: serde_json::Value,
-}
-
 /// The state of a table after some of its commits.
 #[derive(Default)]
 pub struct Log {
@@ -83,15 +73,34 @@ pub struct Log {
     added: Vec<File>,
     metadata: Metadata,
     protocol: Protocol,
-    has_sidecars: bool,
+    /// The paths of the files in which a V2 checkpoint goes on.
+    pub sidecars: Vec<String>,
 }
 
 /// What a table holds.
 pub struct Snapshot {
-    /// The path of each file from the table's folder, its size, and its partition columns.
-    pub files: Vec<(String, Option<u64>, Columns)>,
-    /// The names of all columns.
-    pub schema: Vec<String>,
+    pub files: Vec<CurrentFile>,
+    /// It is `None` if the log has none.
+    pub schema: Option<Schema>,
+}
+
+pub struct CurrentFile {
+    /// The path from the table's folder.
+    pub path: String,
+    pub size: Option<u64>,
+    pub partitions: Columns,
+    pub deletions: Option<DeletionVector>,
+}
+
+#[derive(Debug)]
+pub struct Schema {
+    /// The names of all columns, in order.
+    pub names: Vec<String>,
+    /// The columns whose values the files hold. Those of partitions are in the log.
+    pub members: Members,
+    pub is_mapped_by_id: bool,
+    /// It changes when the schema does.
+    pub checksum: u32,
 }
 
 impl Log {
@@ -110,15 +119,14 @@ impl Log {
         if let Some(protocol) = action.protocol {
             self.protocol = protocol;
         }
-        self.has_sidecars |= action.sidecar.is_some();
+        self.sidecars.extend(action.sidecar.map(|file| unescape(file).path));
     }
 
-    /// Applies a whole commit, or says what is wrong with it and where.
-    pub fn apply_commit(&mut self, commit: impl std::io::Read) -> Result<(), String> {
-        for action in serde_json::Deserializer::from_reader(commit).into_iter() {
+    /// Applies the actions in a file of JSON, or says what is wrong with it and where.
+    pub fn apply_all(&mut self, actions: &[u8]) -> Result<(), String> {
+        for action in serde_json::Deserializer::from_slice(actions).into_iter() {
             self.apply(action.map_err(|cause| cause.to_string())?);
         }
-        self.end_commit();
         Ok(())
     }
 
@@ -128,52 +136,57 @@ impl Log {
 
     /// The table as it stands, or what keeps it from being read.
     pub fn snapshot(self) -> Result<Snapshot, String> {
-        let schema: Schema = match &self.metadata.schema_string {
-            Some(json) => serde_json::from_str(json)
-                .map_err(|cause| format!("has a damaged schema ({cause}); get a fresh copy"))?,
-            None => Schema::default(),
-        };
-        if let Some(feature) = self.unsupported_feature(&schema) {
+        if let Some(feature) = self.unsupported_feature() {
             return Err(unsupported(&feature));
         }
-        let mut files = Vec::new();
-        for (path, file) in self.files {
-            let mut columns = Vec::new();
-            for name in self.metadata.partition_columns.iter().flatten() {
-                let field = schema.fields.iter().find(|field| field.name == *name);
-                let kind = field.and_then(|field| field.r#type.as_str()).unwrap_or("unknown");
-                let text = file.partition_values.as_ref().and_then(|all| all.get(name)?.as_deref());
-                let text = text.unwrap_or_default();
-                let value = partition_value(text, kind).ok_or_else(|| {
-                    unsupported(&format!("the partition value {name}={text} of the type {kind}"))
-                })?;
-                columns.push((name.clone(), value));
-            }
-            files.push((path, file.size, columns));
+        let Metadata { schema_string, partition_columns, configuration } = self.metadata;
+        let mode = configuration.and_then(|mut all| all.remove("delta.columnMapping.mode")?);
+        let has_mode = |name| mode.as_ref().is_some_and(|mode| mode.eq_ignore_ascii_case(name));
+        let (text, keys) = (schema_string.as_deref(), partition_columns.unwrap_or_default());
+        let members = serde_json::from_str(text.unwrap_or(r#"{"fields": []}"#))
+            .map_err(|_| Problem::Damaged)
+            .and_then(|json| Members::parse(&json, has_mode("name") || has_mode("id")))
+            .map_err(|problem| match problem {
+                Problem::Damaged => DAMAGED_SCHEMA.into(),
+                Problem::Unsupported(name) => unsupported(&format!("the type {name}")),
+            })?;
+        let names = Vec::from_iter(members.all.iter().map(|member| member.name.clone()));
+        let is_key = |name: &str| keys.iter().any(|key| key.eq_ignore_ascii_case(name));
+        let (partitions, stored): (Vec<_>, _) =
+            members.all.into_iter().partition(|member| is_key(&member.name));
+        if partitions.len() != keys.len() {
+            return Err(DAMAGED_SCHEMA.into());
         }
-        Ok(Snapshot { files, schema: schema.fields.into_iter().map(|field| field.name).collect() })
+        let mut files = Vec::new();
+        for File { path, size, partition_values, deletion_vector } in self.files.into_values() {
+            let (values, mut columns) = (partition_values.unwrap_or_default(), Vec::new());
+            for member in &partitions {
+                let text =
+                    values.iter().find(|(key, _)| key.eq_ignore_ascii_case(&member.stored_name));
+                let text = text.and_then(|(_, text)| text.as_deref()).unwrap_or_default();
+                let value = partition_value(text, &member.kind).ok_or_else(|| {
+                    unsupported(&format!("the partition value {}={text}", member.name))
+                })?;
+                columns.push((member.name.clone(), value));
+            }
+            let deletions = deletion_vector.filter(|vector| !vector.is_empty());
+            files.push(CurrentFile { path, size, partitions: columns, deletions });
+        }
+        let schema = text.map(|text| Schema {
+            names,
+            members: Members::new(stored),
+            is_mapped_by_id: has_mode("id"),
+            checksum: crc32fast::hash(text.as_bytes()),
+        });
+        Ok(Snapshot { files, schema })
     }
 
-    fn unsupported_feature(&self, schema: &Schema) -> Option<String> {
-        let settings = self.metadata.configuration.as_ref();
-        let mapping = settings.and_then(|all| all.get("delta.columnMapping.mode")?.as_deref());
-        let has_vector = |file: &File| {
-            let storage = file.deletion_vector.as_ref().and_then(|v| v.storage_type.as_deref());
-            storage.is_some_and(|storage| !storage.is_empty())
-        };
+    fn unsupported_feature(&self) -> Option<String> {
         let mut features = self.protocol.reader_features.iter().flatten();
         Some(if self.protocol.min_reader_version > 3 {
             format!("version {} of the protocol", self.protocol.min_reader_version)
         } else if let Some(name) = features.find(|name| !KNOWN_FEATURES.contains(&name.as_str())) {
             format!("the feature {name}")
-        } else if mapping.is_some_and(|mode| !mode.eq_ignore_ascii_case("none")) {
-            "column mapping".into()
-        } else if self.files.values().any(has_vector) {
-            "deletion vectors".into()
-        } else if self.has_sidecars {
-            "V2 checkpoints".into()
-        } else if schema.fields.iter().any(|field| field.r#type == "variant") {
-            "the type variant".into()
         } else if self.files.keys().any(|path| path.starts_with('/') || path.contains(":/")) {
             "files outside its folder, as a shallow clone does".into()
         } else {
@@ -187,23 +200,34 @@ pub fn unsupported(feature: &str) -> String {
 }
 
 /// Gives the value the form that a column of this type has when it is read from Parquet.
-fn partition_value(text: &str, kind: &str) -> Option<Constant> {
+fn partition_value(text: &str, kind: &Type) -> Option<Constant> {
     Some(match kind {
         _ if text.is_empty() => Constant::Null,
-        "string" => Constant::Text(text.into()),
-        "byte" | "short" | "integer" | "long" => Constant::Int(text.parse().ok()?),
-        "float" => Constant::float(text.parse::<f32>().ok()?.into()),
-        "double" => Constant::float(text.parse().ok()?),
-        "boolean" => Constant::Bool(text.parse().ok()?),
-        "date" => {
+        Type::Text => Constant::Text(text.into()),
+        Type::Int(_) => Constant::Int(text.parse().ok()?),
+        Type::Float("f4") => Constant::float(text.parse::<f32>().ok()?.into()),
+        Type::Float(_) => Constant::float(text.parse().ok()?),
+        Type::Bool => Constant::Bool(text.parse().ok()?),
+        Type::Date => {
             let days = text.parse::<NaiveDate>().ok()? - DateTime::UNIX_EPOCH.date_naive();
             Constant::Time("M8[D]", days.num_days().to_le_bytes())
         }
-        "timestamp" | "timestamp_ntz" => {
-            let time: NaiveDateTime = text.trim_end_matches('Z').replace(' ', "T").parse().ok()?;
+        Type::Timestamp => {
+            // The column may have been one of dates.
+            let midnight = text.parse::<NaiveDate>().map(NaiveDateTime::from);
+            let time =
+                midnight.or_else(|_| text.trim_end_matches('Z').replace(' ', "T").parse()).ok()?;
             Constant::Time("M8[us]", time.and_utc().timestamp_micros().to_le_bytes())
         }
-        _ if kind.starts_with("decimal") => Constant::Text(text.into()),
+        // Java writes a small decimal with an exponent.
+        Type::Decimal(scale) => Constant::Text(match text.split_once("E-") {
+            Some((digits, exponent)) => {
+                let (sign, digits) = digits.split_at(usize::from(digits.starts_with('-')));
+                let zeros = "0".repeat(exponent.parse::<u8>().ok()?.checked_sub(1)?.into());
+                with_scale(&format!("{sign}0.{zeros}{}", digits.replace('.', "")), *scale)?
+            }
+            None => with_scale(text, *scale)?,
+        }),
         _ => return None,
     })
 }
@@ -212,8 +236,9 @@ fn partition_value(text: &str, kind: &str) -> Option<Constant> {
 pub fn replay<'a>(commits: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<String>, String> {
     let mut log = Log::default();
     for commit in commits {
-        log.apply_commit(commit)?;
+        log.apply_all(commit)?;
+        log.end_commit();
     }
     let files = log.snapshot()?.files;
-    Ok(files.into_iter().map(|(path, ..)| path).collect())
+    Ok(files.into_iter().map(|file| file.path).collect())
 }
