@@ -1,67 +1,191 @@
-//! Finds the paths that match a pattern. `glob::glob` would pass over names that are not UTF-8.
+//! The one matcher of glob patterns. It walks any [`Folders`], so a pattern chooses the same files
+//! on disk, in a bucket and on the Hub. `glob::glob` would pass over names that are not UTF-8.
+//!
+//! `*`, `?` and `[…]` match within one name, of a file or a folder. `**` matches any number of
+//! folders, and at the end of a pattern everything below. A wildcard does not match the dot that
+//! starts a hidden name. A path that exists stands for itself, and so does a folder such as `run[1]`.
 
+use std::collections::{HashSet, VecDeque};
+use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use glob::Pattern;
+use glob::{MatchOptions, Pattern};
 
-pub(super) fn has_wildcard(text: &str) -> bool {
-    text.contains(['*', '?', '['])
+/// A tree of folders that a pattern can be matched against.
+pub(super) trait Folders {
+    /// A file or a folder.
+    type Entry: Clone + Ord;
+
+    /// The folder `name` in `folder`, which need not exist. Nothing is read.
+    fn subfolder(&self, folder: &Self::Entry, name: &OsStr) -> Self::Entry;
+
+    fn is_folder(&self, entry: &Self::Entry) -> bool;
+
+    /// What has this `name` in `folder`, if anything does.
+    fn find(&mut self, folder: &Self::Entry, name: &OsStr) -> io::Result<Option<Self::Entry>>;
+
+    /// What has a `wanted` name in `folder`. A folder that does not exist is empty.
+    fn children(&mut self, folder: &Self::Entry, wanted: Filter) -> io::Result<Vec<Self::Entry>>;
+
+    /// `top`, and the folders below it that are reached through `wanted` names.
+    fn descendants(&mut self, top: Self::Entry, wanted: Filter) -> io::Result<Vec<Self::Entry>>;
+
+    /// Says that `count` folders below `top` are about to be read.
+    fn prepare(&mut self, _top: &Self::Entry, _count: usize) -> io::Result<()> {
+        Ok(())
+    }
 }
 
-/// The paths that match, sorted, or `None` if `pattern` is a plain name. A path that exists is
-/// never a pattern, whatever its name.
-pub fn expand_glob(pattern: &Path) -> io::Result<Option<Vec<PathBuf>>> {
-    let text = pattern.to_string_lossy();
-    if !has_wildcard(&text) || pattern.exists() {
+pub(super) type Filter<'a> = &'a dyn Fn(&str) -> bool;
+
+/// Whether wildcards lead into hidden folders.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum HiddenFolders {
+    Skipped,
+    Entered,
+}
+
+/// The pattern for one name, or `None` if `name` has no wildcard or a malformed one.
+fn wildcard(name: &OsStr) -> Option<Pattern> {
+    let text = name.to_string_lossy();
+    text.contains(['*', '?', '[']).then(|| Pattern::new(&text).ok()).flatten()
+}
+
+/// What the pattern made of `names` matches below `start`, sorted, or `None` if it is a plain path.
+pub(super) fn matches<F: Folders>(
+    folders: &mut F,
+    start: F::Entry,
+    mut names: Vec<&OsStr>,
+    hidden: HiddenFolders,
+) -> io::Result<Option<Vec<F::Entry>>> {
+    let Some(first_wildcard) = names.iter().position(|name| wildcard(name).is_some()) else {
+        return Ok(None);
+    };
+    let follow = |folders: &F, names: &[&OsStr]| {
+        names.iter().fold(start.clone(), |folder, name| folders.subfolder(&folder, name))
+    };
+    let last = names.len() - 1;
+    if folders.find(&follow(folders, &names[..last]), names[last])?.is_some() {
         return Ok(None);
     }
-    let mut found = vec![PathBuf::new()];
-    let mut parts = pattern.components().peekable();
-    while let Some(part) = parts.next() {
-        let name = part.as_os_str().to_string_lossy();
-        if !matches!(part, Component::Normal(_)) || !has_wildcard(&name) {
-            found.iter_mut().for_each(|path| path.push(part));
-        } else if name == "**" {
-            let mut folders = if parts.peek().is_some() { found.clone() } else { Vec::new() };
-            while let Some(folder) = found.pop() {
-                for child in children(&folder)?.into_iter().filter(|child| child.is_dir()) {
-                    folders.push(child.clone());
-                    found.push(child);
+    if names[last] == "**" {
+        names.push(OsStr::new("*"));
+    }
+    let mut top = follow(folders, &names[..first_wildcard]);
+    let mut found = vec![top.clone()];
+    for (place, &name) in names.iter().enumerate().skip(first_wildcard) {
+        let is_last = place + 1 == names.len();
+        let matches_hidden = !is_last && hidden == HiddenFolders::Entered;
+        let options =
+            MatchOptions { require_literal_leading_dot: !matches_hidden, ..MatchOptions::new() };
+        let (pattern, has_bracket) = (wildcard(name), name.as_encoded_bytes().contains(&b'['));
+        if let [only] = &found[..] {
+            top = only.clone();
+        } else if is_last || pattern.is_some() {
+            folders.prepare(&top, found.len())?;
+        }
+        for folder in std::mem::take(&mut found) {
+            match &pattern {
+                None if is_last => found.extend(folders.find(&folder, name)?),
+                None => found.push(folders.subfolder(&folder, name)),
+                Some(_) if name == "**" => {
+                    let wanted = |name: &str| matches_hidden || !name.starts_with('.');
+                    found.extend(folders.descendants(folder, &wanted)?);
                 }
-            }
-            found = folders;
-        } else {
-            let Ok(wanted) = Pattern::new(&name) else { return Ok(None) };
-            for folder in std::mem::take(&mut found) {
-                // As for a whole path, a name that exists stands for itself.
-                let literal = folder.join(part);
-                if name.contains('[') && literal.exists() {
+                Some(_) if has_bracket && let Some(literal) = folders.find(&folder, name)? => {
                     found.push(literal);
-                    continue;
                 }
-                found.extend(children(&folder)?.into_iter().filter(|child| {
-                    wanted.matches(&child.file_name().unwrap_or_default().to_string_lossy())
-                }));
+                Some(pattern) => {
+                    let mut children =
+                        folders.children(&folder, &|name| pattern.matches_with(name, options))?;
+                    children.retain(|child| is_last || folders.is_folder(child));
+                    found.append(&mut children);
+                }
             }
         }
+        found.sort();
+        found.dedup();
     }
-    let only_folders = text.ends_with(std::path::is_separator);
-    found.retain(|path| if only_folders { path.is_dir() } else { path.symlink_metadata().is_ok() });
-    found.sort();
-    found.dedup();
     Ok(Some(found))
 }
 
-/// What is in `folder`, or nothing if it is no folder. The empty path is the working folder.
-fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let listed = Path::new(".").join(folder);
-    if !listed.is_dir() {
-        return Ok(Vec::new());
+/// The paths on disk that match, sorted, or `None` if `pattern` is a plain path.
+pub fn expand_glob(pattern: &Path) -> io::Result<Option<Vec<PathBuf>>> {
+    matches_on_disk(pattern, HiddenFolders::Skipped)
+}
+
+pub(super) fn matches_on_disk(
+    pattern: &Path,
+    hidden: HiddenFolders,
+) -> io::Result<Option<Vec<PathBuf>>> {
+    let is_root = |part: &Component| matches!(part, Component::Prefix(_) | Component::RootDir);
+    let start = pattern.components().take_while(is_root).collect();
+    let names = pattern.components().skip_while(is_root).map(Component::as_os_str).collect();
+    let mut found = matches(&mut LocalFolders, start, names, hidden)?;
+    if let Some(paths) = &mut found
+        && pattern.to_string_lossy().ends_with(std::path::is_separator)
+    {
+        paths.retain(|path| path.is_dir());
     }
-    fs::read_dir(listed)
-        .and_then(|entries| entries.map(|entry| Ok(folder.join(entry?.file_name()))).collect())
-        .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", folder.display())))
+    Ok(found)
+}
+
+/// The file system, in which the empty path is the working folder.
+struct LocalFolders;
+
+impl Folders for LocalFolders {
+    type Entry = PathBuf;
+
+    fn subfolder(&self, folder: &PathBuf, name: &OsStr) -> PathBuf {
+        folder.join(name)
+    }
+
+    fn is_folder(&self, path: &PathBuf) -> bool {
+        path.is_dir()
+    }
+
+    fn find(&mut self, folder: &PathBuf, name: &OsStr) -> io::Result<Option<PathBuf>> {
+        Ok(Some(folder.join(name)).filter(|path| path.symlink_metadata().is_ok()))
+    }
+
+    fn children(&mut self, folder: &PathBuf, wanted: Filter) -> io::Result<Vec<PathBuf>> {
+        let (listed, mut children) = (Path::new(".").join(folder), Vec::new());
+        if !listed.is_dir() {
+            return Ok(children);
+        }
+        let failed = |error: io::Error| {
+            io::Error::new(error.kind(), format!("{}: {error}", folder.display()))
+        };
+        for entry in fs::read_dir(listed).map_err(failed)? {
+            let name = entry.map_err(failed)?.file_name();
+            if wanted(&name.to_string_lossy()) {
+                children.push(folder.join(name));
+            }
+        }
+        children.sort();
+        Ok(children)
+    }
+
+    /// No folder is entered twice, so a link neither loops nor repeats files. Links come last, so
+    /// that a folder is found under its own name if possible.
+    fn descendants(&mut self, top: PathBuf, wanted: Filter) -> io::Result<Vec<PathBuf>> {
+        let (mut waiting, mut entered, mut all) = (VecDeque::from([top]), HashSet::new(), vec![]);
+        while let Some(folder) = waiting.pop_front() {
+            if !Path::new(".").join(&folder).canonicalize().is_ok_and(|real| entered.insert(real)) {
+                continue;
+            }
+            for child in self.children(&folder, wanted)?.into_iter().filter(|path| path.is_dir()) {
+                if child.is_symlink() {
+                    waiting.push_back(child);
+                } else {
+                    waiting.push_front(child);
+                }
+            }
+            all.push(folder);
+        }
+        Ok(all)
+    }
 }
 
 #[test]
@@ -72,9 +196,12 @@ fn it_finds_what_the_glob_crate_finds() {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, "").unwrap();
     }
-    for pattern in ["*.x", "*/*.x", "**/*.x", "a/**", "*/", "*/c/?.[xy]", "*/b.x", "no/*"] {
+    let like_a_shell = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    for pattern in ["*.x", "*/*.x", "**/*.x", "a/**/*", "*/", "*/c/?.[xy]", "*/b.x", "no/*"] {
         let pattern = root.path().join(pattern);
-        let theirs = glob::glob(pattern.to_str().unwrap()).unwrap().map(Result::unwrap).collect();
+        let theirs = glob::glob_with(pattern.to_str().unwrap(), like_a_shell).unwrap();
+        let mut theirs = Vec::from_iter(theirs.map(Result::unwrap));
+        theirs.sort();
         assert_eq!(expand_glob(&pattern).unwrap(), Some(theirs), "{pattern:?}");
     }
 }

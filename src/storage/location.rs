@@ -10,10 +10,10 @@ use super::ByteSource;
 use super::cache::Cache;
 use super::disk::{Disk, RealDisk};
 use super::file::PooledFile;
-use super::glob::expand_glob;
+use super::glob::{HiddenFolders, matches_on_disk};
 use super::map::{Map, MapAccess};
 #[cfg(feature = "object-store")]
-use super::remote::Remote;
+use super::remote::{self, Commits, Remote};
 use super::sink::{FileSink, ShardSink};
 use crate::error::{Error, Result};
 use crate::format::manifest::ShardInfo;
@@ -159,6 +159,15 @@ impl Location {
         })
     }
 
+    /// This place, with the commit that it has now if it is on the Hub.
+    pub(crate) fn pinned(self) -> Result<Self> {
+        match self {
+            Self::Local(_) => Ok(self),
+            #[cfg(feature = "object-store")]
+            Self::Remote(remote) => remote.pinned(&mut Commits::new()).map(Self::Remote),
+        }
+    }
+
     /// The absolute path, unless the place is remote.
     pub(crate) fn path(&self) -> Option<&Path> {
         match self {
@@ -295,6 +304,34 @@ pub fn absolute(path: impl AsRef<Path>) -> Result<PathBuf> {
     Ok(Location::parse(path.as_ref())?.absolute())
 }
 
+/// Puts a commit in place of the revision of each Hub URL among `paths`, so that all of them, and
+/// all that is found through them, show one state of a repository.
+#[cfg_attr(not(feature = "object-store"), expect(unused_variables))]
+pub fn pin_commits(paths: &mut [PathBuf], cancel: &Cancel) -> Result<()> {
+    #[cfg(feature = "object-store")]
+    {
+        let mut commits = Commits::new();
+        for path in paths {
+            let Some(rest) = path.to_str().and_then(|url| url.strip_prefix("hf://")) else {
+                continue;
+            };
+            let pinned = Remote::parse("hf", rest)?.with_cancel(cancel).pinned(&mut commits)?;
+            // A pattern that ends with a slash matches only folders.
+            *path = format!("{pinned}{}", if rest.ends_with('/') { "/" } else { "" }).into();
+        }
+    }
+    Ok(())
+}
+
+/// `path` with no revision if it is a Hub URL, which is then the same for every commit.
+pub fn without_revision(path: &Path) -> PathBuf {
+    #[cfg(feature = "object-store")]
+    if let Some(url) = path.to_str().and_then(remote::without_revision) {
+        return url.into();
+    }
+    path.into()
+}
+
 fn kind_of(error: &Error) -> Option<io::ErrorKind> {
     error.io_error().map(io::Error::kind)
 }
@@ -339,8 +376,9 @@ impl Local {
     }
 
     fn matches(&self) -> io::Result<Option<Vec<Self>>> {
-        let paths = expand_glob(&self.shown)?;
-        paths.map(|paths| paths.iter().map(|path| Self::parse(path)).collect()).transpose()
+        let paths = matches_on_disk(&self.shown, HiddenFolders::Entered)?;
+        let file = |path: &PathBuf| (!path.is_dir()).then(|| Self::parse(path));
+        paths.map(|paths| paths.iter().filter_map(file).collect()).transpose()
     }
 
     fn read(&self, limit: u64) -> io::Result<Vec<u8>> {

@@ -1,6 +1,6 @@
-//! Where bytes come from and go to: local files and maps, object stores, web servers and the disk
-//! cache. A `Location` names a file or a folder in any of them, a [`ByteSource`] reads ranges and a
-//! `ShardSink` takes a new file. Nothing here decodes a shard.
+//! Where bytes come from and go to: local files and maps, object stores, the Hub, web servers and
+//! the disk cache. A `Location` names a file or a folder in any of them, a [`ByteSource`] reads
+//! ranges and a `ShardSink` takes a new file. Nothing here decodes a shard.
 
 #[cfg_attr(not(feature = "object-store"), expect(dead_code))]
 pub(crate) mod cache;

@@ -1,7 +1,7 @@
 //! The ways to open a dataset. All views are made of what is stored.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Dataset;
 use super::description::Recipe;
@@ -10,6 +10,7 @@ use crate::dataset::read::open::{OpenOptions, copy_to_file};
 use crate::error::Result;
 use crate::format::names::MANIFEST;
 use crate::storage::ByteSource;
+use crate::storage::location::pin_commits;
 
 impl OpenOptions {
     /// Opens a dataset's folder, one shard, or a glob pattern of shards. With the feature
@@ -28,7 +29,7 @@ impl OpenOptions {
         &self,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Dataset> {
-        let paths = Vec::from_iter(paths.into_iter().map(|path| path.as_ref().to_owned()));
+        let paths = self.with_commits(paths)?;
         let locations = paths.iter().map(|path| self.locate(path)).collect::<Result<_>>()?;
         let mut summary = Summary::of_stored(self.open_locations(locations)?);
         summary.recipe = Some(Recipe::opened(self, paths, &summary)?);
@@ -38,6 +39,7 @@ impl OpenOptions {
     /// Opens `paths` as one dataset. Shards are opened as by [`open_shards`](Self::open_shards).
     /// If any is a dataset's folder, each is opened alone and they are [joined](Dataset::concat).
     pub fn open_all(&self, paths: &[impl AsRef<Path>]) -> Result<Dataset> {
+        let paths = &self.with_commits(paths)?;
         let is_dataset = |path| {
             self.locate(path)
                 .is_ok_and(|at| at.name() == MANIFEST || at.is_folder().unwrap_or(false))
@@ -46,6 +48,18 @@ impl OpenOptions {
             return self.open_shards(paths);
         }
         Dataset::concat(paths.iter().map(|path| self.open(path)).collect::<Result<Vec<_>>>()?)
+    }
+
+    /// `paths`, in which each Hub URL names its commit. A description then leads to that commit too.
+    fn with_commits(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<Vec<PathBuf>> {
+        let mut paths = Vec::from_iter(paths.into_iter().map(|path| path.as_ref().to_owned()));
+        if !self.store.is_set() {
+            pin_commits(&mut paths, &self.cancel)?;
+        }
+        Ok(paths)
     }
 
     /// Opens one shard from storage of your own, or from a `Vec<u8>`. `name` stands for it in

@@ -40,6 +40,7 @@ pub fn is_named(path: &str) -> bool {
 
 /// The split that a folder or an archive is named for, as a whole.
 pub fn of_root(root: &Path) -> Option<Arc<str>> {
+    let root = recshard::internal::without_revision(root);
     let name = root.file_name()?.to_str()?;
     let name = stem(name);
     word_in(name).map(|word| if is_training(word) { word } else { name }.into())

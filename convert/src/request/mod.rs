@@ -9,7 +9,7 @@ mod first_release;
 use std::cell::Cell;
 
 use recshard::Digest;
-use recshard::internal::{Difference, Request, Run};
+use recshard::internal::{Difference, Request, Run, without_revision};
 use serde_json::{Map, Value, json};
 
 use self::content_hash::hash_contents;
@@ -98,11 +98,15 @@ fn describe_input(
     let (name, state) = match hash_contents(input, options, progress)? {
         // A file's name can decide its format, its header and the name of its field.
         Some(hash) => {
-            let name = input.location().file_name().unwrap_or_default().display().to_string();
+            let name = without_revision(&input.location());
+            let name = name.file_name().unwrap_or_default().display().to_string();
             (name, format!("{HASHED}{hash}"))
         }
-        // An ETag means something only together with its URL.
-        None => (input.to_string(), format!("{} {}", input.size().unwrap_or(0), version(input))),
+        // An ETag means something only together with its URL. The Hub's are hashes of the contents.
+        None => {
+            let name = without_revision(input.to_string().as_ref()).display().to_string();
+            (name, format!("{} {}", input.size().unwrap_or(0), version(input)))
+        }
     };
     let added = match input {
         Input::Part(part, _) => {

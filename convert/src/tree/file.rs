@@ -113,7 +113,8 @@ impl File {
             }
             #[cfg(feature = "object-store")]
             _ if self.tree.is_remote() => {
-                Box::new(Pipe::spawn(super::remote::download(path, cancel)).map_err(unreadable)?)
+                let download = super::remote::download(path, self.entry(), cancel);
+                Box::new(Pipe::spawn(download).map_err(unreadable)?)
             }
             _ => {
                 let file = fs::File::open(path).map_err(unreadable)?;

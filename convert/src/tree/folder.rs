@@ -88,10 +88,6 @@ impl Tree {
         needs_size: fn(&str) -> bool,
         cancel: &Cancel,
     ) -> Result<Vec<String>> {
-        #[cfg(feature = "object-store")]
-        if self.is_remote() {
-            return self.add_child_objects(folder, cancel);
-        }
         let (listed, mut subfolders) = (Path::new(".").join(self.locate(folder)), Vec::new());
         let children = match fs::read_dir(&listed) {
             Err(cause) if is_unlistable(cause.kind()) => return Ok(subfolders),

@@ -37,10 +37,11 @@ impl Choice<'_> {
         base.unwrap_or(Path::new(""))
     }
 
-    /// The file system or the bucket that the path starts from.
+    /// The file system, the bucket or the Hub repository that the path starts from.
     fn store(&self) -> impl Iterator<Item = Component<'_>> {
         let is_url = local_path(&self.path).is_none();
-        self.path.components().take(if is_url { 2 } else { self.path.has_root().into() })
+        let url_parts = if self.path.starts_with("hf:") { 4 } else { 2 };
+        self.path.components().take(if is_url { url_parts } else { self.path.has_root().into() })
     }
 }
 
@@ -96,7 +97,7 @@ impl<'a> LooseFiles<'a> {
         }
         // One file that is named alone stands for itself, unless it is half of a pair or an index.
         let is_alone = tree.kind == Kind::Named && chosen.len() == 1;
-        if !is_alone || ["bin", "idx", "mds"].contains(&paths::extension(&chosen[0].0).as_str()) {
+        if !is_alone || ["bin", "idx", "mds", "br", "snappy"].contains(&paths::extension(&chosen[0].0).as_str()) {
             add_surroundings(&mut tree, chosen.iter().map(|(path, _)| &**path), cancel)?;
         }
         tree.entries.append(&mut known);
@@ -165,11 +166,18 @@ fn add_surroundings<'a>(
             || name.starts_with("metadata.")
             || [".json", ".md", ".idx", ".bin"].iter().any(|extension| name.ends_with(extension))
     };
-    for folder in BTreeSet::from_iter(chosen.flat_map(ancestors)) {
+    let folders = BTreeSet::from_iter(chosen.flat_map(ancestors));
+    #[cfg(feature = "object-store")]
+    if tree.is_remote() {
+        return tree.add_objects_in(folders, &LOG_FOLDERS, cancel);
+    }
+    for folder in folders {
         for name in tree.add_children(folder, may_describe, cancel)? {
             if LOG_FOLDERS.contains(&name.as_str()) {
                 let logs = paths::join(folder, &name);
-                tree.add_children(&logs, |_| true, cancel)?;
+                if tree.add_children(&logs, |_| true, cancel)?.iter().any(|n| n == "_sidecars") {
+                    tree.add_children(&paths::join(&logs, "_sidecars"), |_| true, cancel)?;
+                }
             }
         }
     }

@@ -4,6 +4,7 @@
 
 pub mod archive;
 mod arguments;
+mod braces;
 mod file;
 mod folder;
 mod loose;

@@ -170,7 +170,7 @@ impl OpenOptions {
     }
 
     pub(crate) fn locate(&self, path: impl AsRef<Path>) -> Result<Location> {
-        Location::resolve(path.as_ref(), &self.store, &self.cancel)
+        Location::resolve(path.as_ref(), &self.store, &self.cancel)?.pinned()
     }
 
     pub(crate) fn open_location(&self, location: &Location) -> Result<StoredDataset> {

@@ -19,6 +19,7 @@ use once_cell::race::OnceBox;
 use tokio::runtime::{self, Runtime};
 use tokio::task::AbortHandle;
 
+use super::hub::{HUB_URL, HubStore, Refusal};
 use super::transport::{Connector, last_status, recording_status, with_causes};
 use super::{aws, settings};
 use crate::format::hash::hash64;
@@ -49,7 +50,20 @@ fn this_process() -> &'static Process {
     process
 }
 
-/// A bucket, a container or a web server.
+/// How the variables start that a client is made from.
+const SETTINGS: [&str; 9] = [
+    "AWS_",
+    "AZURE_",
+    "GOOGLE_",
+    "HF_",
+    "HUGGING_FACE_",
+    "HOME=",
+    "RECSHARD_",
+    "SSL_CERT_",
+    "XDG_CACHE_HOME=",
+];
+
+/// A bucket, a container, the datasets of the Hub or a web server.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Bucket {
     /// The scheme and the host, such as `s3://name`.
@@ -62,9 +76,7 @@ impl Bucket {
     pub(super) fn new(url: String) -> Self {
         let variables = std::env::vars_os()
             .map(|(name, value)| format!("{}={}", name.display(), value.display()));
-        let settings = variables.filter(|v| {
-            ["AWS_", "AZURE_", "GOOGLE_", "RECSHARD_", "SSL_CERT_"].iter().any(|p| v.starts_with(p))
-        });
+        let settings = variables.filter(|one| SETTINGS.iter().any(|start| one.starts_with(start)));
         Self { url, settings: settings.fold(0, |all, setting| all ^ hash64(0, setting.as_bytes())) }
     }
 
@@ -74,6 +86,10 @@ impl Bucket {
 
     pub(super) fn is_web(&self) -> bool {
         self.url.starts_with("http")
+    }
+
+    pub(super) fn is_hub(&self) -> bool {
+        self.url == HUB_URL
     }
 
     pub(super) fn is_s3(&self) -> bool {
@@ -115,6 +131,7 @@ impl Bucket {
                 let builder = aws::builder(self.name(), retry.retry_timeout, stall_time).await?;
                 build!(builder, Some("AWS_TIMEOUT"))
             }
+            "hf" => Arc::new(HubStore::connect(retry, stall_time)?),
             "gs" => {
                 let mut builder = GoogleCloudStorageBuilder::new();
                 // This comes first, so that GOOGLE_SERVICE_ACCOUNT overrules it.
@@ -157,6 +174,9 @@ fn runtime() -> io::Result<&'static Runtime> {
 /// A failure that has used up the time for retries becomes `TimedOut`, so that nobody tries again.
 fn to_io(error: object_store::Error, elapsed: Duration) -> io::Error {
     use object_store::Error as Theirs;
+    if let Some(Refusal { kind, message }) = Refusal::behind(&error) {
+        return io::Error::new(*kind, message.clone());
+    }
     let kind = match error {
         // The rest of its message is a page of XML.
         Theirs::NotFound { .. } => {

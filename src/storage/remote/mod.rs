@@ -1,15 +1,18 @@
-//! Object stores and web servers, behind blocking calls. A [`Remote`] names one key or prefix, and
-//! its requests run on a private tokio runtime. All async code of the library is in this folder,
-//! and the object_store crate retries every request to a store.
+//! Object stores, the Hub and web servers, behind blocking calls. A [`Remote`] names one key or
+//! prefix, and its requests run on a private tokio runtime. All async code of the library is in
+//! this folder, and the object_store crate retries every request to a store.
 
 mod aws;
 mod client;
+mod hub;
+pub(crate) mod listings;
 pub(crate) mod object;
 mod settings;
 mod transport;
 mod upload;
 mod web;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
@@ -20,14 +23,16 @@ use object_store::path::Path as Key;
 use object_store::{GetOptions, ListResult, PutMode, PutOptions, PutPayload, UpdateVersion};
 
 use self::client::{Bucket, Pending, Store};
+use self::hub::{FindCommit, HUB_URL, HubKey, URL_FORM};
+use self::listings::{Listed, Listings};
 use self::object::Object;
 use self::transport::{Attempts, last_status};
 use self::upload::Upload;
 use self::web::ExactUrl;
 use super::ByteSource;
 use super::cache::Cached;
-use super::glob::has_wildcard;
-use super::location::{Access, CustomStore, OpenFile, local_path};
+use super::glob::HiddenFolders;
+use super::location::{Access, CustomStore, Location, OpenFile, local_path};
 use super::sink::ShardSink;
 use crate::error::{Error, Result};
 use crate::format::manifest::ShardInfo;
@@ -46,6 +51,14 @@ pub(crate) struct Remote {
 
 /// Names the state of an object that was read, for a conditional put.
 pub(crate) type Version = UpdateVersion;
+
+/// The commit of each repository and revision on the Hub.
+pub(super) type Commits = HashMap<(String, String), String>;
+
+/// `url` with no revision, if it is on the Hub.
+pub(super) fn without_revision(url: &str) -> Option<String> {
+    Some(format!("{HUB_URL}/{}", HubKey { revision: None, ..HubKey::of_url(url)? }))
+}
 
 /// Why a conditional put failed. The kind `AlreadyExists` says that the condition did not hold.
 #[derive(Debug)]
@@ -70,8 +83,15 @@ impl Remote {
         let complaint = if bucket.url == CUSTOM_URL {
             "this is a key in a custom store; give the store with `store` or `Job::with_store`"
                 .into()
-        } else if !["s3", "s3a", "gs", "az", "http", "https"].contains(&scheme) {
-            format!("{scheme}:// is unknown; use s3://, gs://, az://, http:// or https://")
+        } else if !["s3", "s3a", "gs", "az", "hf", "http", "https"].contains(&scheme) {
+            format!("{scheme}:// is unknown; use s3://, gs://, az://, hf://, http:// or https://")
+        } else if scheme == "hf" {
+            match HubKey::parse(key).filter(|_| bucket.is_hub() && parsed.is_ok()) {
+                Some(key) => {
+                    return Ok(Self::new(bucket, CustomStore::default(), &key.to_string()));
+                }
+                None => URL_FORM.into(),
+            }
         } else if host.contains('@') || (bucket.is_web() && rest.contains(['?', '#'])) {
             "a URL cannot hold a user, a password or a query; credentials come from the environment"
                 .into()
@@ -81,6 +101,32 @@ impl Remote {
             return Ok(Self::new(bucket, CustomStore::default(), key));
         };
         Err(Error::argument(complaint))
+    }
+
+    /// The place to read `url` from. Waits for it end with `cancel`.
+    fn from_url(url: &str, cancel: &Cancel) -> Result<Self> {
+        match Location::resolve(Path::new(url), &CustomStore::default(), cancel)? {
+            Location::Remote(remote) => remote.pinned(&mut Commits::new()),
+            Location::Local(_) => Err(Error::argument("not a URL").in_file(url)),
+        }
+    }
+
+    /// On the Hub, this place at the commit that its revision has in `commits`, or else has now.
+    pub(super) fn pinned(self, commits: &mut Commits) -> Result<Self> {
+        let key = HubKey::parse(&self.key).filter(|key| self.bucket.is_hub() && !key.is_pinned());
+        let Some(key) = key else { return Ok(self) };
+        let branch = (key.repository.to_owned(), key.revision().to_owned());
+        if !commits.contains_key(&branch) {
+            let mut options = GetOptions::default();
+            options.extensions.insert(FindCommit);
+            let ask =
+                |store: Store, key| async move { Ok(store.get_opts(&key, options).await?.meta) };
+            let meta = self.start(ask).and_then(Pending::wait);
+            let commit = meta.map_err(|error| Error::io("open", error).in_file(&self))?.version;
+            commits.insert(branch.clone(), commit.unwrap_or_default());
+        }
+        let key = HubKey { revision: commits.get(&branch).cloned(), ..key }.to_string();
+        Ok(Self { key, ..self })
     }
 
     /// The key `path` in a caller's store. A URL is refused, since it may mean another store.
@@ -163,33 +209,16 @@ impl Remote {
         Ok(!self.key.ends_with(SHARD_SUFFIX))
     }
 
-    /// Only the last part of a URL may be a pattern. A name that exists stands for itself.
     pub(super) fn matches(&self) -> io::Result<Option<Vec<Self>>> {
-        use io::ErrorKind::{PermissionDenied, Unsupported};
-        let (name, folder) = (self.name(), self.parent());
-        let Some(pattern) = glob::Pattern::new(&name).ok().filter(|_| has_wildcard(&name)) else {
-            return Ok(None);
-        };
-        let listing = match folder.listing() {
-            Ok(listing) => listing,
-            // Where nothing can be listed, only the plain name can work.
-            Err(error)
-                if !name.contains('*')
-                    && matches!(error.kind(), PermissionDenied | Unsupported) =>
-            {
-                return Ok(None);
-            }
-            Err(error) => return Err(error),
-        };
-        let mut names = folder.files_in(&listing);
-        if names.contains(&name)
-            || listing.common_prefixes.iter().any(|key| key.as_ref() == self.key)
-        {
-            return Ok(None);
-        }
-        names.retain(|name| pattern.matches(name) && !name.starts_with('.'));
-        names.sort();
-        Ok(Some(names.iter().map(|name| folder.join(name)).collect()))
+        let found = Listings::of(self.clone()).matches(HiddenFolders::Entered)?;
+        let file = |one: &Listed| (!one.is_folder).then(|| self.at(&one.url));
+        Ok(found.map(|all| all.iter().filter_map(file).collect()))
+    }
+
+    /// Another place in this bucket, by its whole URL.
+    fn at(&self, url: &str) -> Self {
+        let key = url.strip_prefix(&self.bucket.url).unwrap_or(url).trim_matches('/').into();
+        Self { key, ..self.clone() }
     }
 
     pub(super) fn read(&self, limit: u64) -> io::Result<Vec<u8>> {
@@ -258,19 +287,21 @@ impl Remote {
     }
 
     pub(super) fn list(&self) -> io::Result<Vec<String>> {
-        Ok(self.files_in(&self.listing()?))
+        let objects = self.listing()?.objects.into_iter();
+        let own = objects.filter(|object| object.location.as_ref() != self.key);
+        Ok(own.filter_map(|object| object.location.filename().map(String::from)).collect())
     }
 
     fn listing(&self) -> io::Result<ListResult> {
-        if self.bucket.is_web() {
-            return Err(io::Error::new(io::ErrorKind::Unsupported, "a web server has no listings"));
-        }
+        self.check_listable()?;
         self.start(|store, key| async move { store.list_with_delimiter(Some(&key)).await })?.wait()
     }
 
-    fn files_in(&self, listing: &ListResult) -> Vec<String> {
-        let own = listing.objects.iter().filter(|object| object.location.as_ref() != self.key);
-        own.filter_map(|object| object.location.filename().map(String::from)).collect()
+    fn check_listable(&self) -> io::Result<()> {
+        if self.bucket.is_web() {
+            return Err(io::Error::new(io::ErrorKind::Unsupported, "a web server has no listings"));
+        }
+        Ok(())
     }
 
     pub(super) fn open(&self, access: &Access, listed: Option<&ShardInfo>) -> io::Result<OpenFile> {
@@ -296,6 +327,11 @@ impl Remote {
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
+        if self.bucket.is_hub() {
+            return Err(Error::argument("the Hub can only be read")
+                .in_file(self)
+                .with_remedy("write to a folder, and send that with `hf upload`"));
+        }
         if !self.bucket.is_web() {
             return Ok(());
         }

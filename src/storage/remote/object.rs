@@ -1,24 +1,23 @@
 //! One version of a remote object, read by range or as a stream.
 
 use std::collections::VecDeque;
-use std::future::ready;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Mutex;
 
 use bytes::{Buf, Bytes};
-use futures_util::{StreamExt, TryStreamExt};
 use http::StatusCode;
 use object_store::{GetOptions, ObjectMeta};
 use once_cell::race::OnceBox;
 
 use super::Remote;
 use super::client::Pending;
+use super::hub::ContentHash;
+use super::listings::Listed;
 use super::transport::last_status;
 use crate::error::{Error, Result};
 use crate::storage::ByteSource;
-use crate::storage::location::{CustomStore, Location, tail_size};
+use crate::storage::location::tail_size;
 use crate::storage::merge::{self, Request};
 use crate::support::cancel::Cancel;
 
@@ -91,8 +90,10 @@ impl Object {
     pub(super) fn request(&self, range: Range<u64>) -> io::Result<PendingRange> {
         // A weak tag never satisfies If-Match.
         let if_match = self.e_tag().filter(|tag| !tag.starts_with("W/"));
-        let options =
-            GetOptions { if_match, range: Some(range.into()), ..self.remote.get_options() };
+        // A small file on the Hub is asked for as its own client does, which any mirror can answer.
+        let is_whole = self.remote.bucket.is_hub() && range == (0..self.size);
+        let range = (!is_whole).then(|| range.into());
+        let options = GetOptions { if_match, range, ..self.remote.get_options() };
         self.remote.start(|store, key| async move {
             let found = match store.get_opts(&key, options.clone()).await {
                 // Some stores refuse an ETag in its quotes. `receive` compares the tags itself.
@@ -120,9 +121,10 @@ impl Object {
             io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists => changed(),
             _ => self.remote.explain_denial(error),
         })?;
-        if meta.size != self.size
-            || *self.e_tag.get_or_init(|| meta.e_tag.clone().into()) != meta.e_tag
-        {
+        // On the Hub, the commit in the URL names the version.
+        let is_same = self.remote.bucket.is_hub()
+            || *self.e_tag.get_or_init(|| meta.e_tag.clone().into()) == meta.e_tag;
+        if meta.size != self.size || !is_same {
             return Err(changed());
         }
         if bytes.len() as u64 == range.end - range.start {
@@ -183,73 +185,38 @@ pub struct Download {
     requested: u64,
     in_flight: VecDeque<(PendingRange, Range<u64>)>,
     current: Bytes,
-}
-
-/// An object of a listing.
-#[doc(hidden)]
-#[derive(Debug)]
-pub struct Listed {
-    /// The path from the folder that was listed.
-    pub path: String,
-    pub size: u64,
-    pub e_tag: Option<String>,
-}
-
-impl Listed {
-    /// `None` for the empty object that some tools store for the `folder` itself.
-    fn below(folder: &impl AsRef<str>, object: ObjectMeta) -> Option<Self> {
-        let path = object.location.as_ref().strip_prefix(folder.as_ref())?.trim_start_matches('/');
-        (!path.is_empty()).then(|| Self {
-            path: path.into(),
-            size: object.size,
-            e_tag: object.e_tag,
-        })
-    }
-}
-
-fn resolve_url(url: &str, cancel: &Cancel) -> Result<(Location, Remote)> {
-    match Location::resolve(Path::new(url), &CustomStore::default(), cancel)? {
-        Location::Remote(remote) => Ok((Location::Remote(remote.clone()), remote)),
-        Location::Local(_) => Err(Error::argument("not a URL").in_file(url)),
-    }
+    /// The hash of what has arrived, for a file on the Hub that is read from its start.
+    hash: Option<ContentHash>,
 }
 
 impl Download {
-    /// The URLs that `url` stands for, in order: itself, unless it is a glob pattern.
-    pub fn expand(url: &str, cancel: &Cancel) -> Result<Vec<String>> {
-        let location = Location::resolve(Path::new(url), &CustomStore::default(), cancel)?;
-        Ok(location.matches()?.unwrap_or(vec![location]).iter().map(Location::to_string).collect())
-    }
-
-    /// Up to `limit` objects at any depth below `url`.
-    pub fn list(url: &str, limit: usize, cancel: &Cancel) -> Result<Vec<Listed>> {
-        let (location, remote) = resolve_url(url, cancel)?;
-        let listing = remote.start(move |store, key| async move {
-            let objects = store.list(Some(&key)).take(limit);
-            objects
-                .try_filter_map(|object| ready(Ok(Listed::below(&key, object))))
-                .try_collect()
-                .await
-        });
-        listing.and_then(|pending| pending.wait()).map_err(|error| location.error("list", error))
-    }
-
-    /// The objects directly below `url`, and the names of the folders there.
-    pub fn children(url: &str, cancel: &Cancel) -> Result<(Vec<Listed>, Vec<String>)> {
-        let (location, remote) = resolve_url(url, cancel)?;
-        let listing = remote.listing().map_err(|error| location.error("list", error))?;
-        let objects =
-            listing.objects.into_iter().filter_map(|object| Listed::below(&remote.key, object));
-        let folders =
-            listing.common_prefixes.iter().filter_map(|key| key.filename().map(String::from));
-        Ok((objects.collect(), folders.collect()))
-    }
-
     /// Finds the file's size and version. This call and every read end with `cancel`.
     pub fn open(url: &str, cancel: &Cancel) -> Result<Self> {
-        let (location, remote) = resolve_url(url, cancel)?;
-        let object = Object::open(&remote, None).map_err(|error| location.error("open", error))?;
-        Ok(Self { object, requested: 0, in_flight: VecDeque::new(), current: Bytes::new() })
+        let remote = Remote::from_url(url, cancel)?;
+        let object = Object::open(&remote, None);
+        Ok(Self::of(object.map_err(|error| Error::io("open", error).in_file(&remote))?))
+    }
+
+    /// Like [`open`](Self::open). On the Hub it makes no request, since the listing still holds.
+    pub fn open_listed(file: &Listed, cancel: &Cancel) -> Result<Self> {
+        let remote = Remote::from_url(&file.url, cancel)?;
+        if !remote.bucket.is_hub() {
+            return Self::open(&file.url, cancel);
+        }
+        let e_tag = OnceBox::with_value(file.e_tag.clone().into());
+        Ok(Self::of(Object { e_tag, ..Object::with_size(&remote, file.size) }))
+    }
+
+    fn of(object: Object) -> Self {
+        let listed_hash = object.e_tag().filter(|_| object.remote.bucket.is_hub());
+        let hash = listed_hash.map(|expected| ContentHash::new(&expected, object.size));
+        Self { object, requested: 0, in_flight: VecDeque::new(), current: Bytes::new(), hash }
+    }
+
+    /// Leaves out the bytes before `offset`. It must come before the first read.
+    pub fn start_at(&mut self, offset: u64) {
+        self.requested = offset;
+        self.hash.take_if(|_| offset > 0);
     }
 
     /// The size of the file.
@@ -274,7 +241,15 @@ impl Read for Download {
                 self.in_flight.push_back((self.object.request(range.clone())?, range));
             }
             if let Some((pending, range)) = self.in_flight.pop_front() {
-                self.current = self.object.receive(pending, &range)?;
+                let bytes = self.object.receive(pending, &range)?;
+                if let Some(hash) = &mut self.hash {
+                    hash.update(&bytes);
+                }
+                // The last range is held back if the check fails, since a reader may stop within it.
+                if let Some(hash) = self.hash.take_if(|_| range.end == self.object.size) {
+                    hash.check()?;
+                }
+                self.current = bytes;
             }
         }
         (&mut self.current).reader().read(buffer)

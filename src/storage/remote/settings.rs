@@ -14,6 +14,10 @@ pub(super) fn variables() -> impl Iterator<Item = (String, String)> {
         .filter(|(_, value)| !value.is_empty())
 }
 
+pub(super) fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
 /// The settings for one of object_store's builders, from the variables that start with any of
 /// `prefixes`. The builders' own `from_env` takes an empty variable for a value.
 pub(super) fn of_store<K: FromStr>(prefixes: &[&str]) -> impl Iterator<Item = (K, String)> {

@@ -20,6 +20,7 @@ use object_store::client::{
     HttpResponseBody, HttpService, ReqwestConnector,
 };
 use object_store::{Certificate, ClientOptions, PutPayload};
+use reqwest::redirect::Policy;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -101,11 +102,7 @@ impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         let options = options.clone();
         let options = if self.has_timeout { options } else { options.with_timeout_disabled() };
-        Ok(HttpClient::new(Transport {
-            client: http_client(&options)?,
-            stall_time: self.stall_time,
-            metadata_failures: AtomicUsize::new(0),
-        }))
+        Ok(HttpClient::new(Transport::new(http_client(&options)?, self.stall_time)))
     }
 }
 
@@ -122,6 +119,26 @@ fn permanent(message: String) -> HttpError {
 }
 
 impl Transport {
+    fn new(client: HttpClient, stall_time: Duration) -> Self {
+        Self { client, stall_time, metadata_failures: AtomicUsize::new(0) }
+    }
+
+    /// Like [`http_client`], but it returns redirects, which object_store's clients always follow.
+    pub(super) fn without_redirects(stall_time: Duration) -> object_store::Result<Self> {
+        let builder = || {
+            let agent = concat!("recshard/", env!("CARGO_PKG_VERSION"));
+            reqwest::Client::builder().user_agent(agent).http1_only().redirect(Policy::none())
+        };
+        let client = builder().build().or_else(|_| {
+            let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter();
+            let roots = roots.map(|root| reqwest::Certificate::from_der(root));
+            builder().tls_certs_only(roots.collect::<Result<Vec<_>, _>>()?).build()
+        });
+        let failed =
+            |error| object_store::Error::Generic { store: "HTTP", source: Box::new(error) };
+        Ok(Self::new(HttpClient::new(client.map_err(failed)?), stall_time))
+    }
+
     pub(super) async fn send(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         send_unless_stalled(&self.client, request, self.stall_time).await
     }
