@@ -22,6 +22,8 @@ pub fn check(bytes: &[u8]) {
     if let Ok(document) = serde_json::from_slice::<Json>(bytes)
         && let Some(items) = document["a"]["b"].as_array()
         && parsed.accepted
+        // A tag such as `$bytes` is an object only to serde_json.
+        && !bytes.contains(&b'$')
     {
         assert_eq!(parsed.records.len(), items.len());
         for (record, item) in parsed.records.iter().zip(items) {
@@ -32,6 +34,12 @@ pub fn check(bytes: &[u8]) {
 
 fn is_same(value: Value, json: &Json) -> bool {
     match (value, json) {
+        // An object whose only key is a tag, such as `$bytes`, spells another value.
+        (_, Json::Object(members))
+            if members.len() == 1 && members.keys().all(|key| key.starts_with('$')) =>
+        {
+            true
+        }
         (Value::Null, Json::Null) => true,
         (Value::Bool(ours), Json::Bool(theirs)) => ours == *theirs,
         // serde_json reads -0 as a float, and does not always find the nearest float.

@@ -12,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from test_resume import files, run
+from test_resume_folders import FLAGS, kill_after_shards
 
 import recshard
 
@@ -37,9 +39,9 @@ def lines(values):
     return "".join(json.dumps({"x": value}) + "\n" for value in values)
 
 
-def from_json(*files, **options):
+def from_json(*parts, **options):
     """Converts a file for each list of values of the field `x`."""
-    for number, values in enumerate(files):
+    for number, values in enumerate(parts):
         with open(f"in/{number}.jsonl", "w") as file:
             file.write(lines(values))
     return convert("in", parse_json=True, **options)
@@ -148,6 +150,31 @@ def test_int96_times_have_one_unit_in_all_parts():
 
     times = [datetime.datetime(year, 12, 31) for year in (2024, 9999)]
     assert [row["x"].item() for row in from_parts(*([t] for t in times), write=write)] == times
+
+
+def test_parts_in_a_bucket_are_downloaded_again_only_if_their_types_differ(store):
+    def put(name, first):
+        file, noise = io.BytesIO(), np.random.default_rng(0).bytes(1 << 20)
+        pq.write_table(pa.table({"x": [first], "noise": [noise]}), file, write_statistics=False)
+        store.objects[f"bucket/table/{name}.parquet"] = file.getvalue()
+
+    put("part-0", 1)
+    put("part-1", 2)
+    assert stored(convert("s3://bucket/table")) == "[1, 2]"
+    assert store.bytes_sent < 2.5 * (1 << 20)
+    put("part-2", 0.5)
+    assert stored(convert("s3://bucket/table")) == "[1.0, 2.0, 0.5]"
+
+
+def test_a_resumed_run_keeps_the_common_type(tmp_path, out):
+    for part in range(6):
+        column = [0.5] if part == 5 else range(20_000)
+        pq.write_table(pa.table({"x": column}), f"in/part-{part}.parquet")
+    run(["in"], tmp_path / "plain", *FLAGS, "--threads", "1")
+    kill_after_shards(8, ["in"], out, *FLAGS)
+    run(["in"], out, "--resume", *FLAGS)
+    assert files(out) == files(tmp_path / "plain")
+    assert stored(recshard.open(out)[99_999:]) == "[19999.0, 0.5]"
 
 
 def test_the_metadata_of_splits_has_one_type(tmp_path):

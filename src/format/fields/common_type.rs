@@ -307,7 +307,11 @@ impl Column {
             }
             (Kind::List, Value::List(_) | Value::Array(_), Some(item)) => {
                 let mut list = ListBuilder::new();
-                let mut push = |value: Value| item.conform(value, &mut |value| list.push(value));
+                let mut push = |value: Value| match value {
+                    // A plain list can hold this beside floats, so only a column of Arrow refuses it.
+                    Value::Int(int) if cast::to_float(int).is_err() => list.push(value),
+                    _ => item.conform(value, &mut |value| list.push(value)),
+                };
                 match value {
                     Value::Array(array) => _ = cast::for_each_row(array, push)?,
                     Value::List(items) => items.iter().try_for_each(&mut push)?,
