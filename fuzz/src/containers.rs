@@ -8,9 +8,8 @@ use recshard_convert::{Options, is_catching_panics};
 
 use crate::parsers::{collect, parse};
 
-/// Also with `--arrays`.
-pub fn arrow(bytes: &[u8]) {
-    // libFuzzer's hook aborts even on those panics of the arrow crates that become errors.
+/// libFuzzer's hook would abort even on those panics of the arrow crates that become errors.
+pub(crate) fn allow_caught_panics() {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let abort = panic::take_hook();
@@ -20,6 +19,11 @@ pub fn arrow(bytes: &[u8]) {
             }
         }));
     });
+}
+
+/// Also with `--arrays`.
+pub fn arrow(bytes: &[u8]) {
+    allow_caught_panics();
     parse("arrow", bytes);
     let mut options = Options::default();
     (options.format, options.arrays) = (Some("arrow".into()), true);

@@ -16,3 +16,4 @@ mod reading;
 pub mod recover;
 mod reseal;
 pub mod shard;
+pub mod tree;
