@@ -29,10 +29,11 @@
 //! ```
 
 // A module imports only from those after it in this list: conversion, preview, request, write, read,
-// layouts, tree, detect, export, formats, input, syntax, options, and then the single files.
+// columns, layouts, tree, detect, export, formats, input, syntax, options, and then the single files.
 
 #![warn(missing_docs)]
 
+mod columns;
 mod conversion;
 mod detect;
 mod error;
@@ -69,6 +70,8 @@ pub use write::{Outcome, Written};
 /// What the command, the tests and the fuzz targets need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use recshard::internal::json::Checker;
+
     pub use crate::export::json::write as write_json;
     pub use crate::field_choice::FieldChoice;
     pub use crate::formats::find as find_format;
@@ -76,7 +79,6 @@ pub mod internal {
     pub use crate::layouts::delta_log::replay as replay_delta_log;
     pub use crate::options::values::{parse_column_type, parse_encoding, parse_note, parse_size};
     pub use crate::read::read_source;
-    pub use crate::syntax::json_check::Checker;
     pub use crate::syntax::masked_crc;
     pub use crate::syntax::pickle_scan::is_pickle;
     pub use crate::text::{count, escape, escape_json, number};

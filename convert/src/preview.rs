@@ -8,6 +8,7 @@ use recshard::fields::{self, Field};
 use recshard::internal::Summary;
 use recshard::{Cancel, Encoding};
 
+use crate::columns::ColumnTypes;
 use crate::error::{Error, ErrorKind, Result};
 use crate::field_choice::FieldChoice;
 use crate::input::{Demand, Report, Sink};
@@ -48,7 +49,8 @@ impl Preview {
             records: 0,
             bytes: 0,
         };
-        let is_whole = match read::read(&plan, options, &|_| {}, &mut sample) {
+        let read = |sink: &mut dyn Sink| read::read(&plan, options, &|_| {}, sink);
+        let is_whole = match ColumnTypes::find(&plan, options, &read)?.read(&mut sample, &read) {
             Err(error) if error.kind() == ErrorKind::Cancelled && sample.is_full() => false,
             outcome => outcome.map(|()| true)?,
         };

@@ -16,9 +16,10 @@ def test_only_the_named_fields_are_kept(tmp_path, monkeypatch, name):
     (tmp_path / "in.jsonl").write_text("\n".join(map(str, ROWS)).replace("'", '"'))
     pq.write_table(pa.Table.from_pylist(ROWS), "in.parquet")
     recshard.convert_files("in.csv", "dataset")
-    out = recshard.convert_files(name, "out", fields="c,a", parse_json=True, shards=2)
+    options = {"parse_json": name == "in.jsonl"}
+    out = recshard.convert_files(name, "out", fields="c,a", shards=2, **options)
     assert list(out) == [{"a": 1, "c": 0.5}, {"a": 2, "c": 1.5}]
     for fields in ("a,d", "d"):
         with pytest.raises(recshard.ArgumentError, match='no record has the field "d"'):
-            recshard.convert_files(name, "none", fields=fields, parse_json=True)
+            recshard.convert_files(name, "none", fields=fields, **options)
     assert not (tmp_path / "none" / "manifest.json").exists()

@@ -42,10 +42,10 @@ fn splits_are_marked_and_a_row_keeps_its_own_column() {
 }
 
 #[test]
-fn loose_files_are_records_unless_a_format_is_given() {
+fn loose_tables_give_their_rows_unless_they_are_wanted_as_blobs() {
     let folder = with(&[("a.csv", "id\n1\n"), ("b.csv", "id\n")]);
-    assert_eq!(rows(&folder, "in", "--from")[1]["path"], "b.csv");
-    assert_eq!(rows(&folder, "in --from csv", ""), json!([{"id": 1}]));
+    assert_eq!(rows(&folder, "in --blobs", "")[1]["path"], "b.csv");
+    assert_eq!(rows(&folder, "in", ""), json!([{"id": 1}]));
     rows(&folder, "in/a.csv in/b.csv", "in/b.csv: there are no records, since it was read as csv");
 }
 

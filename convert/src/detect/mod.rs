@@ -18,7 +18,6 @@ use crate::options::Options;
 const UNSUPPORTED: &[(&[u8], &str)] = &[
     (b"\x04\x22\x4d\x18", "LZ4 data; pipe it through `lz4 -dc`"),
     (b"\xd0\xcf\x11\xe0", "an Excel or Word file; save it as CSV"),
-    (b"\x89HDF", "an HDF5 file; save its arrays as .npy, or write it from Python"),
     (b"FEA1", "a file of Feather version 1; save it again with a newer Arrow"),
 ];
 
@@ -142,14 +141,20 @@ pub fn by_name(name: &str) -> Option<&'static Format> {
 
 /// Content that leaves no doubt wins, then the name, then the best guess from the content.
 fn by_content(source: &mut Source, named: Option<&'static Format>) -> Result<&'static Format> {
+    let name = source.name().to_owned();
     let head = source.head()?;
     // The table is reversed because `max_by_key` takes the last of equals, and the first must win.
     let ranked = formats::all().rev().map(|format| ((format.sniff)(head), format));
     let best = ranked.max_by_key(|(confidence, _)| *confidence);
     let unsupported = UNSUPPORTED.iter().find(|(magic, _)| head.bytes.starts_with(magic));
-    let problem = match (best, unsupported, named) {
+    let unsupported = unsupported.map(|(_, what)| what.to_string());
+    let problem = match (
+        best,
+        unsupported.or_else(|| formats::foreign::describe(&name, head.bytes)),
+        named,
+    ) {
         (Some((Confidence::Certain, format)), _, _) => return Ok(format),
-        (best, Some((_, what)), _) if best.is_none_or(|(l, _)| l < Confidence::Likely) => {
+        (best, Some(what), _) if best.is_none_or(|(l, _)| l < Confidence::Likely) => {
             format!("this is {what}")
         }
         (_, _, Some(format)) => return Ok(format),

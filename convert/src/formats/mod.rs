@@ -8,15 +8,17 @@ mod arrow;
 #[cfg(feature = "arrow")]
 mod batches;
 pub mod dataset;
+pub mod foreign;
 mod frames;
 mod json_array;
 mod json_records;
 mod jsonl;
 mod lines;
+pub mod loaders;
 mod mxnet;
 mod paddle;
 #[cfg(feature = "parquet")]
-mod parquet;
+pub mod parquet;
 mod pickle;
 pub mod region;
 #[cfg(feature = "arrow")]

@@ -10,10 +10,17 @@ mod card;
 mod classes;
 mod commits;
 mod delta;
+mod delta_deletions;
 pub mod delta_log;
+mod delta_rows;
+mod delta_schema;
 mod foreign;
+mod indexed;
 mod leftovers;
+mod litdata;
+mod mds;
 mod media;
+mod megatron;
 mod numbered;
 mod partitions;
 mod parts;
@@ -36,7 +43,7 @@ use crate::tree::{Argument, Kind, Tree};
 
 /// The layouts whose trees describe themselves. The first to claim a tree has it.
 const DESCRIBED: &[fn(&mut Selection) -> Result<Option<Claim>>] =
-    &[foreign::refuse, delta::claim, saved::claim];
+    &[mds::claim, litdata::claim, megatron::claim, foreign::refuse, delta::claim, saved::claim];
 
 /// Works out what to read for these arguments, without reading a row.
 pub fn plan(arguments: Vec<Argument>, options: &Options) -> Result<Plan> {
@@ -67,10 +74,10 @@ pub fn plan_archive(tree: Tree, has_others: bool, options: &Options) -> Result<P
 /// Settles what depends on all the inputs together.
 fn finish(mut plan: Plan, has_others: bool, options: &Options) -> Result<Plan> {
     partitions::add_outer(&mut plan);
-    archives::expand(&mut plan, options, add_tree)?;
+    let has_unopened = archives::expand(&mut plan, options, add_tree)?;
     if !options.unmarked {
         partitions::add_columns(&mut plan, options);
-        splits::add_column(&mut plan, has_others);
+        splits::add_column(&mut plan, has_others || has_unopened);
     }
     Ok(plan)
 }
@@ -87,6 +94,9 @@ fn add_tree(plan: &mut Plan, tree: Tree, options: &Options) -> Result<()> {
     let mut selection = Selection::new(&tree, options)?;
     let claim = match tree.kind {
         Kind::Stream => Claim::of_files("a stream", selection.take_files()),
+        _ if (options.blobs || options.labels) && selection.is_only_archives()? => {
+            parts::take_all(&mut selection, None)?
+        }
         _ => claim(&mut selection)?,
     };
     plan.add(claim, selection);

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fmt::Display;
 use std::sync::Arc;
 
+use super::archives::may_be_archive;
 use crate::error::{Error, Result};
 use crate::input::LeftOut;
 use crate::options::Options;
@@ -28,22 +29,42 @@ impl<'a> Selection<'a> {
         let (left_out, unexpected, warnings, scopes) = Default::default();
         let (tree, files) = (Arc::clone(tree), tree.chosen());
         let mut selection = Self { tree, options, files, left_out, unexpected, warnings, scopes };
-        // `--include` chooses among the members of an archive that is named alone.
-        let is_archive = |file: &File| file.is_stream() || super::archives::may_be_archive(file);
-        if !selection.tree.is_whole() && selection.files.iter().all(is_archive) {
+        if selection.is_only_archives()? {
             return Ok(selection);
         }
         selection.scopes.insert(Scope::Collection);
-        if !options.include.is_empty() {
-            selection
-                .leave_out(|file| (!is_included(file.path(), options)).then_some("unmatched name"));
-            if selection.files.is_empty() {
-                return Err(selection.doubt(
-                    "no file matches --include; a pattern is for the whole path from here",
-                ));
-            }
+        let is_wanted = |file: &File| is_included(file.path(), options);
+        // The patterns may have chosen this archive in a folder, and not its members.
+        let mut outer_names = selection.tree.root.iter().filter_map(|name| name.to_str());
+        if options.include.is_empty() {
+            return Ok(selection);
+        } else if selection.files.iter().any(is_wanted) {
+            selection.leave_out(|file| (!is_wanted(file)).then_some("unmatched name"));
+        } else if selection.tree.kind != Kind::Archive
+            || !outer_names.any(|name| is_included(name, options))
+        {
+            return Err(selection
+                .doubt("no file matches --include; a pattern is for the whole path from here"));
         }
         Ok(selection)
+    }
+
+    /// Whether the user has named streams or archives, so that the flags are for what is in those.
+    pub fn is_only_archives(&self) -> Result<bool> {
+        let Options { labels, blobs, include, cancel, .. } = self.options;
+        Ok(match (self.tree.kind, &self.files[..]) {
+            (Kind::Stream, _) => true,
+            (Kind::Named, [file])
+                if (*labels || *blobs || !include.is_empty()) && !file.name().contains('.') =>
+            {
+                let head = file.head(cancel)?;
+                head.starts_with(b"PK\x03\x04") || head.get(257..262) == Some(b"ustar")
+            }
+            (Kind::Named | Kind::Matches { is_specific: true }, files) => {
+                files.iter().all(may_be_archive)
+            }
+            _ => false,
+        })
     }
 
     /// Leaves out each file for which `kind_of` gives a noun, such as `marker`.

@@ -90,6 +90,7 @@ fn read_rows(files: &[File], options: &Options, sink: &mut dyn Sink) -> Result<V
     }
     family.map_or(Ok(()), |family| (family.read)(&tables, options, &mut rows))?;
     rows.warnings.iter().for_each(|warning| sink.warn(&format!("in the metadata, {warning}")));
+    crate::columns::unify(&mut rows.rows)?;
     Ok(rows.rows)
 }
 

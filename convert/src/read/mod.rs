@@ -50,6 +50,16 @@ pub fn read_source(source: Source, options: &Options, sink: &mut dyn Sink) -> Re
     }
 }
 
+/// The hash of a file of the Hub can be checked only at its end. A run that keeps its shards therefore
+/// downloads all of the file first, or it could keep rows of one that turns out to be damaged.
+fn open<'a>(file: &File, options: &'a Options, progress: &'a dyn Fn(u64)) -> Result<Source<'a>> {
+    let mut source = file.open(&options.cancel, progress)?;
+    if options.resume && file.tree().is_remote() && file.tree().root.starts_with("hf:") {
+        return Ok(Source::new(file.to_string(), source.seekable()?));
+    }
+    Ok(source)
+}
+
 fn holds_tree(source: &mut Source, content: Content, options: &Options) -> Result<bool> {
     match content {
         Content::Records(format) => layouts::holds_tree(source, format, options),
@@ -166,7 +176,7 @@ impl<'a> Reading<'a> {
             self.scopes.insert(Scope::Format(decoder.format()));
             self.meet(place, None)?;
             ahead.start_after(place, sink);
-            let mut source = file.open(&options.cancel, progress)?.with_cancel(&options.cancel);
+            let mut source = open(file, options, progress)?.with_cancel(&options.cancel);
             detect::refuse_pointer(file, source.head()?.bytes)?;
             return decoder.read(source, options, sink);
         }
@@ -176,7 +186,7 @@ impl<'a> Reading<'a> {
             true => progress(bytes),
             false => unreported.set(unreported.get() + bytes),
         };
-        let (mut source, content) = identify(file.open(&options.cancel, &count)?, options)?;
+        let (mut source, content) = identify(open(file, options, &count)?, options)?;
         let format = if let Content::Records(format) = content { Some(format) } else { None };
         if let Some(format) = format.filter(|format| format.family().is_some()) {
             self.meet(place, Some(format))?;
@@ -221,7 +231,7 @@ impl<'a> Reading<'a> {
         } else {
             self.group.add(place, source.name(), format.name, move |is_last_pass| {
                 let progress = if is_last_pass { progress } else { &|_| {} };
-                Ok(identify(file.open(&options.cancel, progress)?, options)?.0)
+                Ok(identify(open(file, options, progress)?, options)?.0)
             });
         }
         Ok(())

@@ -97,7 +97,10 @@ impl<'a> LooseFiles<'a> {
         }
         // One file that is named alone stands for itself, unless it is half of a pair or an index.
         let is_alone = tree.kind == Kind::Named && chosen.len() == 1;
-        if !is_alone || ["bin", "idx", "mds", "br", "snappy"].contains(&paths::extension(&chosen[0].0).as_str()) {
+        if !is_alone
+            || ["bin", "idx", "mds", "br", "snappy"]
+                .contains(&paths::extension(&chosen[0].0).as_str())
+        {
             add_surroundings(&mut tree, chosen.iter().map(|(path, _)| &**path), cancel)?;
         }
         tree.entries.append(&mut known);

@@ -49,6 +49,7 @@ pub fn run(args: &Args) -> Result<()> {
 fn label(stage: Stage) -> &'static str {
     match stage {
         Stage::Hashing => "Hashing",
+        Stage::Surveying => "Surveying",
         Stage::Counting => "Counting",
         Stage::Sharding => "Sharding",
         Stage::Protecting => "Protecting",

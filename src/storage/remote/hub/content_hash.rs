@@ -39,7 +39,7 @@ impl ContentHash {
         }
         Err(io::Error::other(format!(
             "the download has the {name} {actual}, but the Hub lists {expected}; check any proxy \
-             or mirror, and convert again without --resume"
+             or mirror, and try again"
         )))
     }
 }
