@@ -249,6 +249,24 @@ def test_resume_outlasts_an_unrelated_commit(hub, tmp_path, out):
     assert (out / "manifest.json").read_text() == (tmp_path / "plain/manifest.json").read_text()
 
 
+def test_resume_keeps_no_row_of_a_damaged_download(hub, out):
+    rows = (json.dumps({"text": f"row {number}"}) for number in range(60_000))
+    put(hub.folder, "big.jsonl", "\n".join(rows).encode())
+    resume = ["convert", f"{hub.url}/big.jsonl", "-o", out, "--resume", "--compression", "none"]
+    resume += ["--shard-size", "64KiB", "--chunk-size", "16KiB"]
+
+    def damage(request):
+        response = hub.apply(request)
+        response.body = response.body.replace(b'"row 7"', b'"row 8"')
+        return response
+
+    hub.hook = damage
+    assert b"but the Hub lists" in command(*resume, status=3).stderr
+    hub.hook = hub.apply
+    command(*resume)
+    assert recshard.open(out)[7] == {"text": "row 7"}
+
+
 def test_a_stored_dataset_keeps_its_commit(hub, out):
     records, url = numbered(300), f"{hub.url}/set"
     recshard.convert(records, hub.folder / "set", shards=3)
