@@ -94,9 +94,8 @@ fn late_cells_decide_types_and_are_named_once() {
         2500 | 4500 => "1,0.5,\\N\n,,\n".into(),
         _ => format!("{n},{n},{x}\n"),
     });
-    let run = agreed_run("csv", &[table], json!({"compression": "zstd"}));
-    let expected =
-        ["line 2502: backsl", "line 3003 repeats", "line 3003)", "line 3003)", "2 rows of"];
+    let run = agreed_run("csv", &[table], json!({"compression": "zstd", "escape": "double"}));
+    let expected = ["line 3003 repeats", "line 3003)", "line 3003)", "2 rows of"];
     assert_eq!(run.messages.len(), expected.len(), "{run:?}");
     assert!(
         run.messages.iter().zip(expected).all(|(message, part)| message.contains(part)),
@@ -105,10 +104,10 @@ fn late_cells_decide_types_and_are_named_once() {
 }
 
 #[test]
-fn empty_lines_count_only_above_a_row() {
+fn empty_lines_are_counted_in_every_block() {
     let gap = "\n".repeat(600_000);
     let run = agreed_run("csv", &[format!("a\n1\n{gap}2\n{gap}3\n{gap}")], json!({}));
-    assert!(run.messages[0].contains("1,200,000 empty lines"), "{run:?}");
+    assert!(run.messages[0].contains("1,800,000 empty lines"), "{run:?}");
 }
 
 #[test]

@@ -264,7 +264,7 @@ def test_resume_keeps_no_row_of_a_damaged_download(hub, out):
     assert b"but the Hub lists" in command(*resume, status=3).stderr
     hub.hook = hub.apply
     command(*resume)
-    assert recshard.open(out)[7] == {"text": "row 7"}
+    assert json.loads(recshard.open(out)[7]) == {"text": "row 7"}
 
 
 def test_a_stored_dataset_keeps_its_commit(hub, out):

@@ -107,7 +107,8 @@ fn a_folder_gives_its_files_in_order_and_reports_the_rest() {
         folder.run("convert in -o all").exits(0, "1 link (cat/loop)").exits(0, "6 fields records");
     }
     let run = folder.run("convert in -o out --labels --include *.jpg");
-    run.exits(0, "1 unlabelled file (top.jpg), 1 unmatched name (cat/notes.md)")
+    run.exits(0, "1 unlabelled file (top.jpg)")
+        .exits(0, "1 unmatched name (cat/notes.md)")
         .exits(0, "1 hidden file");
     let rows = folder.rows("out");
     let paths = Vec::from_iter(rows.as_array().unwrap().iter().map(|row| &row["path"]));
