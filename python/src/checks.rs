@@ -110,8 +110,8 @@ pub fn restore(
     Err(error.into())
 }
 
-/// Stores each record's length in the field `lengths` beside the dataset at `path`, as the command
-/// `recshard index` does, so that `pack`, `lengths` and `by_length` need no scan.
+/// Stores the lengths, numbers or small values of the field `lengths` beside the dataset at `path`, as the
+/// command `recshard index` does, so that `pack`, `lengths`, `by_length` and `bucket` need no scan.
 ///
 /// Returns the counts `records`, `total_length`, `shards` and `scanned_shards`.
 #[pyfunction]

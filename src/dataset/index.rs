@@ -1,4 +1,4 @@
-//! Writes the side files of lengths, and finds those that are of no use.
+//! Writes the side files of lengths, sizes and keys, and finds those that are of no use.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -7,16 +7,22 @@ use crate::dataset::read::StoredDataset;
 use crate::dataset::read::length_file::{
     INDEX_AGAIN, SideFile, find, is_unusable, read, read_totals,
 };
-use crate::dataset::read::lengths::Lengths;
+use crate::dataset::read::lengths::{Lengths, summary_of};
 use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::encoding::Encoding;
 use crate::format::fields::{Field, Kind};
 use crate::format::hash::Digest;
-use crate::format::length_index::{Subject, encode_totals, is_index_file};
+use crate::format::length_index::{Encoder, Subject, encode_totals, is_index_file};
+use crate::format::measure::{Measure, UNKNOWN};
 use crate::format::names::Naming;
+use crate::pipeline::stages::lengths::LengthStage;
 use crate::storage::location::{Access, Location, OpenFile};
 use crate::storage::sink::replace;
+
+/// A shard's keys are stored unless it has an array, a list, text or bytes that is longer than this.
+const MAX_KEYED_ITEMS: u64 = 8;
+const MAX_KEYED_TEXT: u64 = 256;
 
 /// What [`OpenOptions::index_lengths`] did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -24,21 +30,23 @@ use crate::storage::sink::replace;
 pub struct Indexed {
     /// The dataset's records.
     pub records: u64,
-    /// The sum of their lengths.
+    /// The sum of their lengths. A shard with a value that has none, such as a number, adds nothing.
     pub total_length: u64,
     /// The dataset's shards.
     pub shards: u64,
-    /// How many of them were scanned. The others had a sound side file already.
+    /// How many of them were scanned. The others had sound side files already.
     pub scanned_shards: u64,
 }
 
 impl OpenOptions {
-    /// Stores the [lengths](crate::Dataset::lengths) of `field` in side files in the dataset's folder,
-    /// so that [`pack`](crate::Dataset::pack) and grouping by length need no scan. `progress` gets the
-    /// records done and the records in all.
+    /// Stores what packs and batches are planned from in side files in the dataset's folder, so that
+    /// planning by `field` needs no scan. That is its [lengths](crate::Dataset::lengths) or its numbers
+    /// and, if its values are small, the keys of their buckets. `progress` gets the records done and
+    /// the records in all.
     ///
-    /// It scans only shards that have no sound side file, and deletes the field's stale ones. Each
-    /// file appears whole or not at all, and is read back before another is deleted. Damage is an error, and so is a record with no length.
+    /// It scans only shards that lack a sound side file, and deletes the field's stale ones. Each file
+    /// appears whole or not at all, and is read back before another is deleted. Damage is an error. So
+    /// is a record that lacks the field or, among large values, has no length.
     pub fn index_lengths(
         &self,
         path: impl AsRef<Path>,
@@ -51,40 +59,49 @@ impl OpenOptions {
         let (records, shards) = (dataset.len(), dataset.shards().len() as u64);
         let (mut indexed, mut totals) =
             (Indexed { records, shards, ..Indexed::default() }, Vec::new());
-        let mut kept = HashSet::from([Subject::totals(field).file_name(Naming::Visible)]);
+        let mut kept = HashSet::new();
         for (place, shard) in dataset.shards().iter().enumerate() {
-            let (subject, before) =
-                (Subject::shard(field, shard.identity), dataset.catalog.ranges.range(place).start);
+            let before = dataset.catalog.ranges.range(place).start;
             let mut advance = |done| {
                 progress(before + done, records);
                 self.cancel.check()
             };
-            let name = subject.file_name(Naming::Visible);
-            let load = |file: OpenFile| {
-                let bytes = read(&file, 0..file.size())?;
-                SideFile::check(OpenFile::new(&file.name, bytes.clone()), subject, shard.records)?;
-                Ok((file.name == folder.join(&name).to_string(), bytes))
-            };
-            let (is_in_place, bytes) = match find(folder, subject, load)? {
-                Some(found) => found,
-                None => {
-                    indexed.scanned_shards += 1;
-                    (false, Lengths::new(&dataset, field).scan_side_file(place, &mut advance)?)
+            let indexer = ShardIndexer { dataset: &dataset, folder, field, place };
+            let (mut files, is_complete) = indexer.stored_files()?;
+            if !is_complete {
+                indexed.scanned_shards += 1;
+                for file in indexer.scan(&mut advance)? {
+                    if files.iter().all(|stored| stored.measure != file.measure) {
+                        files.push(file);
+                    }
                 }
-            };
-            if !is_in_place {
-                store(folder, &name, &bytes)?;
             }
-            let side_file = SideFile::of(OpenFile::new(folder, bytes), subject, shard.records)?;
+            for IndexFile { measure, bytes, is_in_place } in files {
+                let subject = indexer.subject(measure);
+                let name = subject.file_name(Naming::Visible);
+                if !is_in_place {
+                    store(folder, &name, &bytes)?;
+                }
+                if measure == Measure::Length {
+                    let file = SideFile::of(OpenFile::new(folder, bytes), subject, shard.records)?;
+                    indexed.total_length = indexed.total_length.saturating_add(file.blocks.total());
+                    totals.push((shard.identity, file.blocks.total()));
+                }
+                kept.insert(name);
+            }
             advance(shard.records)?;
-            indexed.total_length = indexed.total_length.saturating_add(side_file.blocks.total());
-            totals.push((shard.identity, side_file.blocks.total()));
+        }
+        if !totals.is_empty() || shards == 0 {
+            let name = Subject::totals(field).file_name(Naming::Visible);
+            store(folder, &name, &encode_totals(field, &totals))?;
             kept.insert(name);
         }
-        let subject = Subject::totals(field);
-        store(folder, &subject.file_name(Naming::Visible), &encode_totals(field, &totals))?;
+        let subjects =
+            Measure::ALL.map(|measure| Subject::shard(field, measure, Digest::default()));
         let mut stale = folder.list()?;
-        stale.retain(|name| subject.shares_field_with(name) && !kept.contains(name));
+        stale.retain(|name| {
+            subjects.iter().any(|subject| subject.shares_field_with(name)) && !kept.contains(name)
+        });
         match folder.remove(&stale) {
             // Another process that indexes this field has removed or renamed the file.
             Err(error) if error.is_not_found() => Ok(indexed),
@@ -93,14 +110,100 @@ impl OpenOptions {
     }
 }
 
-/// Why values with this summary have no lengths, if the summary shows that.
-pub(crate) fn lack_of_length(field: &Field) -> Option<String> {
-    let has_length = match field.kind {
-        Kind::Array => field.shape.as_ref().is_none_or(|shape| !shape.is_empty()),
-        kind => matches!(kind, Kind::List | Kind::Text | Kind::Bytes | Kind::Mixed),
-    };
-    let name = &field.name;
-    (!has_length).then(|| format!("the field {name:?} is no array, list or text: it holds {field}"))
+struct IndexFile {
+    measure: Measure,
+    bytes: Vec<u8>,
+    /// Whether the folder has it under its visible name.
+    is_in_place: bool,
+}
+
+/// Finds or makes the files of one shard. It has one of lengths or else one of sizes, and one of keys
+/// if its values are small.
+struct ShardIndexer<'a> {
+    dataset: &'a StoredDataset,
+    folder: &'a Location,
+    field: &'a str,
+    place: usize,
+}
+
+impl ShardIndexer<'_> {
+    fn subject(&self, measure: Measure) -> Subject {
+        Subject::shard(self.field, measure, self.dataset.shards()[self.place].identity)
+    }
+
+    /// The greatest length that a value may have if keys are to be stored, or `None` if the manifest
+    /// shows that the values are large whatever their lengths.
+    fn longest_keyed(&self) -> Option<u64> {
+        let Some(field) = summary_of(self.dataset, self.field) else { return Some(MAX_KEYED_TEXT) };
+        let is_nested = |item: &Field| matches!(item.kind, Kind::Array | Kind::List | Kind::Map);
+        match (field.kind, field.shape.as_deref()) {
+            (Kind::Array, Some([_, _, ..])) => None,
+            (Kind::List, _) if field.fields.iter().any(is_nested) => None,
+            (Kind::Array | Kind::List, _) => Some(MAX_KEYED_ITEMS),
+            _ => Some(MAX_KEYED_TEXT),
+        }
+    }
+
+    /// The sound files that the shard has, and whether a scan could add nothing to them.
+    fn stored_files(&self) -> Result<(Vec<IndexFile>, bool)> {
+        let (sizes, longest) = match self.load(Measure::Length)? {
+            Some((file, longest)) => (Some(file), longest),
+            None => (self.load(Measure::Size)?.map(|(file, _)| file), 0),
+        };
+        let needs_keys = self.longest_keyed() >= Some(longest);
+        let keys = if needs_keys { self.load(Measure::Key)? } else { None };
+        let is_complete = sizes.is_some() && keys.is_some() == needs_keys;
+        Ok((sizes.into_iter().chain(keys.map(|(file, _)| file)).collect(), is_complete))
+    }
+
+    /// The stored file of `measure` and its greatest word, if it is sound.
+    fn load(&self, measure: Measure) -> Result<Option<(IndexFile, u64)>> {
+        let (subject, records) = (self.subject(measure), self.dataset.shards()[self.place].records);
+        let visible = self.folder.join(&subject.file_name(Naming::Visible)).to_string();
+        find(self.folder, subject, |file| {
+            let bytes = read(&file, 0..file.size())?;
+            let copy = SideFile::of(OpenFile::new(&file.name, bytes.clone()), subject, records)?;
+            let greatest = copy.holding(measure)?.check()?;
+            Ok((IndexFile { measure, bytes, is_in_place: file.name == visible }, greatest))
+        })
+    }
+
+    /// Makes all the files in one pass. `advance` gets the number of records done so far.
+    fn scan(&self, mut advance: impl FnMut(u64) -> Result<()>) -> Result<Vec<IndexFile>> {
+        let longest_keyed = self.longest_keyed();
+        let mut sizes = Encoder::new(Measure::Length);
+        let mut keys = longest_keyed.map(|_| Encoder::new(Measure::Key));
+        let mut stage = LengthStage::new(self.field, Measure::Length, false);
+        stage.measures.push(Measure::Size);
+        stage.measures.extend(longest_keyed.map(|_| Measure::Key));
+        stage.longest_keyed = longest_keyed.unwrap_or_default();
+        let (width, mut lacks_sizes) = (stage.measures.len(), false);
+        let scanner = Lengths::new(self.dataset, self.field);
+        scanner.scan_shard(self.place, stage, |words, done| {
+            let column = |at: usize| words.iter().skip(at).step_by(width).copied();
+            let has_unknown = |at| column(at).any(|word| word == UNKNOWN);
+            if sizes.measure == Measure::Length && has_unknown(0) {
+                sizes = sizes.lengths_as_sizes();
+            }
+            sizes.add_chunk(column(1));
+            lacks_sizes |= has_unknown(1);
+            keys.take_if(|_| has_unknown(2));
+            keys.iter_mut().for_each(|keys| keys.add_chunk(column(2)));
+            advance(done)
+        })?;
+        if lacks_sizes && keys.is_none() {
+            // Nothing can be planned by this field. A strict scan names the record that is to blame.
+            let strict = LengthStage::new(self.field, Measure::Size, true);
+            scanner.scan_shard(self.place, strict, |_, _| Ok(()))?;
+        }
+        let identity = self.dataset.shards()[self.place].identity;
+        let finish = |encoder: Encoder| IndexFile {
+            measure: encoder.measure,
+            bytes: encoder.finish(self.field, identity),
+            is_in_place: false,
+        };
+        Ok(std::iter::once(sizes).chain(keys).map(finish).collect())
+    }
 }
 
 fn indexable_folder<'a>(dataset: &'a StoredDataset, field: &str) -> Result<&'a Location> {
@@ -112,11 +215,10 @@ fn indexable_folder<'a>(dataset: &'a StoredDataset, field: &str) -> Result<&'a L
     if dataset.encoding() != Encoding::Fields {
         return Err(refuse(format!("{} records have no fields", dataset.encoding())));
     }
-    let problem = dataset.fields().filter(|_| dataset.len() > 0).and_then(|fields| {
-        let found = fields.iter().find(|found| found.name == field);
-        found.map_or_else(|| Some(format!("there is no field {field:?}")), lack_of_length)
-    });
-    problem.map_or(Ok(folder), |problem| Err(refuse(problem)))
+    if dataset.len() > 0 && dataset.fields().is_some() && summary_of(dataset, field).is_none() {
+        return Err(refuse(format!("there is no field {field:?}")));
+    }
+    Ok(folder)
 }
 
 /// Writes the file and reads it back, twice if need be.
@@ -169,5 +271,5 @@ fn check_file(location: &Location, records: &HashMap<Digest, u64>) -> Result<()>
     }
     let stale = || useless("the length index is stale: its shard is not listed");
     let &records = records.get(&subject.shard).ok_or_else(stale)?;
-    SideFile::check(open()?, subject, records)
+    SideFile::of(open()?, subject, records)?.check().map(drop)
 }

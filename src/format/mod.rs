@@ -13,6 +13,7 @@ pub(crate) mod hash;
 pub mod json;
 pub(crate) mod length_index;
 pub(crate) mod manifest;
+pub(crate) mod measure;
 pub(crate) mod names;
 pub(crate) mod parity;
 pub(crate) mod section;

@@ -1,4 +1,4 @@
-//! `recshard index`, which stores the lengths of a field beside a dataset.
+//! `recshard index`, which stores the lengths, numbers or keys of a field beside a dataset.
 
 use super::folder_job::FolderJob;
 use crate::error::Result;
@@ -7,13 +7,14 @@ use crate::{console, text};
 const EXAMPLES: &str = "\
 Examples:
   recshard index train --lengths tokens
+  recshard index speech --lengths seconds --lengths language
   recshard index s3://bucket/train --lengths tokens --lengths text --quiet";
 
-/// Store each record's length in a field, so that packing and grouping need no scan
+/// Store a field's lengths or small values, so that packing and batching need no scan
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The field to measure. May be repeated
+    /// The field to pack, group or bucket by. May be repeated
     #[arg(long, required = true, value_name = "FIELD")]
     lengths: Vec<String>,
     #[command(flatten)]
@@ -27,11 +28,14 @@ pub fn run(args: &Args) -> Result<()> {
             |options, path, progress| options.index_lengths(path, field, progress),
         )?;
         if !args.job.quiet {
+            let total = match indexed.total_length {
+                0 => String::new(),
+                total => format!(", of total length {total}"),
+            };
             console::say(format_args!(
-                "{}: indexed {field:?} in {}, of total length {}; scanned {} of {}",
+                "{}: indexed {field:?} in {}{total}; scanned {} of {}",
                 args.job.path.display(),
                 text::count(indexed.records, "record"),
-                indexed.total_length,
                 indexed.scanned_shards,
                 text::count(indexed.shards, "shard"),
             ));

@@ -6,7 +6,8 @@ use std::ops::Range;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::DecodeError;
 use crate::format::hash::Digest;
-use crate::format::length_index::{Blocks, HEADER_SIZE, Header, Subject};
+use crate::format::length_index::{Blocks, HEADER_SIZE, Header, Layout, Subject};
+use crate::format::measure::Measure;
 use crate::format::names::Naming;
 use crate::storage::location::{Access, Location, OpenFile, is_denied};
 use crate::support::buffer::NoMemory;
@@ -26,21 +27,37 @@ impl SideFile {
         Ok(Self { file, blocks })
     }
 
-    pub(crate) fn lengths(&self, block: usize) -> Result<Vec<u32>> {
-        let (start, end) = (self.blocks.bounds[block], self.blocks.bounds[block + 1]);
-        let bytes = read(&self.file, start.offset..end.offset)?;
-        self.blocks.decode(block, &bytes).map_err(|error| fault(&self.file, error))
+    /// Fails unless the file has the version that `measure` is stored in.
+    pub(crate) fn holding(self, measure: Measure) -> Result<Self> {
+        if self.blocks.layout == Layout::of(measure) {
+            return Ok(self);
+        }
+        Err(fault(&self.file, DecodeError::Damaged("the length index has the wrong version")))
     }
 
-    /// Checks every block of `file`, with one read for them all.
-    pub(crate) fn check(file: OpenFile, subject: Subject, records: u64) -> Result<()> {
-        let Self { file, blocks } = Self::of(file, subject, records)?;
-        let bytes = read(&file, 0..file.source.size())?;
-        for (block, bounds) in blocks.bounds.windows(2).enumerate() {
-            let bytes = &bytes[bounds[0].offset as usize..bounds[1].offset as usize];
-            blocks.decode(block, bytes).map_err(|error| fault(&file, error))?;
-        }
-        Ok(())
+    /// The words in each of `blocks`, with one read for them all.
+    pub(crate) fn read_blocks(
+        &self,
+        blocks: Range<usize>,
+    ) -> Result<impl Iterator<Item = Result<Vec<u64>>>> {
+        let bounds = &self.blocks.bounds;
+        let first = bounds[blocks.start].offset;
+        let bytes = read(&self.file, first..bounds[blocks.end].offset)?;
+        let start = move |block: usize| (bounds[block].offset - first) as usize;
+        Ok(blocks.map(move |block| {
+            let words = self.blocks.decode(block, &bytes[start(block)..start(block + 1)]);
+            words.map_err(|error| fault(&self.file, error))
+        }))
+    }
+
+    pub(crate) fn words(&self, block: usize) -> Result<Vec<u64>> {
+        self.read_blocks(block..block + 1)?.next().expect("one block was read")
+    }
+
+    /// Checks every block, and returns the greatest word.
+    pub(crate) fn check(&self) -> Result<u64> {
+        self.read_blocks(0..self.blocks.len())?
+            .try_fold(0, |greatest, words| Ok(words?.into_iter().fold(greatest, u64::max)))
     }
 }
 

@@ -4,6 +4,7 @@
 pub(crate) mod catalog;
 pub(crate) mod discover;
 mod get;
+mod length_column;
 pub(crate) mod length_file;
 pub(crate) mod lengths;
 pub(crate) mod mapped_copy;

@@ -118,7 +118,7 @@ impl<'a> Array<'a> {
     }
 
     /// The arrays that the first index selects, each with one dimension fewer.
-    pub(super) fn rows(self) -> impl Iterator<Item = Self> {
+    pub(crate) fn rows(self) -> impl Iterator<Item = Self> {
         let count = self.shape().next().unwrap_or(0) as usize;
         let shape = match self.shape {
             Dimensions::Given(given) => Dimensions::Given(given.get(1..).unwrap_or_default()),
