@@ -1,23 +1,35 @@
-//! Any bytes as a side file of lengths, beside the golden dataset.
+//! Any bytes as a side file of lengths, sizes or keys, beside a golden dataset.
 
+use std::fmt::Debug;
 use std::fs;
 use std::path::Path;
 
-use recshard::{Dataset, PackOptions, Result};
+use recshard::{BatchPlan, Dataset, EpochOptions, PackOptions, Result};
 use twox_hash::XxHash3_64;
 
 use crate::reading::strict;
 
-const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/lengths-v1");
+const TESTDATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata");
 const HEADER: usize = 64;
 const ENTRY: usize = 24;
 
 pub fn run(input: &[u8]) {
+    match input.get(8) {
+        Some(2) => replace_each_side_file("lengths-v2", input, plan_batches),
+        _ => replace_each_side_file("lengths-v1", input, read_packs),
+    }
+}
+
+fn replace_each_side_file<T: Debug + PartialEq>(
+    golden: &str,
+    input: &[u8],
+    read: fn(&Path) -> Result<T>,
+) {
     let (folder, mut side_files) = (tempfile::tempdir().unwrap(), Vec::new());
-    for file in fs::read_dir(GOLDEN).unwrap().map(|file| file.unwrap()) {
+    for file in fs::read_dir(Path::new(TESTDATA).join(golden)).unwrap().map(|file| file.unwrap()) {
         let copy = folder.path().join(file.file_name());
         fs::copy(file.path(), &copy).unwrap();
-        side_files.extend(file.file_name().to_string_lossy().starts_with('.').then_some(copy));
+        side_files.extend(file.file_name().to_string_lossy().contains(".lengths-").then_some(copy));
     }
     let expected = read(folder.path()).unwrap();
     for file in side_files {
@@ -31,12 +43,17 @@ pub fn run(input: &[u8]) {
     }
 }
 
-fn read(folder: &Path) -> Result<(Vec<u32>, Vec<Vec<u8>>)> {
+fn read_packs(folder: &Path) -> Result<(Vec<u32>, Vec<Vec<u8>>)> {
     let view = Dataset::open(folder)?;
     let packed = view.slice(3..)?.pack("tokens", 100, &PackOptions::new().separator(0))?;
     packed.split(.., 4)?;
     let indices = Vec::from_iter((0..packed.len()).take(100));
     Ok((view.lengths("tokens")?, packed.get_batch(&indices)?.into_iter().collect()))
+}
+
+fn plan_batches(folder: &Path) -> Result<Vec<u64>> {
+    let plan = BatchPlan::new().by_length("seconds").budget(100.0).bucket("shape");
+    Dataset::open(folder)?.epoch(&EpochOptions::new().plan_batches(plan))?.indices(100)
 }
 
 /// `input` with the field and the shard of the file `sound`, and with valid checksums.
