@@ -48,6 +48,13 @@ pub trait ByteSource: Send + Sync + 'static {
         self.read_ranges(ranges, buffer)
     }
 
+    /// Like [`read_exact_ranges`](Self::read_exact_ranges), for many small ranges, between which even
+    /// tiny gaps would add up.
+    #[doc(hidden)]
+    fn read_separate_ranges(&self, ranges: &[Range<u64>], buffer: &mut [u8]) -> io::Result<()> {
+        self.read_exact_ranges(ranges, buffer)
+    }
+
     /// The number of bytes now. It differs from [`size`](Self::size) if a local file was cut or
     /// written over while open.
     #[doc(hidden)]

@@ -1,4 +1,4 @@
-//! Where each document of a pack lies among the joined tokens.
+//! The length of each document of a pack, and where it lies among the joined tokens.
 //!
 //! The documents are cut into sections, one for each shard range of their view. A section that is
 //! a run of an indexed shard keeps only its total here. Any other keeps a sum for each document.
@@ -13,6 +13,7 @@ use crate::dataset::read::length_file::SideFile;
 use crate::dataset::read::lengths::{Lengths, running_sums};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_NUMBER;
+use crate::format::measure::UNKNOWN;
 use crate::pipeline::source::Source;
 use crate::support::buffer::try_reserve;
 use crate::support::cancel::Cancel;
@@ -51,7 +52,8 @@ enum Section {
 struct Run {
     lengths: Lengths,
     place: usize,
-    /// The shard's records, and the sum of their lengths.
+    /// The shard's first record in its dataset, how many it has, and the sum of their lengths.
+    shard_start: u64,
     shard_records: u64,
     shard_total: u64,
     /// The first record of the run within the shard, and the sum of the lengths before it.
@@ -67,7 +69,9 @@ impl Run {
         let Some(shard_total) = lengths.total(place)? else { return Ok(None) };
         let shard = dataset.catalog.ranges.range(place);
         let (shard_records, first) = (shard.end - shard.start, number - shard.start);
-        let run = Self { lengths, place, shard_records, shard_total, first, before: 0 };
+        let shard_start = shard.start;
+        let run =
+            Self { lengths, place, shard_start, shard_records, shard_total, first, before: 0 };
         Ok(Some(Self { before: run.sum_before(first)?, ..run }))
     }
 
@@ -88,6 +92,21 @@ impl Run {
         }
         let sums = self.lengths.sums(self.place, side_file, block)?;
         Ok(start.total + sums[(index - start.record) as usize])
+    }
+
+    /// The lengths of the run's records at `indices`, with one read of the index.
+    fn lengths_at(&self, indices: Range<u64>) -> Result<Vec<u64>> {
+        let (side_file, start) = (self.side_file()?, self.first + indices.start);
+        let numbers = self.shard_start + start..self.shard_start + self.first + indices.end;
+        let lengths = self.lengths.read_records(self.place, side_file, &numbers)?;
+        if lengths.contains(&UNKNOWN) {
+            // A record and its block of the index are both damaged, which a strict read reports.
+            for (index, _) in (start..).zip(&lengths).filter(|(_, length)| **length == UNKNOWN) {
+                self.lengths.sums(self.place, side_file, side_file.blocks.find(index))?;
+            }
+            return Err(Error::corrupt("the length of a document could not be read"));
+        }
+        Ok(lengths)
     }
 }
 
@@ -113,14 +132,22 @@ impl Section {
 }
 
 impl PackLayout {
+    /// The layout of `documents` by their lengths in `field`.
     pub(super) fn new(
-        view: &Dataset,
+        documents: &Dataset,
         field: &str,
         has_separator: bool,
         cancel: &Cancel,
     ) -> Result<Self> {
-        view.require_known_end()?;
-        let (shards, separators) = (view.shard_ranges(), u64::from(has_separator));
+        documents.require_known_end()?;
+        let (view, separators) =
+            (&documents.reduced_to(&[field.into()])?, u64::from(has_separator));
+        // In a zip, the field may have other shards than those that the documents follow.
+        let ranges = view.shard_ranges().into_iter().chain(documents.shard_ranges());
+        let mut bounds = Vec::from_iter(ranges.map(|shard| shard.end).chain([0]));
+        bounds.sort_unstable();
+        bounds.dedup();
+        let shards = Vec::from_iter(bounds.windows(2).map(|pair| pair[0]..pair[1]));
         // Each dataset's totals are read here first, so that no two threads fetch them.
         for (dataset, number) in shards.iter().filter_map(|shard| stored_run(view, shard.start)) {
             Lengths::new(dataset, field).listed_total(dataset.catalog.ranges.find(number))?;
@@ -152,6 +179,26 @@ impl PackLayout {
 
     pub(super) fn tokens(&self) -> u64 {
         self.tokens.total()
+    }
+
+    /// The lengths of `documents`, without separators.
+    pub(super) fn lengths(&self, mut documents: Range<u64>) -> Result<Vec<u64>> {
+        let mut lengths = Vec::new();
+        while !documents.is_empty() {
+            let place = self.documents.find(documents.start);
+            let Range { start, end } = self.documents.range(place);
+            let own = documents.start - start..documents.end.min(end) - start;
+            documents.start = start + own.end;
+            match &self.sections[place] {
+                Section::Indexed(run) if lengths.is_empty() => lengths = run.lengths_at(own)?,
+                Section::Indexed(run) => lengths.extend(run.lengths_at(own)?),
+                Section::Listed(sums) => {
+                    let pairs = sums[own.start as usize..=own.end as usize].windows(2);
+                    lengths.extend(pairs.map(|pair| pair[1] - pair[0]));
+                }
+            }
+        }
+        Ok(lengths)
     }
 
     /// The tokens of each shard range.

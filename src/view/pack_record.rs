@@ -1,4 +1,4 @@
-//! The type of a pack's tokens, and the bytes of its records.
+//! The types of a pack's tokens, and the bytes of its records.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::ops::Range;
 use half::f16;
 
 use super::Dataset;
-use super::pack::PackOptions;
+use super::pack_options::{PackArguments, PackedField};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_RECORD_SIZE;
 use crate::format::fields::build::vector_header;
@@ -16,74 +16,92 @@ use crate::shard::read::batch::{Batch, Span};
 use crate::support::buffer::try_with_capacity;
 
 const SEGMENTS: &str = "segments";
-const SEGMENT_TYPE: &str = "i4";
-const SEGMENT_SIZE: usize = 4;
-/// A bound on what a record's two arrays need besides their elements and the field's name.
-const OVERHEAD: u64 = 256;
+const POSITIONS: &str = "positions";
+/// The type of the segments and of the positions.
+const COUNT_TYPE: &str = "i4";
+const COUNT_SIZE: usize = 4;
+const PADDING_SEGMENT: i32 = -1;
+/// A bound on what each of a record's arrays needs besides its elements and its name.
+const OVERHEAD: u64 = 64;
 
 /// All the records of a pack differ only in the elements of their arrays.
 #[derive(Default)]
 pub(super) struct RecordFormat {
-    field: String,
-    dtype: String,
+    /// The packed fields, in the order in which they were given.
+    columns: Vec<Column>,
+    length: usize,
+    /// The bytes of one token of all the packed fields.
     pub token_size: usize,
-    separator: Vec<u8>,
     /// The summary of the arrays, without a count.
     fields: Vec<Field>,
     /// The bytes that come before each array's elements, and where in a record they start.
     headers: Vec<(usize, Vec<u8>)>,
-    tokens_at: usize,
     segments_at: Option<usize>,
+    positions_at: Option<usize>,
     size: usize,
 }
 
+/// One packed field.
+struct Column {
+    name: String,
+    dtype: String,
+    token_size: usize,
+    /// Where its elements start in a record.
+    at: usize,
+    /// These are the bytes of one element. A separator that is not wanted has none.
+    separator: Vec<u8>,
+    pad: Vec<u8>,
+    first: Option<Vec<u8>>,
+}
+
 impl RecordFormat {
-    pub(super) fn new(
-        view: &Dataset,
-        field: &str,
-        length: u64,
-        options: &PackOptions,
-    ) -> Result<Self> {
+    pub(super) fn new(view: &Dataset, arguments: &PackArguments) -> Result<Self> {
         let refuse = |problem: &str| view.argument_error(problem);
+        let &PackArguments { ref fields, length, segments, positions, .. } = arguments;
         if length == 0 {
             return Err(refuse("the length to pack to must be at least 1"));
-        } else if options.segments && field == SEGMENTS {
-            return Err(refuse("segments cannot be added beside a field named \"segments\""));
+        } else if fields.is_empty() {
+            return Err(refuse("give at least one field to pack"));
         }
-        let dtype = token_type(view, field)?;
-        let parsed = Dtype::parse(&dtype)?;
-        let mut arrays = vec![(field, parsed)];
-        if options.segments {
-            arrays.push((SEGMENTS, Dtype::parse(SEGMENT_TYPE)?));
+        let columns = fields.iter().map(|field| Column::new(view, field));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let mut arrays =
+            Vec::from_iter(columns.iter().map(|own| (own.name.clone(), own.dtype.clone())));
+        for (name, _) in [(SEGMENTS, segments), (POSITIONS, positions)].iter().filter(|own| own.1) {
+            if fields.iter().any(|field| field.name == *name) {
+                return Err(refuse(&format!(
+                    "{name} cannot be added beside a field named {name:?}"
+                )));
+            }
+            arrays.push((name.to_string(), COUNT_TYPE.into()));
         }
-        let width: u64 = arrays.iter().map(|(_, dtype)| dtype.size() as u64).sum();
-        let room = (MAX_RECORD_SIZE as u64).saturating_sub(OVERHEAD + field.len() as u64);
-        if length > room / width {
+        let token_size: usize = columns.iter().map(|column| column.token_size).sum();
+        let width = token_size + COUNT_SIZE * (arrays.len() - columns.len());
+        let overhead = arrays.iter().map(|(name, _)| OVERHEAD + name.len() as u64).sum();
+        if length > (MAX_RECORD_SIZE as u64).saturating_sub(overhead) / width as u64 {
             return Err(refuse(&format!("the length {length} makes records of over 1 GiB")));
         }
-        let mut format = Self { field: field.into(), token_size: parsed.size(), ..Self::default() };
-        if let Some(token) = options.separator {
-            let problem = format!("the separator {token} does not fit {field:?}, of type {dtype}");
-            format.separator = encode_token(token, parsed).ok_or_else(|| refuse(&problem))?;
+        let mut format = Self { columns, length: length as usize, token_size, ..Self::default() };
+        arrays.sort();
+        for (name, dtype) in &arrays {
+            format.add_array(name, Dtype::parse(dtype)?);
         }
-        arrays.sort_by_key(|&(name, _)| name);
-        arrays.into_iter().for_each(|(name, dtype)| format.add_array(name, dtype, length));
-        Ok(Self { dtype, ..format })
+        Ok(format)
     }
 
     /// Puts the array `name` at the end of the record.
-    fn add_array(&mut self, name: &str, dtype: Dtype, length: u64) {
-        let header = vector_header(name, dtype, length);
+    fn add_array(&mut self, name: &str, dtype: Dtype) {
+        let header = vector_header(name, dtype, self.length as u64);
         let elements_at = self.size + header.len();
-        if name == self.field {
-            self.tokens_at = elements_at;
-        } else {
-            self.segments_at = Some(elements_at);
+        match self.columns.iter_mut().find(|column| column.name == name) {
+            Some(column) => column.at = elements_at,
+            None if name == SEGMENTS => self.segments_at = Some(elements_at),
+            None => self.positions_at = Some(elements_at),
         }
         self.headers.push((self.size, header));
-        self.size = elements_at + length as usize * dtype.size();
+        self.size = elements_at + self.length * dtype.size();
         let (name, dtype, shape) =
-            (name.into(), Some(dtype.name().into()), Some(vec![Some(length)]));
+            (name.into(), Some(dtype.name().into()), Some(vec![Some(self.length as u64)]));
         self.fields.push(Field { name, kind: Kind::Array, dtype, shape, ..Field::default() });
     }
 
@@ -96,9 +114,126 @@ impl RecordFormat {
         self.fields.iter().map(|field| Field { count, ..field.clone() }).collect()
     }
 
-    /// The bytes of the tokens of `document`, which must have `count` of them.
-    pub(super) fn tokens<'a>(&self, document: &'a [u8], count: u64) -> Result<Cow<'a, [u8]>> {
-        let Self { field, dtype, .. } = self;
+    /// Sets `tokens` to the bytes of each packed field of `document`. All must have `count` tokens.
+    pub(super) fn parse<'a>(
+        &self,
+        document: &'a [u8],
+        count: u64,
+        tokens: &mut Vec<Cow<'a, [u8]>>,
+    ) -> Result<()> {
+        tokens.clear();
+        for column in &self.columns {
+            let own = column.tokens(document, count)?;
+            if own.len() as u64 != count * column.token_size as u64 {
+                let (name, first) = (&column.name, &self.columns[0].name);
+                let found = own.len() / column.token_size;
+                let (problem, remedy) = match tokens.is_empty() {
+                    true => (
+                        format!("the index gives the field {name:?} another length, {count}"),
+                        "delete the dataset's *.lengths-* files, and index it again",
+                    ),
+                    false => (
+                        format!("the field {name:?} has {found} tokens, but {first:?} has {count}"),
+                        "pack only fields that have an element for each token",
+                    ),
+                };
+                return Err(Error::new(ErrorKind::InvalidRecord, problem).with_remedy(remedy));
+            }
+            tokens.push(own);
+        }
+        Ok(())
+    }
+
+    /// Copies the `part` of a document's `tokens` to the token `at` of `record`, and returns how
+    /// many that is. The separator counts as the document's last token.
+    #[inline]
+    pub(super) fn copy(
+        &self,
+        tokens: &[Cow<[u8]>],
+        part: &Range<u64>,
+        segment: usize,
+        at: usize,
+        record: &mut [u8],
+    ) -> usize {
+        let count = (part.end - part.start) as usize;
+        for (column, tokens) in self.columns.iter().zip(tokens) {
+            let size = column.token_size;
+            let tokens =
+                &tokens[part.start as usize * size..tokens.len().min(part.end as usize * size)];
+            let room = &mut record[column.at + at * size..][..count * size];
+            let (own, rest) = room.split_at_mut(tokens.len());
+            own.copy_from_slice(tokens);
+            if !rest.is_empty() {
+                rest.copy_from_slice(&column.separator);
+            }
+            if let Some(first) = &column.first {
+                room[..size].copy_from_slice(first);
+            }
+        }
+        self.number(at..at + count, segment as i32, record);
+        count
+    }
+
+    /// Pads `record` after its first `filled` tokens.
+    pub(super) fn pad(&self, filled: usize, record: &mut [u8]) {
+        for Column { at, token_size: size, pad, .. } in &self.columns {
+            let room = &mut record[at + filled * size..at + self.length * size];
+            room.chunks_exact_mut(*size).for_each(|element| element.copy_from_slice(pad));
+        }
+        self.number(filled..self.length, PADDING_SEGMENT, record);
+    }
+
+    /// Writes the segments and the positions of the `tokens` of one document.
+    #[inline]
+    fn number(&self, tokens: Range<usize>, segment: i32, record: &mut [u8]) {
+        let bytes = |at: usize| at + tokens.start * COUNT_SIZE..at + tokens.end * COUNT_SIZE;
+        if let Some(at) = self.segments_at {
+            record[bytes(at)].as_chunks_mut::<COUNT_SIZE>().0.fill(segment.to_le_bytes());
+        }
+        if let Some(at) = self.positions_at {
+            let (room, _) = record[bytes(at)].as_chunks_mut::<COUNT_SIZE>();
+            for (position, element) in room.iter_mut().enumerate() {
+                *element = (position as i32).to_le_bytes();
+            }
+        }
+    }
+
+    /// Adds the record whose elements have been copied to the spare room of `batch`.
+    pub(super) fn finish(&self, batch: &mut Batch) -> Result<()> {
+        let start = batch.buffer.len();
+        let record = batch.buffer.spare(self.size)?;
+        for (at, header) in &self.headers {
+            record[*at..][..header.len()].copy_from_slice(header);
+        }
+        batch.buffer.advance(self.size);
+        batch.spans.push(Span::new(Span::OWN, start..start + self.size));
+        Ok(())
+    }
+}
+
+impl Column {
+    fn new(view: &Dataset, field: &PackedField) -> Result<Self> {
+        let (name, dtype) = (field.name.clone(), token_type(view, &field.name)?);
+        let parsed = Dtype::parse(&dtype)?;
+        let encode = |what: &str, token: i128| {
+            encode_token(token, parsed).ok_or_else(|| {
+                let problem = format!("the {what} {token} does not fit {name:?}, of type {dtype}");
+                view.argument_error(problem)
+            })
+        };
+        let remedy = "store labels as signed integers, or give `labels` as None if these are none";
+        let first = field.first.map(|token| encode("pad and ignored label", token));
+        let first = first.transpose().map_err(|error| error.with_remedy(remedy))?;
+        let separator = field.separator.map(|token| encode("separator", token)).transpose()?;
+        let token_size = parsed.size();
+        let pad = if field.pad == 0 { vec![0; token_size] } else { encode("pad", field.pad)? };
+        let separator = separator.unwrap_or_default();
+        Ok(Self { name, dtype, token_size, at: 0, separator, pad, first })
+    }
+
+    /// The bytes of the tokens of `document`, which should have `count` of them.
+    fn tokens<'a>(&self, document: &'a [u8], count: u64) -> Result<Cow<'a, [u8]>> {
+        let Self { name: field, dtype, .. } = self;
         let tokens = match fields::get(document, field)? {
             Some(Value::Array(array)) if array.shape().count() != 1 => None,
             Some(Value::Array(array)) if array.dtype().name() == dtype => Some(array.data().into()),
@@ -120,17 +255,11 @@ impl RecordFormat {
             }
             _ => None,
         };
-        let tokens = tokens.ok_or_else(|| {
+        tokens.ok_or_else(|| {
             let problem =
                 format!("the field {field:?} is no one-dimensional array of {dtype} here");
             Error::new(ErrorKind::InvalidRecord, problem)
-        })?;
-        if tokens.len() as u64 != count * self.token_size as u64 {
-            let problem = format!("the index gives the field {field:?} another length, {count}");
-            return Err(Error::new(ErrorKind::InvalidRecord, problem)
-                .with_remedy("delete the dataset's *.lengths-* files, and index it again"));
-        }
-        Ok(tokens)
+        })
     }
 
     /// About `count` integers as tokens of 64 bits. `None` unless the pack has those, and all fit.
@@ -150,45 +279,6 @@ impl RecordFormat {
             tokens.push((token as u64).to_le_bytes());
         }
         Ok(Some(tokens.into_flattened().into()))
-    }
-
-    /// Copies the `part` of a document's `tokens` to the token `at` of `record`, and returns how
-    /// many that is. The separator counts as the document's last token.
-    #[inline]
-    pub(super) fn copy(
-        &self,
-        tokens: &[u8],
-        part: &Range<u64>,
-        segment: usize,
-        at: usize,
-        record: &mut [u8],
-    ) -> usize {
-        let (count, size) = ((part.end - part.start) as usize, self.token_size);
-        let tokens =
-            &tokens[part.start as usize * size..tokens.len().min(part.end as usize * size)];
-        let room = &mut record[self.tokens_at + at * size..][..count * size];
-        let (room, rest) = room.split_at_mut(tokens.len());
-        room.copy_from_slice(tokens);
-        if !rest.is_empty() {
-            rest.copy_from_slice(&self.separator);
-        }
-        if let Some(start) = self.segments_at {
-            let room = &mut record[start + at * SEGMENT_SIZE..][..count * SEGMENT_SIZE];
-            room.as_chunks_mut::<SEGMENT_SIZE>().0.fill((segment as i32).to_le_bytes());
-        }
-        count
-    }
-
-    /// Adds the record whose elements have been copied to the spare room of `batch`.
-    pub(super) fn finish(&self, batch: &mut Batch) -> Result<()> {
-        let start = batch.buffer.len();
-        let record = batch.buffer.spare(self.size)?;
-        for (at, header) in &self.headers {
-            record[*at..][..header.len()].copy_from_slice(header);
-        }
-        batch.buffer.advance(self.size);
-        batch.spans.push(Span::new(Span::OWN, start..start + self.size));
-        Ok(())
     }
 }
 

@@ -361,7 +361,7 @@ impl Lengths {
     }
 
     /// The words of `records`, with one read of the side file. Blocks that it cannot give are scanned.
-    fn read_records(
+    pub(crate) fn read_records(
         &self,
         place: usize,
         side_file: &SideFile,

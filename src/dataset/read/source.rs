@@ -207,7 +207,7 @@ fn read_on_threads(picks: &[Pick], request: &Request, batch: &mut Batch) -> Resu
     // There are more parts than threads, so that a thread that starts late does not delay the end.
     let parts = worthwhile_parts(picks).min(8 * threads as u64) as usize;
     if parts <= 1 || threads == 1 {
-        return Pick::gather(picks, skips_range_merging, batch);
+        return Pick::gather(picks, skips_range_merging, request.is_interleaved, batch);
     }
     let (mut rest, share, mut parts) = (picks, picks.len().div_ceil(parts), Vec::new());
     while !rest.is_empty() {
@@ -227,7 +227,8 @@ fn read_parts(parts: &[&[Pick]], request: &Request, batch: &mut Batch) -> Result
     let gather = |part: &&[Pick]| {
         let mut batch = Batch::default();
         batch.buffer.limit = request.byte_limit.map(|all| all / parts.len());
-        Pick::gather(part, request.skips_range_merging, &mut batch).map(|()| batch)
+        Pick::gather(part, request.skips_range_merging, request.is_interleaved, &mut batch)
+            .map(|()| batch)
     };
     for part in map_in_parallel(parts, request.threads, gather) {
         batch.append(part?);

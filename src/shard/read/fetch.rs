@@ -36,14 +36,26 @@ impl OpenFile {
         skips_range_merging: bool,
         out: &mut Buffer,
     ) -> Result<()> {
+        self.fetch_with(ranges, out, |room| match skips_range_merging {
+            true => self.source.read_exact_ranges(ranges, room),
+            false => self.source.read_ranges(ranges, room),
+        })
+    }
+
+    /// Like [`fetch_ranges`](Self::fetch_ranges), but no byte between the ranges is downloaded.
+    pub(crate) fn fetch_separately(&self, ranges: &[Range<u64>], out: &mut Buffer) -> Result<()> {
+        self.fetch_with(ranges, out, |room| self.source.read_separate_ranges(ranges, room))
+    }
+
+    fn fetch_with(
+        &self,
+        ranges: &[Range<u64>],
+        out: &mut Buffer,
+        read: impl FnOnce(&mut [u8]) -> std::io::Result<()>,
+    ) -> Result<()> {
         let len = ranges.iter().map(|range| (range.end - range.start) as usize).sum();
         let room = out.spare(len).map_err(|error| Error::from(error).in_file(&self.name))?;
-        let read = if skips_range_merging {
-            self.source.read_exact_ranges(ranges, room)
-        } else {
-            self.source.read_ranges(ranges, room)
-        };
-        read.map_err(|error| Error::io("read", error).in_file(&self.name))?;
+        read(room).map_err(|error| Error::io("read", error).in_file(&self.name))?;
         out.advance(len);
         Ok(())
     }

@@ -23,6 +23,7 @@ impl Pick<'_> {
     pub(crate) fn gather(
         picks: &[Self],
         skips_range_merging: bool,
+        is_interleaved: bool,
         batch: &mut Batch,
     ) -> Result<()> {
         batch.spans.clear();
@@ -40,7 +41,7 @@ impl Pick<'_> {
             let mut first = 0;
             for of_shard in picks.chunk_by(|a, b| std::ptr::eq(a.shard, b.shard)) {
                 if skips_range_merging && of_shard[0].shard.is_remote() {
-                    gather_runs(of_shard, first, batch, scratch)?;
+                    gather_runs(of_shard, first, is_interleaved, batch, scratch)?;
                 } else if !of_shard[0].shard.is_mapped() {
                     match gather_sparse(of_shard, first, batch, scratch) {
                         // Reading the whole chunks heals the file or reports it.

@@ -46,14 +46,15 @@ impl Run<'_> {
 }
 
 /// The runs of one chunk's `picks`, or none if the chunk is better read whole.
-fn runs_of<'a>(picks: &'a [Pick<'a>], mut at: usize) -> Vec<Run<'a>> {
+fn runs_of<'a>(picks: &'a [Pick<'a>], mut at: usize, is_interleaved: bool) -> Vec<Run<'a>> {
     let Pick { shard, chunk, .. } = picks[0];
     if !chunk.is_direct() || chunk.extent().end > shard.file.size() {
         return Vec::new();
     }
     let count = u64::from(chunk.header.count);
     let is_scattered = picks.chunk_by(|a, b| a.number + 1 == b.number).count() > MAX_RUNS;
-    let max_skipped = if is_scattered { MAX_GAP * count / chunk.header.len() } else { 0 };
+    let max_skipped =
+        if is_scattered && !is_interleaved { MAX_GAP * count / chunk.header.len() } else { 0 };
     let mut runs = Vec::new();
     for picks in picks.chunk_by(|a, b| b.number - a.number <= max_skipped + 1) {
         runs.push(Run { at, picks });
@@ -65,16 +66,18 @@ fn runs_of<'a>(picks: &'a [Pick<'a>], mut at: usize) -> Vec<Run<'a>> {
 }
 
 /// Sets the spans from `first` on for `picks`, which are of one shard, distinct and ascending.
-/// Records that fail a check, or whose chunk is better read whole, stay lost.
+/// Records that fail a check, or whose chunk is better read whole, stay lost. If they are
+/// interleaved with those of other readers, even scattered records are fetched without the rest.
 pub(super) fn gather_runs(
     picks: &[Pick],
     mut first: usize,
+    is_interleaved: bool,
     batch: &mut Batch,
     scratch: &mut Scratch,
 ) -> Result<()> {
     let (file, mut runs) = (&picks[0].shard.file, Vec::new());
     for of_chunk in picks.chunk_by(|a, b| std::ptr::eq(a.chunk, b.chunk)) {
-        runs.extend(runs_of(of_chunk, first));
+        runs.extend(runs_of(of_chunk, first, is_interleaved));
         first += of_chunk.len();
     }
     let tables = Vec::from_iter(runs.iter().map(|run| run.picks[0].in_file(run.table())));
@@ -90,7 +93,11 @@ pub(super) fn gather_runs(
     }
 
     fetched.clear();
-    file.fetch_ranges(&ranges, true, &mut fetched)?;
+    if is_interleaved {
+        file.fetch_separately(&ranges, &mut fetched)?;
+    } else {
+        file.fetch_ranges(&ranges, true, &mut fetched)?;
+    }
     let mut rest = &fetched[..];
     for (run, entries, records) in parsed {
         let (bytes, after) = rest.split_at(records.len());

@@ -176,6 +176,10 @@ impl ByteSource for Object {
     fn read_exact_ranges(&self, ranges: &[Range<u64>], buffer: &mut [u8]) -> io::Result<()> {
         self.download(merge::plan(ranges, merge::TINY_GAP), buffer)
     }
+
+    fn read_separate_ranges(&self, ranges: &[Range<u64>], buffer: &mut [u8]) -> io::Result<()> {
+        self.download(merge::plan(ranges, 0), buffer)
+    }
 }
 
 /// Any remote file as a stream, for the inputs of `recshard convert`. It reads ahead in ranges,
