@@ -5,6 +5,7 @@ pub(crate) mod lanes;
 pub(crate) mod mixture;
 mod periodic_mixture;
 pub(crate) mod permutation;
+pub(crate) mod planned_batches;
 pub(crate) mod share;
 pub(crate) mod weights;
 pub(crate) mod windows;

@@ -9,7 +9,7 @@ use super::plans::order::Order;
 use super::plans::state::EpochState;
 use super::records::until_error;
 use super::shared_read::ReadSettings;
-use super::stage::{RecordFailure, Samples, Stage, TaskRecords};
+use super::stage::{RecordFailure, Samples, Stage};
 use super::stages::columns::Columns;
 use super::stages::stacker::{StackStage, Stacked, Stacker};
 use super::stages::tensor::Tensor;
@@ -23,7 +23,8 @@ use crate::support::buffer::{NoMemory, try_with_capacity};
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct BatchOptions {
-    size: usize,
+    /// `None` if the epoch has planned its batches.
+    size: Option<usize>,
     drop_last: bool,
     columns: Vec<Columns>,
 }
@@ -32,7 +33,12 @@ impl BatchOptions {
     /// Batches of `size` records, with no arrays. The size may be beyond
     /// [`MAX_BATCH_RECORDS`](crate::MAX_BATCH_RECORDS) only if the epoch has no more than that.
     pub fn new(size: usize) -> Self {
-        Self { size, drop_last: false, columns: Vec::new() }
+        Self { size: Some(size), ..Self::planned() }
+    }
+
+    /// The batches that the epoch has [planned](crate::EpochOptions::plan_batches), with no arrays.
+    pub fn planned() -> Self {
+        Self { size: None, drop_last: false, columns: Vec::new() }
     }
 
     /// Adds an array to each batch. A missing, null, ragged or non-numeric value is an error.
@@ -116,6 +122,11 @@ impl Batches {
         self.batcher.remaining(&self.epoch)
     }
 
+    /// Passes over the next `count` batches at once, without reading them.
+    pub fn skip_batches(&mut self, count: u64) {
+        self.batcher.skip(&mut self.epoch, count);
+    }
+
     /// As [`Epoch::state`]. Only the batches that were returned count.
     pub fn state(&self) -> EpochState {
         self.epoch.state()
@@ -140,6 +151,8 @@ impl Iterator for Batches {
 pub struct Batcher {
     executor: Executor<BatchStage>,
     options: Arc<BatchOptions>,
+    /// The size of a batch, or the mean size of planned ones.
+    size: usize,
     /// Where the records of the last batch lie in the executor's, if no array was asked for.
     places: Vec<usize>,
     /// The order, once a batch was taken without reading it.
@@ -156,16 +169,27 @@ impl Batcher {
                 .in_file(&plan.name)
                 .with_remedy("write them as dicts, or leave out features"));
         }
+        let size = match (&plan.turns, options.size) {
+            (None, Some(size)) => size,
+            (Some(turns), None) if !options.drop_last => {
+                (plan.len / turns.count.max(1)).max(1) as usize
+            }
+            (None, None) => return Err(Error::argument("give a batch_size, or a budget")),
+            (Some(_), _) => {
+                return Err(Error::argument(
+                    "the epoch has planned its batches, so give their size and drop_last to its plan",
+                ));
+            }
+        };
         let arrays = StackStage::new(&options.columns, plan.fields.as_deref())?;
         let stacker = arrays.stacker();
         let arrays = (!options.columns.is_empty()).then_some(arrays);
         let records_use = if arrays.is_some() { RecordsUse::Dropped } else { RecordsUse::Lent };
-        let (route, stage) =
-            (Route::Epoch(plan.clone()), BatchStage { size: options.size, arrays });
+        let (route, stage) = (Route::Epoch(plan.clone()), BatchStage { size, arrays });
         let mut executor = Executor::new(plan.input.clone(), route, stage, records_use);
         executor.drops_last = options.drop_last;
         executor.check_batch_size(epoch.remaining())?;
-        Ok(Self { executor, options, places: Vec::new(), order: None, stacker })
+        Ok(Self { executor, options, size, places: Vec::new(), order: None, stacker })
     }
 
     /// Whether it makes batches by these `options`. Options that pad with NaN equal no copy of theirs.
@@ -175,8 +199,22 @@ impl Batcher {
 
     /// As [`Batches::remaining`].
     pub fn remaining(&self, epoch: &Epoch) -> u64 {
-        let (remaining, size) = (epoch.remaining(), self.options.size as u64);
-        if self.options.drop_last { remaining / size } else { remaining.div_ceil(size) }
+        let (remaining, size) = (epoch.remaining(), self.size as u64);
+        match &epoch.plan.turns {
+            Some(turns) => turns.count - turns.finished(epoch.cursor.taken()),
+            None if self.options.drop_last => remaining / size,
+            None => remaining.div_ceil(size),
+        }
+    }
+
+    /// As [`Batches::skip_batches`].
+    pub fn skip(&mut self, epoch: &mut Epoch, count: u64) {
+        let (taken, count) = (epoch.cursor.rewind().taken, count.min(self.remaining(epoch)));
+        epoch.cursor.progress.taken = match &epoch.plan.turns {
+            _ if count == 0 => taken,
+            Some(turns) => turns.records.range((turns.finished(taken) + count - 1) as usize).end,
+            None => epoch.len().min(taken.saturating_add(count.saturating_mul(self.size as u64))),
+        };
     }
 
     /// Whether [`next`](Self::next) has a batch at hand and will not wait.
@@ -190,7 +228,8 @@ impl Batcher {
         Ok(Some(TypedBatch { records: Batch::try_from_records(self.records())?, ..batch }))
     }
 
-    /// Takes the next batch without reading it. It says only which records it has.
+    /// Takes the next batch without reading it. It says only which records it has, and has none if
+    /// all are excluded and left out.
     pub fn next_unread(&mut self, epoch: &mut Epoch) -> Result<Option<TypedBatch>> {
         if self.remaining(epoch) == 0 {
             return Ok(None);
@@ -199,10 +238,17 @@ impl Batcher {
         let (plan, cancel) = (&*epoch.plan, &epoch.plan.options.cancel);
         let start = || Order::new(&epoch.plan, &ReadSettings::default(), cancel);
         let order = self.order.get_or_insert_with(start);
-        let indices = epoch.walk(order, self.options.size as u64, cancel)?;
-        let len = indices.len();
-        let records = &TaskRecords { first, len, indices, ..TaskRecords::default() };
-        let batch = describe(&Samples { records, epoch: Some(plan), span: 0..len, kept: None })?;
+        let len = match &plan.turns {
+            Some(turns) => turns.records.range(turns.finished(first) as usize).end - first,
+            None => epoch.remaining().min(self.size as u64),
+        } as usize;
+        let (records, kept) = epoch.walk(order, len, self.executor.loss_rule(), cancel)?;
+        let batch = describe(&Samples {
+            records: &records,
+            epoch: Some(plan),
+            span: 0..len,
+            kept: kept.as_deref(),
+        })?;
         epoch.cursor.progress.taken += len as u64;
         Ok(Some(batch))
     }

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use super::executor::{Pipeline, Progress};
+use super::losses::LossRule;
 use super::plans::Route;
 use super::plans::epoch::EpochPlan;
 use super::plans::order::Order;
+use super::plans::schedule::Cuts;
 use super::plans::state::EpochState;
 use super::records::{Cursor, until_error};
 use super::shared_read::ReadSettings;
 use super::source::Input;
-use super::stage::{Samples, Stage};
+use super::stage::{Samples, Stage, TaskRecords};
 use crate::error::{Gap, Result};
-use crate::support::buffer::try_with_capacity;
+use crate::shard::read::batch::Span;
+use crate::support::buffer::{try_reserve, try_with_capacity};
 use crate::support::cancel::Cancel;
 
 /// A local disk reads a record of this size alone about as quickly as with its chunk.
@@ -129,20 +132,42 @@ impl Epoch {
     /// Like [`indices`](Self::indices), but `cancel` stops this call alone.
     pub fn indices_with_cancel(&self, limit: u64, cancel: &Cancel) -> Result<Vec<u64>> {
         let mut order = Order::new(&self.plan, &ReadSettings::default(), cancel);
-        let mut indices = self.walk(&mut order, limit, cancel)?;
-        indices.iter_mut().for_each(|index| *index = self.plan.indices.at(*index));
+        let (rule, count) =
+            (self.cursor.executor.loss_rule(), limit.min(self.remaining()) as usize);
+        let (records, kept) = self.walk(&mut order, count, rule, cancel)?;
+        let samples = Samples {
+            records: &records,
+            epoch: Some(&self.plan),
+            span: 0..count,
+            kept: kept.as_deref(),
+        };
+        let mut indices = try_with_capacity(samples.len())?;
+        indices.extend((0..samples.len()).map(|place| samples.index(place)));
         Ok(indices)
     }
 
-    /// Where this rank's next records lie in the plan's input, `limit` at most.
-    pub(super) fn walk(&self, order: &mut Order, limit: u64, cancel: &Cancel) -> Result<Vec<u64>> {
-        let (first, count) = (self.cursor.taken(), limit.min(self.remaining()));
-        let mut indices = try_with_capacity(count as usize)?;
-        for taken in first..first + count {
+    /// This rank's next `count` records without their bytes, and the places of those that are kept if
+    /// some are excluded and left out.
+    pub(super) fn walk(
+        &self,
+        order: &mut Order,
+        count: usize,
+        rule: &LossRule,
+        cancel: &Cancel,
+    ) -> Result<(TaskRecords, Option<Vec<usize>>)> {
+        let (first, indices) = (self.cursor.taken(), try_with_capacity(count)?);
+        let mut records = TaskRecords { first, len: count, indices, ..TaskRecords::default() };
+        for taken in first..first + count as u64 {
             cancel.check()?;
-            indices.push(order.at(self.plan.position(taken))?.index);
+            records.indices.push(order.at(self.plan.position(taken))?.index);
         }
-        Ok(indices)
+        if !self.plan.options.exclude.is_empty() {
+            try_reserve(&mut records.batch.spans, count)?;
+            records.batch.spans.resize(count, Span::new(Span::OWN, 0..0));
+            rule.apply(&mut records, Cuts::Anywhere)?;
+        }
+        let kept = rule.account(&records, 0..count).1?;
+        Ok((records, kept))
     }
 
     /// The damage that [`skip_damaged`](crate::OpenOptions::skip_damaged) has met so far.
@@ -180,7 +205,7 @@ impl Epoch {
 
     /// Whether a wait for records can be long, because of a store or of a scan for lengths.
     pub fn may_stall(&self) -> bool {
-        self.plan.input.policy.is_remote || self.plan.options.by_length.is_some()
+        self.plan.input.policy.is_remote || self.plan.sorts_records()
     }
 
     /// Whether [`next_sample`](Self::next_sample) has a record at hand and will not wait.

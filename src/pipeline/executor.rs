@@ -89,6 +89,10 @@ impl<S: Stage> Executor<S> {
         }
     }
 
+    pub(super) fn loss_rule(&self) -> &LossRule {
+        &self.pass.loss_rule
+    }
+
     pub(super) fn input(&self) -> &Input {
         &self.pass.input
     }

@@ -5,7 +5,8 @@
 //! 1. A **plan** (`plans/`) says which records come next. `chunks.rs` walks through stored chunks
 //!    and asks for ranges. `ordered.rs` follows an epoch's order, whether in turn, shuffled, in
 //!    lanes, mixed or grouped, and asks for indices. Records that cost a request or a whole chunk
-//!    are put into a [`SharedRead`](shared_read::SharedRead), such as a window.
+//!    are put into a [`SharedRead`](shared_read::SharedRead), such as a window. For batches by
+//!    budget or by bucket, `pools.rs` and `schedule.rs` have worked out the order beforehand.
 //! 2. The **executor** (`executor.rs`) turns the plan into tasks of about 1 MiB, and keeps a bounded
 //!    number of them on its threads. It alone knows the order of results, the memory budget,
 //!    forks, cancelling, and the error that ends a pass.

@@ -100,7 +100,8 @@ impl Cursor {
         let (records, epoch) = (self.executor.records(), self.executor.route.epoch());
         let is_padding =
             |at| epoch.is_some_and(|epoch| epoch.is_padding(records.first + at as u64));
-        let fillers = self.ready.clone().filter(|&at| records.is_lost(at) && !is_padding(at));
+        let fillers =
+            self.ready.clone().filter(|&at| records.damage(at).is_some() && !is_padding(at));
         self.progress.losses.skipped -= fillers.count() as u64;
         (self.ready, self.deferred) = (0..0, 0..0);
         self.executor.stop();

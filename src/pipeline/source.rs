@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::plans::schedule::ScheduleCache;
 use crate::error::{Error, Gap, Result};
 use crate::shard::read::CheckLevel;
 use crate::shard::read::batch::Batch;
@@ -36,6 +37,11 @@ pub(crate) trait Source: Send + Sync {
 
     /// Names the stored record that the record `index` comes from, and its file, in `error`.
     fn with_record_context(&self, error: Error, index: u64) -> Error;
+
+    /// About how many bytes a chunk has if a view makes chunks of its own, and otherwise 0.
+    fn chunk_size(&self) -> u64 {
+        0
+    }
 
     /// The gap that has taken all of `chunk`, if that is known without reading it.
     fn known_gap(&self, _chunk: &Range<u64>) -> Option<Gap> {
@@ -76,6 +82,9 @@ pub(crate) struct Request<'a> {
     pub threads: usize,
     /// Whether to download nothing between the records, even if that takes more requests.
     pub skips_range_merging: bool,
+    /// Whether other readers take the records between these, so that `skips_range_merging` holds
+    /// even where the records are scattered over a chunk.
+    pub is_interleaved: bool,
     /// How much of its chunks the read of a range checks.
     pub checks: CheckLevel,
     /// Whether a range of large, raw records may be left in its mapped file, for the caller to
@@ -100,6 +109,7 @@ impl<'a> Request<'a> {
             byte_limit: None,
             threads,
             skips_range_merging: false,
+            is_interleaved: false,
             checks: CheckLevel::Records,
             may_defer: false,
         }
@@ -180,8 +190,16 @@ impl Input {
     }
 }
 
-/// Gives the lengths of the records at some indices, in the field that an epoch groups by.
-pub(crate) type LengthLookup = Box<dyn Fn(&[u64], &Cancel) -> Result<Vec<u32>> + Send + Sync>;
+/// What an epoch can learn about its records before it reads them.
+pub(crate) trait Lookup: Send + Sync {
+    /// The length in `field` of each record. A number is its own length.
+    fn lengths(&self, field: &str, indices: &[u64], cancel: &Cancel) -> Result<Vec<f64>>;
+
+    /// A key for each record that is the same for those that have one value in `field`.
+    fn buckets(&self, field: &str, indices: &[u64], cancel: &Cancel) -> Result<Vec<u64>>;
+
+    fn schedules(&self) -> &ScheduleCache;
+}
 
 /// How to read, as the options of one dataset or of several have it.
 #[derive(Clone, Copy, Debug)]

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use super::plans::epoch::EpochPlan;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Gap};
 use crate::order::derive;
 use crate::shard::read::batch::Batch;
 
@@ -52,6 +52,7 @@ pub trait Stage: Send + Sync + 'static {
 
     /// How many records make one result. The last batch may have fewer, and so may one whose lost
     /// records are left out. With `None`, a call gets as many as suit the reading: about 1 MiB.
+    /// If the epoch has [planned](crate::EpochOptions::plan_batches) its batches, any size gives those.
     fn batch_size(&self) -> Option<usize>;
 
     /// The fields that it reads, if not all. Parts of a zip that have none of them are not read.
@@ -103,11 +104,20 @@ pub(super) struct TaskRecords {
     pub indices: Vec<u64>,
     pub first_index: u64,
     pub batch: Batch,
-    /// For each record, the place of the gap that has taken it. Empty if none is lost.
+    /// For each record, the place of the gap that has taken it, or `EXCLUDED`. Empty if none is lost.
     pub gaps: Vec<Option<usize>>,
 }
 
+/// Stands in for the gap of a record that the caller has excluded.
+pub(super) const EXCLUDED: usize = usize::MAX;
+
 impl TaskRecords {
+    /// The gap that has taken the record at `at`, if damage has.
+    #[inline]
+    pub(super) fn damage(&self, at: usize) -> Option<&Gap> {
+        self.batch.gaps.get((*self.gaps.get(at)?)?)
+    }
+
     #[inline]
     pub(super) fn index(&self, at: usize) -> u64 {
         self.indices.get(at).copied().unwrap_or(self.first_index + at as u64)
@@ -163,7 +173,7 @@ impl<'a> Samples<'a> {
     #[inline]
     pub fn position(&self, place: usize) -> u64 {
         let taken = self.records.first + self.in_task(place) as u64;
-        self.epoch.map_or(taken, |epoch| epoch.options.share.position(taken))
+        self.epoch.map_or(taken, |epoch| epoch.raw_position(taken))
     }
 
     /// Random bits that depend only on the epoch's seed and number, and on the position. What a

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::losses::{LossRule, Losses};
 use super::plans::Work;
 use super::plans::epoch::EpochPlan;
+use super::plans::schedule::Cuts;
 use super::shared_read::{IndexList, ReadSettings, byte_limit};
 use super::source::{Input, Request};
 use super::stage::{RecordFailure, Samples, Stage, TaskRecords};
@@ -23,6 +24,12 @@ pub(super) struct Pass<S> {
     pub settings: ReadSettings,
     pub loss_rule: LossRule,
     pub records_use: RecordsUse,
+}
+
+impl<S: Stage> Pass<S> {
+    pub(super) fn cuts(&self) -> Cuts<'_> {
+        Cuts::new(self.epoch.as_deref(), self.stage.batch_size())
+    }
 }
 
 /// What becomes of a task's records once the stage has run.
@@ -106,12 +113,12 @@ impl<S: Stage> Task<S> {
         }
         self.first += self.records.len as u64;
         let pass = &*self.pass;
-        let batch_size = pass.stage.batch_size();
-        pass.loss_rule.apply(&mut self.records, batch_size)?;
+        let cuts = pass.cuts();
+        pass.loss_rule.apply(&mut self.records, cuts)?;
 
         let (started, mut start, mut calls) = (Instant::now(), 0, 0);
         while start < self.records.len {
-            let span = next_span(&self.records, start, batch_size);
+            let span = next_span(&self.records, start, cuts);
             (start, calls) = (span.end, calls + 1);
             let result = self.run_stage(span, state);
             let has_failed = result.output.is_err();
@@ -128,17 +135,18 @@ impl<S: Stage> Task<S> {
     /// Usually this reads all of `rest`. If the records are far larger than was planned, their number
     /// is halved until they fit the limit or make one batch, and the others are left as work.
     fn read_indices(&mut self, mut rest: IndexList) -> Result<()> {
-        let (Pass { input, settings, stage, .. }, batch) = (&*self.pass, &mut self.records.batch);
-        let least = stage.batch_size().unwrap_or(1);
+        let (Pass { input, settings, .. }, batch) = (&*self.pass, &mut self.records.batch);
+        let (cuts, first) = (self.pass.cuts(), self.first);
+        let least = cuts.round_up(first, 1);
         loop {
             let mut part = IndexList::default();
-            rest.move_front(self.count, &mut part)?;
+            rest.move_front(cuts.round_down(first, self.count).max(least), &mut part)?;
             let request = settings.request(&[], input.policy.threads_for(part.size));
             let request =
                 Request { byte_limit: (part.len() > least).then_some(self.limit), ..request };
             match part.read(&*input.source, &request, batch) {
                 Err(error) if error.kind() == ErrorKind::TooLarge && part.len() > least => {
-                    self.count = (part.len() / 2 / least).max(1) * least;
+                    self.count = (part.len() / 2).max(least);
                     rest.move_front(usize::MAX, &mut part)?;
                     rest = part;
                     batch.clear();
@@ -184,11 +192,11 @@ impl<S: Stage> Task<S> {
 
 /// The records from `start` on that go into one call of the stage. Without a batch size, those are
 /// all lost or all intact, so that each loss is reported in its place.
-fn next_span(records: &TaskRecords, start: usize, batch_size: Option<usize>) -> Range<usize> {
+fn next_span(records: &TaskRecords, start: usize, cuts: Cuts) -> Range<usize> {
     let is_unlike = |&at: &usize| records.is_lost(at) != records.is_lost(start);
-    let end = match batch_size {
-        Some(size) => start.saturating_add(size),
-        None => (start..records.gaps.len()).find(is_unlike).unwrap_or(records.len),
+    let end = match cuts {
+        Cuts::Anywhere => (start..records.gaps.len()).find(is_unlike).unwrap_or(records.len),
+        _ => cuts.round_up(records.first, start + 1),
     };
     start..end.min(records.len)
 }

@@ -66,6 +66,20 @@ fn states_saved_as_json_or_by_postcard_resume_with_the_same_records() {
     }
 }
 
+#[test]
+fn states_with_planned_batches_resume_with_the_same_records() {
+    let all = load::<Saved>("planned-1.json");
+    assert_eq!(all.len(), 2);
+    for (name, Saved { source, state: json, next }) in all {
+        let state = EpochState::deserialize(&json).unwrap();
+        let followed = postcard::to_stdvec(&(&state, 9_u8)).unwrap();
+        assert_eq!(postcard::from_bytes(&followed), Ok((state.clone(), 9_u8)), "{name}");
+        let epoch = resume(&source, &state);
+        assert_eq!(epoch.indices(12).unwrap(), next, "{name}");
+        assert_eq!(serde_json::to_value(epoch.state()).unwrap(), json, "{name}");
+    }
+}
+
 fn from_hex(text: &str) -> Vec<u8> {
     let byte = |at| u8::from_str_radix(&text[at..at + 2], 16).unwrap();
     (0..text.len()).step_by(2).map(byte).collect()

@@ -29,7 +29,7 @@ def sources():
 
 
 SAME_ORDER = {name: one for name, one in load("epochs-1.json").items() if one["source"] != "mix"}
-SAME_ORDER |= load("mixes-2.json")
+SAME_ORDER |= load("mixes-2.json") | load("planned-1.json")
 
 
 @pytest.mark.parametrize("name", SAME_ORDER)

@@ -35,6 +35,22 @@ def test_lightning_reshuffles_and_resumes_from_every_checkpoint(dataset, tmp_pat
         assert rest == whole[10 * step :], step
 
 
+@pytest.mark.parametrize(
+    ("train", "checkpoint", "batches"),
+    [(trainers.with_lightning, "3.ckpt", 3), (trainers.with_transformers, "checkpoint-2", 4)],
+)
+def test_trainers_take_every_batch_by_budget_and_resume(
+    dataset, tmp_path, train, checkpoint, batches
+):
+    def loader():
+        return Loader(dataset, features={"id": "id"}, budget=200, by_length="id", lanes=2)
+
+    plain = loader()
+    whole = [batch["id"].tolist() for _ in range(3) for batch in plain]
+    assert train(loader(), tmp_path) == [n for batch in whole for n in batch]
+    assert train(loader(), tmp_path, checkpoint) == [n for batch in whole[batches:] for n in batch]
+
+
 def test_lightning_resumes_from_the_end_of_an_epoch(dataset, tmp_path):
     def fit(checkpoint=None):
         save = trainers.lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, save_top_k=-1)

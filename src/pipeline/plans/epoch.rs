@@ -4,21 +4,25 @@ use std::sync::Arc;
 
 use super::mix::MixedSources;
 use super::options::EpochOptions;
+use super::schedule::{Schedule, Turns};
 use super::state::EpochState;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::encoding::Encoding;
 use crate::format::fields::Field;
 use crate::format::hash::Digest;
-use crate::order::by_length::MAX_SPAN;
+use crate::order::by_length::{Grouping, MAX_SPAN};
 use crate::order::share::Tail;
-use crate::pipeline::source::{Input, LengthLookup};
+use crate::pipeline::source::{Input, Lookup};
 use crate::support::slice::Slice;
 
 /// A mix keeps track of each source in each lane, so their product is limited.
 const MAX_SOURCE_LANES: u64 = 1 << 20;
 /// The window of each lane, unless one is given.
 const LANE_WINDOW: u32 = 4;
+/// The records of a pool of planned batches, in a dataset without lanes.
+const POOL_RECORDS: u64 = 1 << 20;
 
+#[derive(Clone)]
 pub(crate) struct EpochPlan {
     /// What the order's indices refer to. For a mix, that is all its sources in turn.
     pub input: Input,
@@ -33,8 +37,10 @@ pub(crate) struct EpochPlan {
     /// A hash of the records and of whether they are shuffled. A scan has none, and so no state.
     pub identity: Option<Digest>,
     pub mix: Option<MixedSources>,
-    /// Set if the epoch groups by length.
-    pub lengths: Option<LengthLookup>,
+    /// Set for an epoch of a dataset or a mix, and not for a scan.
+    pub lookup: Option<Arc<dyn Lookup>>,
+    /// The reader's batches, if they are planned.
+    pub turns: Option<Turns>,
     pub options: EpochOptions,
     /// The positions of all the ranks together, and those of this reader.
     pub total: u64,
@@ -53,7 +59,8 @@ impl EpochPlan {
             numbers: all,
             identity: None,
             mix: None,
-            lengths: None,
+            lookup: None,
+            turns: None,
             options: EpochOptions::new().shuffle(false),
             total: input.len,
             len: input.len,
@@ -68,8 +75,10 @@ impl EpochPlan {
         if self.mix.is_some() {
             self.options.check(self.total)?;
         }
+        // The batches of a mix decide its identity too.
+        let mut schedule = if self.mix.is_some() { self.schedule()? } else { None };
         if let Some(saved) = self.options.identity {
-            self.accept_state(saved)?;
+            self.accept_state(saved, schedule.as_deref())?;
         }
         self.options.check(self.total)?;
         self.check_memory()?;
@@ -82,7 +91,45 @@ impl EpochPlan {
             self.options.share.deal_batches(size.into(), self.total, !shuffle && lanes.is_none());
         }
         self.len = self.options.share.len(self.total);
+        if self.mix.is_none() {
+            schedule = self.schedule()?;
+        }
+        if let Some(schedule) = schedule {
+            self.total = schedule.total();
+            self.options.check(self.total)?;
+            self.len = self.turns.insert(Turns::new(schedule, self.options.share)?).records.total();
+        }
         Ok(self)
+    }
+
+    /// The batches of all ranks, if they are planned.
+    fn schedule(&self) -> Result<Option<Arc<Schedule>>> {
+        let Some(rule) = &self.options.batches else { return Ok(None) };
+        self.check_memory()?;
+        let EpochOptions { seed, epoch, window, lanes, .. } = self.options;
+        let of_mix =
+            self.mix.as_ref().map(|mix| (mix.identity_before(mix.length), mix.length, epoch));
+        let all = format!(
+            "{:?} {} {seed} {window:?} {lanes:?} {of_mix:?}",
+            self.identity,
+            rule.spelling()
+        );
+        Schedule::of(self, rule, Digest::of(all.as_bytes())).map(Some)
+    }
+
+    /// Whether the caller has left out the record `index` of the input.
+    #[inline]
+    pub(crate) fn excludes(&self, index: u64) -> bool {
+        self.options.exclude.binary_search(&self.indices.at(index)).is_ok()
+    }
+
+    /// Whether records are sorted by their lengths or buckets, which holds many of them in memory.
+    pub(crate) fn sorts_records(&self) -> bool {
+        self.options.by_length.is_some() || self.options.batches.is_some()
+    }
+
+    pub(super) fn lane_count(&self) -> u64 {
+        self.options.lanes.unwrap_or(1).into()
     }
 
     /// The sources of a mix, or else the one input.
@@ -93,8 +140,8 @@ impl EpochPlan {
     /// The number of lanes and their window, if the order has lanes. In a mix, or with grouping by
     /// length, a window alone means one lane.
     pub(crate) fn lane_layout(&self) -> Option<(u64, usize)> {
-        let EpochOptions { shuffle, window, lanes, ref by_length, .. } = self.options;
-        let has_one = window.is_some() && shuffle && (self.mix.is_some() || by_length.is_some());
+        let EpochOptions { shuffle, window, lanes, .. } = self.options;
+        let has_one = window.is_some() && shuffle && (self.mix.is_some() || self.sorts_records());
         Some((lanes.or(has_one.then_some(1))?.into(), window.unwrap_or(LANE_WINDOW) as usize))
     }
 
@@ -102,23 +149,35 @@ impl EpochPlan {
     /// repeats one of the first positions, or in a mix one of the first that have its last weights.
     #[inline]
     pub(crate) fn position(&self, taken: u64) -> u64 {
-        let position = self.options.share.position(taken);
-        if position < self.total {
-            return position;
+        let position = self.raw_position(taken);
+        if position < self.total || self.turns.is_some() {
+            return position.checked_sub(self.total).unwrap_or(position);
         }
         let first = self.phase_start(self.total - 1);
         first + (position - self.total) % (self.total - first)
     }
 
+    /// Like [`position`](Self::position), but a filler of the tail has one beyond the end.
+    #[inline]
+    pub(crate) fn raw_position(&self, taken: u64) -> u64 {
+        match &self.turns {
+            Some(turns) => turns.position(taken),
+            None => self.options.share.position(taken),
+        }
+    }
+
     /// Whether the reader's record after `taken` others lies beyond the end, and so is a filler.
     pub(crate) fn is_padding(&self, taken: u64) -> bool {
-        self.options.share.position(taken) >= self.total
+        self.raw_position(taken) >= self.total
     }
 
     /// The position before which all is taken, once every rank has had `taken` records.
     #[inline]
     pub(crate) fn reached(&self, taken: u64) -> u64 {
-        self.total.min(self.options.share.reached(taken))
+        match &self.turns {
+            Some(turns) => turns.reached(taken),
+            None => self.total.min(self.options.share.reached(taken)),
+        }
     }
 
     /// A lone rank that keeps its tail has nobody to stay in step with, and so needs no fillers.
@@ -152,21 +211,35 @@ impl EpochPlan {
     pub(crate) fn state_at(&self, start: u64) -> EpochState {
         let EpochOptions { seed, epoch, window, lanes, periodic_until, .. } = self.options;
         let (by_length, group) = self.options.by_length.clone().unzip();
-        let identity = self.identity_at(start, &format!(" 2 {periodic_until}"));
+        let schedule = self.turns.as_ref().map(|turns| &*turns.schedule);
+        let identity = self.identity_at(self.decided_until(start, schedule), true);
+        let batches = self.options.batches.clone();
         let periodic_until = (periodic_until > 0).then_some(periodic_until);
-        EpochState { identity, seed, epoch, window, start, lanes, by_length, group, periodic_until }
+        EpochState {
+            identity,
+            seed,
+            epoch,
+            window,
+            start,
+            lanes,
+            by_length,
+            group,
+            batches,
+            periodic_until,
+        }
     }
 
-    /// A hash of all that decides the records before `start`, besides the seed, the epoch and the
-    /// window. `mix_version` is empty for version 1 of a mix's order. Saved states hold the hash,
-    /// so the spelling of its parts must never change.
-    fn identity_at(&self, start: u64, mix_version: &str) -> Digest {
+    /// A hash of all that decides the records before `end`, besides the seed, the epoch and the window.
+    /// Unless it `is_current`, it is for version 1 of a mix's order. Saved states hold the hash, so the
+    /// spelling of its parts must never change.
+    fn identity_at(&self, end: u64, is_current: bool) -> Digest {
         let (options, mut identity) = (&self.options, self.identity.unwrap_or_default());
         if let Some(mix) = &self.mix {
-            let end = self.decided_until(start);
+            let mix_version =
+                if is_current { format!(" 2 {}", options.periodic_until) } else { String::new() };
             // A last span that is short would be sorted differently in a longer mix.
-            let cut = if end > self.total { self.total } else { 0 };
-            let (before, shuffle) = (mix.identity_before(end.min(self.total)), options.shuffle);
+            let cut = if end > mix.length { mix.length } else { 0 };
+            let (before, shuffle) = (mix.identity_before(end.min(mix.length)), options.shuffle);
             identity = Digest::of(format!("{before} {cut} {shuffle}{mix_version}").as_bytes());
         }
         if options.lanes.is_some() || options.by_length.is_some() {
@@ -174,30 +247,40 @@ impl EpochPlan {
             let (lanes, span) = (options.lanes.unwrap_or(0), self.span());
             identity = Digest::of(format!("{identity} {lanes} {span} {group} {field}").as_bytes());
         }
-        identity
+        match &options.batches {
+            Some(rule) => {
+                Digest::of(format!("{identity} {} {}", self.span(), rule.spelling()).as_bytes())
+            }
+            None => identity,
+        }
     }
 
     /// Fails unless a state with the identity `saved` belongs to this epoch. A mix whose state is
     /// of version 1 keeps that order for what the state has seen, and for the rest of its span.
-    fn accept_state(&mut self, saved: Digest) -> Result<()> {
-        let start = self.options.share.start;
-        if saved == self.state_at(start).identity {
+    fn accept_state(&mut self, saved: Digest, schedule: Option<&Schedule>) -> Result<()> {
+        let end = self.decided_until(self.options.share.start, schedule);
+        if saved == self.identity_at(end, true) {
             return Ok(());
-        } else if self.mix.is_some() && saved == self.identity_at(start, "") {
-            self.options.periodic_until = self.decided_until(start);
+        } else if self.mix.is_some() && saved == self.identity_at(end, false) {
+            self.options.periodic_until = end;
             return Ok(());
         }
         let message = match self.mix {
             Some(_) => format!(
                 "the epoch's state was saved for another mix: the sources, the weights or `shuffle` \
                  differ before position {}",
-                self.decided_until(start)
+                end
             ),
             None => {
                 "the epoch's state was saved for another dataset, view, slice or `shuffle`".into()
             }
         };
-        let error = Error::new(ErrorKind::Changed, message).in_file(&self.name);
+        let batches = if self.options.batches.is_some() {
+            ", or with another budget, bucket or batch size"
+        } else {
+            ""
+        };
+        let error = Error::new(ErrorKind::Changed, message + batches).in_file(&self.name);
         Err(error.with_remedy("restore those, or start the epoch afresh"))
     }
 
@@ -220,12 +303,19 @@ impl EpochPlan {
     }
 
     /// The positions up to this one decide which records come before `start`.
-    fn decided_until(&self, start: u64) -> u64 {
-        start.next_multiple_of(self.span())
+    fn decided_until(&self, start: u64, schedule: Option<&Schedule>) -> u64 {
+        schedule.map_or(start.next_multiple_of(self.span()), |all| {
+            all.rounds_before(start) * self.span()
+        })
     }
 
     /// How many positions are rearranged together.
-    fn span(&self) -> u64 {
-        self.options.grouping(self.input.record_size).map_or(1, |grouping| grouping.span)
+    pub(super) fn span(&self) -> u64 {
+        let size = self.input.record_size;
+        match self.options.batches {
+            Some(_) if self.mix.is_none() && self.lane_layout().is_none() => POOL_RECORDS,
+            Some(_) => Grouping::new(1, self.lane_count(), size, None).span,
+            None => self.options.grouping(size).map_or(1, |grouping| grouping.span),
+        }
     }
 }

@@ -10,6 +10,8 @@ use crate::support::pool::map_in_parallel;
 const LANE_COUNTS: [u32; 5] = [192, 96, 48, 24, 8];
 /// Each lane is sorted by itself, so with more lanes than this, groups by length would pad much.
 const MAX_GROUPED_LANES: u32 = 24;
+/// A lane with fewer records than this would also leave much of a budget unused.
+const MIN_GROUPED_RECORDS: u64 = 4096;
 /// A solid chunk that two lanes share is read twice, so a lane should have at least this many.
 const SOLID_CHUNKS_PER_LANE: u64 = 8;
 /// The windows of all the lanes should mix about this many bytes, and may hold this many at most.
@@ -31,6 +33,8 @@ pub(crate) fn suggest_lanes(sources: &[Input], is_grouped: bool) -> Result<Optio
     if !sources.iter().any(|source| source.len > 0 && source.needs_windows()) {
         return Ok(None);
     }
+    let records: u64 = sources.iter().map(|source| source.len).sum();
+    let most_if_grouped = (records / MIN_GROUPED_RECORDS).min(MAX_GROUPED_LANES.into());
     let sources =
         map_in_parallel(sources, 16, chunks_of).into_iter().collect::<Result<Vec<_>>>()?;
     if !sources.iter().any(|source| source.needs_windows) {
@@ -47,7 +51,7 @@ pub(crate) fn suggest_lanes(sources: &[Input], is_grouped: bool) -> Result<Optio
     let suits = |&lanes: &u32| {
         u64::from(lanes) <= most
             && size_with(lanes.into()) <= MAX_SIZE
-            && (!is_grouped || lanes <= MAX_GROUPED_LANES)
+            && (!is_grouped || u64::from(lanes) <= most_if_grouped)
     };
     let lanes = LANE_COUNTS.into_iter().find(suits).unwrap_or(LANE_COUNTS[LANE_COUNTS.len() - 1]);
     let window = (WANTED_SIZE / size_with(lanes.into()).max(1)).clamp(1, MAX_WINDOW);

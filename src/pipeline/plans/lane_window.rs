@@ -45,8 +45,10 @@ impl WindowBudget {
         window: usize,
     ) -> Self {
         let own_lanes = lanes / gcd(lanes, plan.options.share.world_size);
-        let chunks = own_lanes * plan.sources().len() as u64 * window as u64;
-        let least = if plan.options.by_length.is_some() { MIN_ROOM_FOR_GROUPING } else { MIN_ROOM };
+        // A run of a pack of whole documents counts as the chunks that it would fill.
+        let chunks_in = |input: &Input| input.source.chunk_size().div_ceil(USUAL_CHUNK_SIZE).max(1);
+        let chunks = own_lanes * plan.sources().iter().map(chunks_in).sum::<u64>() * window as u64;
+        let least = if plan.sorts_records() { MIN_ROOM_FOR_GROUPING } else { MIN_ROOM };
         let solid_limit = usable_memory() / 4;
         let limit = chunks.saturating_mul(ROOM_PER_CHUNK).max(least).min(solid_limit);
         let ranks = plan.options.share.world_size;

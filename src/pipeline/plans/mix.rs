@@ -5,6 +5,7 @@ use crate::order::weights::Phase;
 use crate::pipeline::source::Input;
 use crate::support::range_index::RangeIndex;
 
+#[derive(Clone)]
 pub(crate) struct MixedSources {
     pub sources: Vec<Input>,
     /// The hash by which saved states know each source.

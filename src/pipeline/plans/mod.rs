@@ -1,5 +1,6 @@
 //! Plans say which records come next, and which of them are read together.
 
+pub(crate) mod batch_plan;
 mod chunks;
 pub(crate) mod epoch;
 pub(crate) mod lane_choice;
@@ -8,6 +9,8 @@ pub(crate) mod mix;
 pub(crate) mod options;
 pub(super) mod order;
 mod ordered;
+mod pools;
+pub(crate) mod schedule;
 pub(crate) mod state;
 
 use std::ops::Range;
@@ -97,7 +100,7 @@ impl Plan {
 /// What the stage needs of a task.
 #[derive(Clone, Copy)]
 pub(super) struct TaskLimits {
-    /// A task has whole batches of this size, except for the last batch of the pass.
+    /// A task has whole batches, of this size unless the epoch has planned them.
     pub batch_size: Option<usize>,
     /// How many records it should have at most, unless cutting them would repeat a read.
     pub records: usize,

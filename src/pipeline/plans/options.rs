@@ -1,7 +1,9 @@
 //! The settings of an epoch.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::batch_plan::BatchPlan;
 use super::state::EpochState;
 use crate::error::{Error, Result};
 use crate::format::hash::Digest;
@@ -25,6 +27,9 @@ pub struct EpochOptions {
     pub(crate) lanes: Option<u32>,
     /// The field to group by, and the records of a group.
     pub(crate) by_length: Option<(String, u32)>,
+    pub(crate) batches: Option<BatchPlan>,
+    /// Sorted indices.
+    pub(crate) exclude: Arc<[u64]>,
     pub(crate) range: Option<Range<u64>>,
     pub(crate) step: i64,
     pub(crate) share: Share,
@@ -44,6 +49,8 @@ impl Default for EpochOptions {
             window: None,
             lanes: None,
             by_length: None,
+            batches: None,
+            exclude: Arc::default(),
             range: None,
             step: 1,
             share: Share::ALL,
@@ -92,9 +99,26 @@ impl EpochOptions {
     }
 
     /// Puts records of about the same length in `field` into groups of `group`, which should be
-    /// the records of one step of all the ranks together.
+    /// the records of one step of all the ranks together. A number is its own length.
     pub fn by_length(self, field: impl Into<String>, group: u32) -> Self {
         Self { by_length: Some((field.into(), group)), ..self }
+    }
+
+    /// Cuts the epoch into batches by a budget or by buckets, which the ranks then take in turn. The
+    /// [`tail`](Self::tail) is about whole batches, and a state counts only those that are over.
+    ///
+    /// Making the first such epoch of a dataset looks up every record, in the
+    /// [index](crate::OpenOptions::index_lengths) if there is one.
+    pub fn plan_batches(self, plan: BatchPlan) -> Self {
+        Self { batches: Some(plan), ..self }
+    }
+
+    /// Leaves out the records at these indices as if they were lost, but with no report and no count
+    /// against any budget. All others keep their positions, so a state does not depend on this.
+    pub fn exclude(self, indices: impl IntoIterator<Item = u64>) -> Self {
+        let mut exclude = Vec::from_iter(indices);
+        exclude.sort_unstable();
+        Self { exclude: exclude.into(), ..self }
     }
 
     /// Reads only the records with these numbers.
@@ -142,7 +166,8 @@ impl EpochOptions {
         let EpochState { identity, seed, epoch, window, lanes, start, .. } = *state;
         let by_length = state.by_length().map(|(field, group)| (field.into(), group));
         let (identity, periodic_until) = (Some(identity), state.periodic_until.unwrap_or(0));
-        Self { identity, seed, epoch, window, lanes, by_length, periodic_until, ..self }
+        let batches = self.batches.clone().or_else(|| state.batch_plan().cloned());
+        Self { identity, seed, epoch, window, lanes, by_length, batches, periodic_until, ..self }
             .start(start)
     }
 
@@ -172,8 +197,12 @@ impl EpochOptions {
             format!("the number of lanes must be from 1 to {MAX_LANES}")
         } else if self.by_length.iter().any(|(_, group)| !(1..=MAX_GROUP).contains(group)) {
             format!("the group must be from 1 to {MAX_GROUP} records")
+        } else if self.batches.is_some() && self.by_length.is_some() && self.identity.is_none() {
+            "batches by budget or by bucket have no group; give by_length to their plan".into()
+        } else if self.batches.is_some() && self.whole_batches.is_some() {
+            "the ranks take planned batches whole anyway, so leave out whole_batches".into()
         } else {
-            return Ok(());
+            return self.batches.as_ref().map_or(Ok(()), BatchPlan::check);
         }))
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::epoch::EpochPlan;
 use super::lane_window::{LaneWindow, Slot, WindowBudget};
+use super::schedule::Schedule;
 use crate::error::Result;
 use crate::order::by_length::{Grouping, Span};
 use crate::order::derive;
@@ -46,9 +47,18 @@ pub(crate) struct Order {
     grouping: Option<Grouping>,
     /// The current span of the grouping, and those of its lanes that have been sorted.
     sorted: Option<(Span, HashMap<u64, Vec<PlannedRecord>>)>,
+    /// With planned batches, the pool that each lane is in.
+    pools: HashMap<u32, SortedPool>,
     /// The bytes of the windows that the lanes are in.
     pub buffered: u64,
     cancel: Cancel,
+}
+
+struct SortedPool {
+    number: u32,
+    records: Vec<PlannedRecord>,
+    /// The bytes that it adds to those that are buffered.
+    size: u64,
 }
 
 /// A window, and the group that it keeps alive for the windows after it.
@@ -116,6 +126,7 @@ impl Order {
             }),
             grouping: options.grouping(plan.input.record_size),
             sorted: None,
+            pools: HashMap::new(),
             buffered: 0,
             cancel: cancel.clone(),
         }
@@ -128,10 +139,37 @@ impl Order {
 
     #[inline]
     pub(crate) fn at(&mut self, position: u64) -> Result<PlannedRecord> {
-        match self.grouping {
-            Some(grouping) => self.grouped(grouping, position),
-            None => self.ungrouped(position),
+        match (self.grouping, &self.plan.turns) {
+            (Some(grouping), _) => self.grouped(grouping, position),
+            (None, Some(turns)) => self.in_planned_batch(&Arc::clone(&turns.schedule), position),
+            (None, None) => self.ungrouped(position),
         }
+    }
+
+    /// The limit on the bytes of the lanes' windows, if the order has lanes.
+    pub(super) fn window_budget(&self) -> Option<&WindowBudget> {
+        self.lane_window.as_ref().map(|(_, budget)| budget)
+    }
+
+    fn in_planned_batch(&mut self, schedule: &Schedule, position: u64) -> Result<PlannedRecord> {
+        let (batch, place) = schedule.at(position);
+        if self.pools.get(&batch.lane).is_none_or(|pool| pool.number != batch.pool) {
+            self.buffered -= self.pools.remove(&batch.lane).map_or(0, |last| last.size);
+            let (plan, cancel, key) =
+                (Arc::clone(&self.plan), self.cancel.clone(), schedule.key_of(batch.pool));
+            let (records, size) =
+                schedule.pools[batch.pool as usize].sorted_records(&plan, self, key, &cancel)?;
+            self.buffered += size;
+            self.pools.insert(batch.lane, SortedPool { number: batch.pool, records, size });
+        }
+        let record = &self.pools[&batch.lane].records[(batch.first + place) as usize];
+        // One batch of another rank's pool is not worth reading all of that pool.
+        let is_alone = batch.is_out_of_turn && self.plan.options.share.world_size > 1;
+        Ok(if is_alone {
+            PlannedRecord { index: record.index, slot: None }
+        } else {
+            record.clone()
+        })
     }
 
     fn grouped(&mut self, grouping: Grouping, position: u64) -> Result<PlannedRecord> {
@@ -154,23 +192,27 @@ impl Order {
         let (count, mut records) = (positions.size_hint().0, Vec::new());
         records
             .try_reserve_exact(count)
-            .or(Err(NoMemory(count * size_of::<(u32, u32, PlannedRecord)>())))?;
+            .or(Err(NoMemory(count * size_of::<(u64, u32, PlannedRecord)>())))?;
         for (place, position) in (0..).zip(positions) {
             records.push((0, place, self.ungrouped(position)?));
         }
-        let lengths_at = self.plan.lengths.as_ref().expect("an epoch that groups has lengths");
+        let grouped_by = self.plan.lookup.as_ref().zip(self.plan.options.by_length.as_ref());
+        let (lookup, (field, _)) = grouped_by.expect("an epoch that groups has lengths");
         for some in records.chunks_mut(LOOKUP_RECORDS) {
             let indices = Vec::from_iter(some.iter().map(|(.., record)| record.index));
-            let lengths = lengths_at(&indices, &self.cancel)?;
-            some.iter_mut().zip(lengths).for_each(|((length, ..), found)| *length = found);
+            let lengths = lookup.lengths(field, &indices, &self.cancel)?;
+            // The bits of numbers that are not negative sort as the numbers do.
+            some.iter_mut()
+                .zip(lengths)
+                .for_each(|((length, ..), found)| *length = found.abs().to_bits());
         }
         // This sort needs no second list.
-        records.sort_unstable_by_key(|&(length, place, _): &(u32, u32, _)| (length, place));
+        records.sort_unstable_by_key(|&(length, place, _): &(u64, u32, _)| (length, place));
         Ok(records.into_iter().map(|(.., record)| record).collect())
     }
 
     #[inline]
-    fn ungrouped(&mut self, position: u64) -> Result<PlannedRecord> {
+    pub(super) fn ungrouped(&mut self, position: u64) -> Result<PlannedRecord> {
         if let Some((windows, current)) = &mut self.windows {
             let window = match current {
                 Some((window, _)) if window.positions.contains(&position) => window,
@@ -202,7 +244,9 @@ impl Order {
     /// Opens, all at once, the shards that the lanes at these `positions` start in. One lane after
     /// another would wait for each group's requests in turn.
     pub(super) fn open_shards(&mut self, positions: impl Iterator<Item = u64>) {
-        let Some((window, _)) = self.lane_window else { return };
+        // Planning batches has opened them already.
+        let (Some((window, _)), None) = (&self.lane_window, &self.plan.turns) else { return };
+        let window = *window;
         let mut wanted = vec![HashMap::new(); self.sources.len()];
         for position in positions {
             let (_, source, place) = self.draw(position);

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use super::epoch::EpochPlan;
 use super::order::Order;
+use super::schedule::Cuts;
 use super::{TaskLimits, Work};
 use crate::error::{Error, Gap, Result};
 use crate::order::by_length::gcd;
@@ -36,6 +37,8 @@ pub(crate) struct OrderedPlan {
     order: Order,
     /// The reader's records that are in no stretch yet, counted from its first.
     unplanned: Range<u64>,
+    /// The first of its records that is in no task yet.
+    next_task: u64,
     /// The stretches whose records are in no task yet, and about how many bytes those take.
     stretches: VecDeque<IndexList>,
     stretches_size: u64,
@@ -60,6 +63,7 @@ impl OrderedPlan {
             epoch: Arc::clone(epoch),
             settings: settings.clone(),
             order,
+            next_task: records.start,
             unplanned: records,
             stretches: VecDeque::new(),
             stretches_size: 0,
@@ -78,6 +82,7 @@ impl OrderedPlan {
             self.fail(error);
             IndexList::default()
         });
+        self.next_task += task.len() as u64;
         if task.len() > 0 {
             Some(Work::Indices(task))
         } else {
@@ -86,18 +91,21 @@ impl OrderedPlan {
     }
 
     fn cut_task(&mut self, limits: TaskLimits) -> Result<IndexList> {
-        let (mut task, batch_size) = (IndexList::default(), limits.batch_size.unwrap_or(1));
+        let (mut task, epoch, first) =
+            (IndexList::default(), Arc::clone(&self.epoch), self.next_task);
+        let cuts = Cuts::new(Some(&epoch), limits.batch_size);
         loop {
             self.plan_ahead();
             let Some(stretch) = self.stretches.front_mut() else { break };
             let room = u128::from(TASK_SIZE.saturating_sub(task.size));
             let fitting = (room * stretch.len() as u128 / u128::from(stretch.size.max(1))) as usize;
             let wanted = (task.len() + fitting).min(limits.records).max(task.len()).max(1);
-            let (count, size) = (wanted.next_multiple_of(batch_size) - task.len(), stretch.size);
+            let (count, size) = (cuts.round_up(first, wanted) - task.len(), stretch.size);
             stretch.move_front(count, &mut task)?;
             self.stretches_size -= size - stretch.size;
             let is_used_up = self.stretches.pop_front_if(|stretch| stretch.len() == 0).is_some();
-            if task.len().is_multiple_of(batch_size) && (!is_used_up || limits.batch_size.is_none())
+            if cuts.round_up(first, task.len()) == task.len()
+                && (!is_used_up || limits.batch_size.is_none())
             {
                 return Ok(task);
             }
@@ -105,7 +113,7 @@ impl OrderedPlan {
         // A batch that a failure has cut short is not the last of the pass.
         if self.failure.is_some() {
             let mut whole = IndexList::default();
-            task.move_front(task.len() - task.len() % batch_size, &mut whole)?;
+            task.move_front(cuts.round_down(first, task.len()), &mut whole)?;
             return Ok(whole);
         }
         Ok(task)
@@ -154,7 +162,11 @@ impl OrderedPlan {
         let room = match &window {
             _ if is_short => TASK_SIZE,
             Some(_) if cost.is_solid => usable_memory() / 8,
-            Some(_) => ROOM_PER_CHUNK * u64::from(epoch.options.window.unwrap_or(0)),
+            Some(_) => {
+                let room = ROOM_PER_CHUNK.max(source.chunk_size() / 4 * 5);
+                let window = u64::from(epoch.options.window.unwrap_or(0));
+                room.saturating_mul(window).min((usable_memory() / 8).max(ROOM_PER_CHUNK * window))
+            }
             None => 0,
         };
         let room = if is_short { room } else { room.max(LONG_STRETCH_SIZE) };

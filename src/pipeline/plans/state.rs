@@ -8,6 +8,7 @@ use serde::de::{self, IntoDeserializer, MapAccess, SeqAccess};
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::batch_plan::BatchPlan;
 use crate::error::Error;
 use crate::format::hash::Digest;
 
@@ -30,6 +31,7 @@ pub struct EpochState {
     pub lanes: Option<u32>,
     pub(super) by_length: Option<String>,
     pub(super) group: Option<u32>,
+    pub(super) batches: Option<BatchPlan>,
     /// Set if the epoch of a mix began in version 1 of its order, and followed it to this position.
     pub(super) periodic_until: Option<u64>,
 }
@@ -39,11 +41,18 @@ impl EpochState {
     pub fn by_length(&self) -> Option<(&str, u32)> {
         self.by_length.as_deref().zip(self.group)
     }
+
+    /// As given to [`plan_batches`](crate::EpochOptions::plan_batches).
+    pub fn batch_plan(&self) -> Option<&BatchPlan> {
+        self.batches.as_ref()
+    }
 }
 
 /// Some binary formats store no names, so there a state starts with this in place of its identity.
 const VERSION: &str = "2";
-const MEMBERS: [&str; 10] = [
+/// A state with planned batches has this version, and the last four members.
+const VERSION_WITH_PLAN: &str = "3";
+const MEMBERS: [&str; 14] = [
     "version",
     "identity",
     "seed",
@@ -54,15 +63,25 @@ const MEMBERS: [&str; 10] = [
     "by_length",
     "group",
     "periodic_until",
+    "budget",
+    "bucket",
+    "batch_size",
+    "drop_last",
 ];
 
 /// Text leaves out the version, and the options after `start` that are not set.
 impl Serialize for EpochState {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         let is_binary = !out.is_human_readable();
-        let mut members = out.serialize_struct("EpochState", MEMBERS.len())?;
+        let mut members = out.serialize_struct(
+            "EpochState",
+            MEMBERS.len() - if self.batches.is_some() { 0 } else { 4 },
+        )?;
         if is_binary {
-            members.serialize_field("version", VERSION)?;
+            members.serialize_field(
+                "version",
+                if self.batches.is_some() { VERSION_WITH_PLAN } else { VERSION },
+            )?;
         }
         members.serialize_field("identity", &self.identity.to_string())?;
         members.serialize_field("seed", &self.seed)?;
@@ -71,17 +90,23 @@ impl Serialize for EpochState {
         members.serialize_field("start", &self.start)?;
         macro_rules! optional {
             ($($name:ident),*) => {$(
-                if is_binary || self.$name.is_some() {
-                    members.serialize_field(stringify!($name), &self.$name)?;
+                if is_binary || $name.is_some() {
+                    members.serialize_field(stringify!($name), &$name)?;
                 }
             )*};
         }
+        let Self { lanes, group, periodic_until, .. } = self;
+        let by_length = self.batches.as_ref().map_or(&self.by_length, |plan| &plan.by_length);
         optional!(lanes, by_length, group, periodic_until);
+        if let Some(BatchPlan { budget, bucket, size: batch_size, drop_last, .. }) = &self.batches {
+            optional!(budget, bucket, batch_size);
+            members.serialize_field("drop_last", drop_last)?;
+        }
         members.end()
     }
 }
 
-/// The members of a state of either version.
+/// The members of a state of any version.
 #[derive(Default, Deserialize)]
 struct Members {
     identity: String,
@@ -93,6 +118,10 @@ struct Members {
     by_length: Option<String>,
     group: Option<u32>,
     periodic_until: Option<u64>,
+    budget: Option<f64>,
+    bucket: Option<String>,
+    batch_size: Option<u32>,
+    drop_last: Option<bool>,
 }
 
 impl<'de> Deserialize<'de> for EpochState {
@@ -103,9 +132,29 @@ impl<'de> Deserialize<'de> for EpochState {
             return stored.identity.parse().map_err(de::Error::custom);
         }
         let identity = Digest::deserialize(stored.identity.as_str().into_deserializer())?;
-        let Members { seed, epoch, window, start, lanes, by_length, group, periodic_until, .. } =
-            stored;
-        Ok(Self { identity, seed, epoch, window, start, lanes, by_length, group, periodic_until })
+        let Members {
+            seed, epoch, window, start, lanes, mut by_length, group, periodic_until, ..
+        } = stored;
+        let Members { budget, bucket, batch_size: size, drop_last, .. } = stored;
+        let batches = (budget.is_some() || bucket.is_some()).then(|| BatchPlan {
+            by_length: by_length.take(),
+            budget,
+            bucket,
+            size,
+            drop_last: drop_last.unwrap_or(false),
+        });
+        Ok(Self {
+            identity,
+            seed,
+            epoch,
+            window,
+            start,
+            lanes,
+            by_length,
+            group,
+            batches,
+            periodic_until,
+        })
     }
 }
 
@@ -129,13 +178,18 @@ impl<'de> de::Visitor<'de> for MembersVisitor {
             };
         }
         let first: String = next!();
-        let is_current = first == VERSION;
+        let has_plan = first == VERSION_WITH_PLAN;
+        let is_current = has_plan || first == VERSION;
         let identity = if is_current { next!() } else { first };
         let (seed, epoch, window, start) = (next!(), next!(), next!(), next!());
         let mut members = Members { identity, seed, epoch, window, start, ..Members::default() };
         if is_current {
             (members.lanes, members.by_length, members.group, members.periodic_until) =
                 (next!(), next!(), next!(), next!());
+        }
+        if has_plan {
+            (members.budget, members.bucket, members.batch_size) = (next!(), next!(), next!());
+            members.drop_last = Some(next!());
         }
         Ok(members)
     }
