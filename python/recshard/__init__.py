@@ -33,6 +33,7 @@ from ._native import (
     validate,
     zip,
 )
+from ._origin import Origin
 
 __all__ = [
     "ArgumentError",
@@ -48,6 +49,7 @@ __all__ = [
     "Job",
     "Mix",
     "NotFoundError",
+    "Origin",
     "OutOfRangeError",
     "RecordError",
     "RecordTypeError",

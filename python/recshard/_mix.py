@@ -44,6 +44,10 @@ class Mix:
     def _suggested_lanes(self, is_grouped: bool) -> tuple[int, int] | None:
         return self.records._suggested_lanes(is_grouped, self._mixture)
 
+    def _as_saved(self, state: dict[str, Any], shuffle: bool) -> "Mix":
+        sources = self.records._sources_as_saved(state, shuffle, self._mixture)
+        return Mix(sources, *self._arguments[1:]) if sources else self
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Mix, self._arguments
 

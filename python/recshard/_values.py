@@ -3,8 +3,8 @@
 import datetime
 import pickle
 import sys
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -93,9 +93,18 @@ def numpy_lacks(dtype: Any) -> bool:
     return (_torch_name(dtype) or "").startswith(("bfloat", "float8"))
 
 
-def plan_cast(wanted: Any) -> tuple[str | None, np.dtype[Any] | None]:
+class SmallFloat(NamedTuple):
+    """Stands for a type that NumPy lacks. `narrow` casts an array of float32 to it."""
+
+    dtype: Any
+    narrow: Callable[[Any, Any], Any]
+
+
+def plan_cast(wanted: Any) -> tuple[str | None, np.dtype[Any] | SmallFloat | None]:
     """The steps by which a batch gets the `wanted` type, which is NumPy's or PyTorch's: the name of
     the type that the library casts it to, and then the type for `cast`. Either may be None."""
+    if isinstance(wanted, SmallFloat):
+        return "f4", wanted
     if numpy_lacks(wanted):
         raise ArgumentError(f"NumPy has no {wanted}; ask for float32, or use recshard.torch.Loader")
     dtype = np.dtype(_torch_name(wanted) or wanted)
@@ -105,8 +114,10 @@ def plan_cast(wanted: Any) -> tuple[str | None, np.dtype[Any] | None]:
     return {"c8": "f4", "c16": "f8"}.get(name), dtype
 
 
-def cast(array: Any, dtype: np.dtype[Any]) -> Any:
+def cast(array: Any, dtype: np.dtype[Any] | SmallFloat) -> Any:
     """`array` as `dtype`. A cast to floats may round, and any other loss is an error."""
+    if isinstance(dtype, SmallFloat):
+        return dtype.narrow(array, dtype.dtype)
     with np.errstate(all="ignore"):
         result = array.astype(dtype)
         if dtype.kind in "fc" or "float" in dtype.name:

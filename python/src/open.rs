@@ -80,7 +80,8 @@ pub fn reopen(
     Ok(Dataset::new(opened, unpickle))
 }
 
-/// A view of the records of all these datasets, one after another. They must have one encoding.
+/// A view of the records of all these datasets, one after another. They must have one encoding,
+/// and their class names must agree.
 #[pyfunction]
 pub fn concat(datasets: &Bound<PyAny>) -> Result<Dataset> {
     combine(datasets, recshard::Dataset::concat)
@@ -98,7 +99,9 @@ fn combine(
     make: fn(Vec<recshard::Dataset>) -> recshard::Result<recshard::Dataset>,
 ) -> Result<Dataset> {
     let parts = read_datasets(datasets)?;
-    let view = make(views_of(&parts))?;
+    let views = views_of(&parts);
+    let may_stall = views.iter().any(recshard::Dataset::is_remote);
+    let view = wait_for(datasets.py(), may_stall, move || make(views))??;
     let unpickle = parts[0].get().unpickle;
     if parts.iter().any(|part| part.get().unpickle != unpickle) {
         return Err(errors::argument("open all the datasets with unpickle=True, or none"));
@@ -131,7 +134,9 @@ impl Mixture {
         phases: Vec<(u64, Vec<f64>)>,
         length: Option<u64>,
     ) -> Result<Self> {
-        let mut mix = Mix::new(views_of(&read_datasets(sources)?))?;
+        let views = views_of(&read_datasets(sources)?);
+        let may_stall = views.iter().any(recshard::Dataset::is_remote);
+        let mut mix = wait_for(sources.py(), may_stall, move || Mix::new(views))??;
         for (position, weights) in phases {
             mix = mix.weights(position, &weights)?;
         }

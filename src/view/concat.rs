@@ -5,9 +5,11 @@ use std::ops::Range;
 use super::Dataset;
 use super::base::FLATTENING_DEPTH;
 use super::description::Step;
+use super::features::{check_classes, features_of};
 use super::kind::{Structure, Summary, View};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_NUMBER;
+use crate::format::fields::features::Features;
 use crate::format::fields::schema;
 use crate::pipeline::source::{Locality, Request, Selection, Source};
 use crate::shard::read::batch::Batch;
@@ -38,6 +40,7 @@ pub(super) fn concat(parts: Vec<Dataset>) -> Result<Dataset> {
     if summary.len > MAX_NUMBER {
         return Err(Error::new(ErrorKind::TooLarge, "the parts have too many records"));
     }
+    check_classes(&parts)?;
     summary.record_size = mean_record_size(&parts);
     // Above a zip, the mean size of some of the fields depends on how the concats nest. Orders
     // depend on that size, so such concats must stay as they were made.
@@ -106,6 +109,10 @@ impl View for Concat {
 
     fn keeps_records(&self) -> bool {
         true
+    }
+
+    fn features(&self) -> Result<Features> {
+        features_of(&self.parts)
     }
 
     fn reduced_to(&self, names: &[String]) -> Result<Option<Dataset>> {

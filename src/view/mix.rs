@@ -106,6 +106,23 @@ impl Mix {
 
     /// Plans an epoch, which opens no shard and reads nothing yet.
     pub fn epoch(&self, options: &EpochOptions) -> Result<Epoch> {
+        Ok(self.epoch_as_saved(options)?.0)
+    }
+
+    pub(super) fn sources(&self) -> &[Dataset] {
+        &self.sources
+    }
+
+    /// The same mix of other `sources`. Weights and a length that follow the sources' lengths still do.
+    pub(super) fn with_sources(&self, sources: &[Dataset]) -> Result<Self> {
+        let (default, mut mix) = (Self::new(self.sources.clone())?, Self::new(sources.to_vec())?);
+        if self.phases.iter().any(|phase| phase.weights != default.phases[0].weights) {
+            mix.phases.clone_from(&self.phases);
+        }
+        Ok(if self.length == default.length { mix } else { Self { length: self.length, ..mix } })
+    }
+
+    pub(super) fn start_epoch(&self, options: &EpochOptions) -> Result<Epoch> {
         if options.range.is_some() || options.step != 1 {
             return Err(Error::argument("a mix has no range or step; slice its sources"));
         }

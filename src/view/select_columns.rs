@@ -7,6 +7,7 @@ use super::Dataset;
 use super::description::Step;
 use super::kind::{Structure, Summary, View};
 use crate::error::Result;
+use crate::format::fields::features::Features;
 use crate::format::fields::shape::Shape;
 use crate::pipeline::source::{Locality, Request, Source};
 use crate::shard::read::batch::Batch;
@@ -41,6 +42,12 @@ impl View for SelectColumns {
 
     fn stored_in(&self, number: u64) -> (&Dataset, u64) {
         (&self.parent, number)
+    }
+
+    fn features(&self) -> Result<Features> {
+        let mut features = self.parent.features()?.clone();
+        features.0.retain(|name, _| self.names.binary_search(name).is_ok());
+        Ok(features)
     }
 
     fn reduced_to(&self, names: &[String]) -> Result<Option<Dataset>> {

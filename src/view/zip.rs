@@ -5,8 +5,10 @@ use std::ops::Range;
 
 use super::Dataset;
 use super::description::Step;
+use super::features::features_of;
 use super::kind::{Structure, Summary, View};
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::fields::features::Features;
 use crate::format::fields::raw_entries;
 use crate::pipeline::source::{Cost, Locality, Request, Source};
 use crate::shard::read::batch::Batch;
@@ -52,6 +54,14 @@ impl View for Zip {
 
     fn stored_in(&self, number: u64) -> (&Dataset, u64) {
         (&self.parts[self.largest], number)
+    }
+
+    fn made_of(&self, number: u64) -> Result<Vec<(&Dataset, u64)>> {
+        Ok(self.parts.iter().map(|part| (part, number)).collect())
+    }
+
+    fn features(&self) -> Result<Features> {
+        features_of(&self.parts)
     }
 
     fn reduced_to(&self, names: &[String]) -> Result<Option<Dataset>> {

@@ -50,7 +50,7 @@ def test_numbers_keep_their_rows_and_values(batch_of, values, dtype):
         [["a"], []],
         [[], ["a"]],
         [[{"box": 1}], [{"box": 2}, {"box": 3}]],
-        [[[1], [2, 3]], [[4], [5, 6]]],
+        [[[1], [2, "3"]], [[4], [5, 6]]],
         [None, "text"],
     ],
 )

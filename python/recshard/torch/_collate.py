@@ -14,8 +14,12 @@ import torch
 from torch.utils.data import default_collate
 
 from .._errors import ArgumentError, RecordError
+from .._native import check_padded_size
 
 Pad = float | Mapping[str, float] | None
+
+# The indices that lead to an item of nested lists.
+_Place = tuple[int, ...]
 
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 
@@ -42,9 +46,11 @@ def collate(items: Sequence[Any], pad: Pad, field: str | None = None) -> Any:
     number = None if isinstance(pad, Mapping) else pad
     if all(isinstance(item, _NUMBERS) for item in items):
         return to_tensor(_numbers_to_array(items, name))
+    if number is not None and (blocks := _to_blocks(items, (), name)):
+        return _pad(blocks, number, name)
     rows = [_to_row(item, name) for item in items]
     if all(row is not None for row in rows):
-        return _stack(rows, number, name)
+        return _stack(rows, name)
     if any(
         row is not None and not isinstance(item, list)
         for item, row in zip(items, rows, strict=True)
@@ -136,17 +142,20 @@ def _in_one_type(arrays: Sequence[Any], name: str) -> Sequence[Any]:
     return cast
 
 
-def _stack(rows: Sequence[Any], pad: float | None, name: str) -> torch.Tensor:
+def _to_tensors(rows: Sequence[Any], name: str) -> list[torch.Tensor]:
+    """Tensors of one type."""
     if len({row.dtype for row in rows}) > 1:
         rows = _in_one_type([_to_array(row) for row in rows], name)
-    rows = [row if isinstance(row, torch.Tensor) else to_tensor(row) for row in rows]
-    if pad is not None and all(row.ndim for row in rows):
-        rows = _pad_rows(rows, pad)
+    return [row if isinstance(row, torch.Tensor) else to_tensor(row) for row in rows]
+
+
+def _stack(rows: Sequence[Any], name: str) -> torch.Tensor:
+    rows = _to_tensors(rows, name)
     shapes = {tuple(row.shape) for row in rows}
     if len(shapes) > 1:
         raise RecordError(
-            f"{name} has the shapes {min(shapes)} and {max(shapes)} in one batch; give pad= if "
-            "only the first dimension differs, and otherwise a transform or a collate_fn"
+            f"{name} has the shapes {min(shapes)} and {max(shapes)} in one batch; give pad=, "
+            "a transform or a collate_fn"
         )
     # In a worker, this stacks into shared memory.
     stacked: torch.Tensor = default_collate(rows)
@@ -159,17 +168,45 @@ def _to_array(row: Any) -> Any:
     return (row.float() if row.is_floating_point() and row.itemsize < 4 else row).numpy(force=True)
 
 
-def _pad_rows(rows: Sequence[torch.Tensor], pad: float) -> list[torch.Tensor]:
-    longest, padded = max(rows, key=len), []
-    if not _holds(longest.dtype, pad):
-        raise ArgumentError(f"cannot pad {longest.dtype} with {pad}; cast it in a transform")
-    for row in rows:
-        # An empty list does not say what its items would look like.
-        item_shape = row.shape[1:] if len(row) else longest.shape[1:]
-        padded.append(row.new_full((len(longest), *item_shape), pad))
-        if len(row):
-            padded[-1][: len(row)] = row
-    return padded
+def _to_blocks(items: Sequence[Any], place: _Place, name: str) -> dict[_Place, Any] | None:
+    """The arrays and tensors in lists of any lengths and depth, by their places in those lists.
+
+    None if there is anything but numbers.
+    """
+    blocks = {}
+    for at, item in enumerate(items):
+        if (row := _to_row(item, name)) is not None:
+            blocks[*place, at] = row
+        elif isinstance(item, list) and (inner := _to_blocks(item, (*place, at), name)):
+            blocks |= inner
+        else:
+            return None
+    return blocks
+
+
+def _pad(blocks: dict[_Place, Any], pad: float, name: str) -> torch.Tensor:
+    """One tensor that has each block in its place, and `pad` everywhere else."""
+    tensors = dict(zip(blocks, _to_tensors(list(blocks.values()), name), strict=True))
+    reaches = [(*(at + 1 for at in place), *block.shape) for place, block in tensors.items()]
+    shape = [max(lengths) for lengths in itertools.zip_longest(*reaches, fillvalue=0)]
+    # An empty list does not say what its items would look like.
+    if any(len(reach) < len(shape) and reach[-1] for reach in reaches):
+        raise RecordError(
+            f"{name} has unlike numbers of dimensions in one batch, so it cannot be padded; give "
+            "a transform or a collate_fn"
+        )
+    first = next(iter(tensors.values()))
+    if len(shape) == 1:
+        return _stack(list(tensors.values()), name)
+    if not _holds(first.dtype, pad):
+        raise ArgumentError(f"cannot pad {first.dtype} with {pad}; cast it in a transform")
+    check_padded_size(shape, first.element_size())
+    batch = first.new_full(shape, pad)
+    for place, block in tensors.items():
+        if block.numel():
+            corner: tuple[int | slice, ...] = (*place, *map(slice, block.shape))
+            batch[corner] = block
+    return batch
 
 
 def _holds(dtype: torch.dtype, value: float) -> bool:

@@ -1,15 +1,16 @@
 """Makes a batch of each step. These are the DataLoader's datasets, and so run in its workers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils import data
 
-from .._errors import RecordError
+from .._errors import ArgumentError, RecordError
 from .._mix import Mix
 from .._native import Dataset
 from .._signals import is_interruption
+from .._values import SmallFloat, numpy_lacks
 from ._collate import Pad, collate, to_tensor
 from ._ring import RawRecords
 from ._seeding import derive_seed, generators_restored, seed_generators
@@ -31,24 +32,27 @@ class BatchResult(NamedTuple):
 class ColumnBatches(data.Dataset[BatchResult]):
     """For a loader with `features`, whose arrays the library has filled already."""
 
-    def __init__(self, small_float: torch.dtype | None) -> None:
-        # `small_float` is a type that NumPy lacks. What is to have it arrives as float32.
-        self.small_float = small_float
-
     def __getitem__(self, step: Step) -> BatchResult:
         return BatchResult(self._convert(step.contents), step.is_filler, step.reached, [])
 
     def _convert(self, arrays: Any) -> Any:
         if isinstance(arrays, list):
             return [self._convert(array) for array in arrays]
-        tensor = to_tensor(arrays)
-        if self.small_float and tensor.is_floating_point():
-            return _narrow(tensor, self.small_float)
-        return tensor
+        if isinstance(arrays, dict):
+            return {key: self._convert(array) for key, array in arrays.items()}
+        return arrays if isinstance(arrays, torch.Tensor) else to_tensor(arrays)
 
 
-def _narrow(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+def with_small_floats(dtype: Any) -> Any:
+    """`dtype` as `Epoch.batches` takes it, even if it has types that NumPy lacks."""
+    if isinstance(dtype, Mapping):
+        return {key: with_small_floats(one) for key, one in dtype.items()}
+    return SmallFloat(dtype, _narrow) if numpy_lacks(dtype) else dtype
+
+
+def _narrow(array: Any, dtype: torch.dtype) -> torch.Tensor:
     """Casts to a small float. That may round, but PyTorch would also clamp in silence."""
+    values = to_tensor(array)
     narrowed, limits = values.to(dtype), torch.finfo(dtype)
     is_beyond = (values > limits.max) | (values < limits.min)
     if is_beyond.any():
@@ -77,6 +81,9 @@ class RecordBatches(data.Dataset[BatchResult]):
         self.transform, self.collate_fn, self.pad = transform, collate_fn, pad
         # The shared memory of a worker. The rank's own process sets it only while workers start.
         self.memory: Any = b""
+        if isinstance(pad, Mapping) and transform is None and (fields := self.records.fields):
+            for key in pad.keys() - {field["name"] for field in fields}:
+                raise ArgumentError(f"pad has the key {key!r}, which is no field of the records")
 
     @property
     def records(self) -> Dataset:

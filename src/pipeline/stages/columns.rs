@@ -41,8 +41,8 @@ impl Columns {
         Self { casts_integers: false, ..self.dtype(dtype) }
     }
 
-    /// Lets the first dimension of each field differ between records, and fills each up with
-    /// `value` to the longest of the batch.
+    /// Lets the lengths of each field's dimensions and nested lists differ, and fills each up at its
+    /// end with `value` to the longest of the batch. A batch beyond half the memory is an error.
     pub fn pad(mut self, value: impl Into<Number>) -> Self {
         self.pads.fill(Some(value.into()));
         self

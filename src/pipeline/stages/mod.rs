@@ -4,6 +4,7 @@ pub(crate) mod columns;
 pub(crate) mod digest;
 pub(crate) mod lengths;
 pub(crate) mod number;
+pub(crate) mod padding;
 mod stack;
 pub(crate) mod stacker;
 pub(crate) mod tensor;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::columns::Columns;
 use super::number::{Cast, Number, NumberType, cast_all, with_type};
+use super::padding::{Padder, check_padded_size, enclose};
 use super::tensor::Tensor;
 use crate::error::{Error, Result};
 use crate::format::fields::schema::Numbers;
@@ -28,7 +29,8 @@ pub(crate) struct Stack {
 /// What the batches so far have shown.
 #[derive(Clone)]
 pub(crate) struct StackLayout {
-    /// The shape of each column, or nothing before the first batch.
+    /// The shape of each column, or nothing before the first batch. A padded column has the shape
+    /// of the latest batch.
     shapes: Vec<Vec<u64>>,
     /// The type that holds every value so far.
     common: Option<NumberType>,
@@ -91,8 +93,8 @@ impl Stack {
             return Ok(tensor);
         }
         for (column, (usual, shape)) in self.layout.shapes.iter().zip(&layout.shapes).enumerate() {
-            let padded = usize::from(self.columns.pads[column].is_some());
-            if usual.get(padded..) != shape.get(padded..) {
+            let is_padded = self.columns.pads[column].is_some();
+            if usual != shape && !(is_padded && enclose(&mut usual.clone(), shape)) {
                 return Err(self.fault(column, ragged(shape, usual)));
             }
         }
@@ -155,7 +157,7 @@ impl Stack {
     fn shape(&self, layout: &StackLayout, values: usize) -> Vec<u64> {
         let (mut shape, shapes) = (vec![(values / self.width()) as u64], layout.shapes.iter());
         if self.columns.is_matrix {
-            shape.push(shapes.map(|shape| shape.iter().product::<u64>()).sum());
+            shape.push(shapes.map(|shape| elements(shape)).fold(0, u64::saturating_add));
         } else {
             shape.extend(shapes.flatten());
         }
@@ -185,12 +187,12 @@ impl Stack {
     fn measure(&self, values: &[Value]) -> Result<StackLayout, RecordFailure> {
         let pads = &self.columns.pads;
         let (mut shapes, mut common) = (self.layout.shapes.clone(), self.layout.common);
-        let padded = shapes.iter_mut().zip(pads).filter(|(_, pad)| pad.is_some());
-        padded.flat_map(|(shape, _)| shape.first_mut()).for_each(|length| *length = 0);
         let mut shape = Vec::new();
         for ((at, &value), column) in values.iter().enumerate().zip((0..self.width()).cycle()) {
             shape.clear();
-            measure(value, &mut shape, &mut common).map_err(|problem| self.fault(at, problem))?;
+            let is_padded = pads[column].is_some();
+            measure(value, is_padded, &mut shape, &mut common)
+                .map_err(|problem| self.fault(at, problem))?;
             if self.is_vague[column] {
                 // The values of later batches are a guess. Arrays mostly differ in the width of their
                 // type, and plain numbers in whether they are floats.
@@ -201,12 +203,9 @@ impl Stack {
                 shapes.push(shape.clone());
             }
             let usual = &mut shapes[column];
-            if let (Some(_), [longest, usual @ ..], [length, rest @ ..]) =
-                (pads[column], &mut usual[..], &shape[..])
-                && usual == rest
-            {
-                *longest = *length.max(longest);
-            } else if *usual != shape {
+            if is_padded && at == column {
+                usual.clone_from(&shape);
+            } else if *usual != shape && !(is_padded && enclose(usual, &shape)) {
                 return Err(self.fault(at, ragged(&shape, usual)));
             }
         }
@@ -216,23 +215,35 @@ impl Stack {
     /// `layout` has measured the values.
     fn write(&self, layout: &StackLayout, values: &[Value]) -> Result<Tensor, RecordFailure> {
         let (output, may_round) = self.output(layout);
-        let mut tensor = Tensor::zeroed(output, self.shape(layout, values.len()))?;
+        let shape = self.shape(layout, values.len());
+        if self.columns.pads.iter().any(Option::is_some) {
+            check_padded_size(&shape, output.size() as u64)
+                .map_err(|error| RecordFailure::from_error(0, error))?;
+        }
+        let mut tensor = Tensor::zeroed(output, shape)?;
         let columns = layout.shapes.iter().zip(&self.columns.pads).cycle();
         let (dtype, mut out) = (tensor.dtype(), tensor.data_mut());
         with_type!(output, T => {
             for ((at, &value), (shape, pad)) in values.iter().enumerate().zip(columns) {
-                let size = shape.iter().product::<u64>() as usize;
+                let size = elements(shape) as usize;
                 let mut room = out.split_off_mut(..size * size_of::<T>()).unwrap_or_default();
-                append::<T>(value, may_round, &mut room)
-                    .map_err(|number| self.fault(at, too_wide(number, dtype, may_round)))?;
-                if let Some(pad) = pad.filter(|&pad| !fill_up::<T>(room, pad)) {
-                    let problem = format!("cannot be padded with {pad} as {dtype}; give a dtype");
-                    return Err(self.fault(at, problem));
-                }
+                let written = match *pad {
+                    None => append::<T>(value, may_round, &mut room),
+                    Some(pad) => {
+                        let problem = || format!("cannot be padded with {pad} as {dtype}; give a dtype");
+                        let padder = Padder::<T>::new(pad, may_round);
+                        padder.ok_or_else(|| self.fault(at, problem()))?.write(value, shape, room)
+                    }
+                };
+                written.map_err(|number| self.fault(at, too_wide(number, dtype, may_round)))?;
             }
         });
         Ok(tensor)
     }
+}
+
+fn elements(shape: &[u64]) -> u64 {
+    shape.iter().copied().fold(1, u64::saturating_mul)
 }
 
 fn ragged(shape: &[u64], usual: &[u64]) -> String {
@@ -308,9 +319,11 @@ fn widen(common: &mut Option<NumberType>, other: NumberType) {
     *common = Some(common.map_or(other, |common| common.widen(other)));
 }
 
-/// Appends the value's dimensions to `shape`, and widens `common` to hold it.
+/// Appends the value's dimensions to `shape`, and widens `common` to hold it. If it `is_padded`,
+/// its lists may differ in length, and the longest count.
 fn measure(
     value: Value,
+    is_padded: bool,
     shape: &mut Vec<u64>,
     common: &mut Option<NumberType>,
 ) -> Result<(), String> {
@@ -326,17 +339,18 @@ fn measure(
                 .ok_or_else(|| not_numeric(&format!("an array of {}", array.dtype())))?
         }
         Value::List(list) => {
-            let (mut first, mut inner, mut count) = (None, Vec::new(), 0);
+            let (mut usual, mut inner, mut count) = (None, Vec::new(), 0);
             for item in list.iter() {
                 inner.clear();
-                measure(item, &mut inner, common)?;
-                if *first.get_or_insert_with(|| inner.clone()) != inner {
-                    return Err("is ragged: its lists differ in length".into());
+                measure(item, is_padded, &mut inner, common)?;
+                let usual = usual.get_or_insert_with(|| inner.clone());
+                if *usual != inner && !(is_padded && enclose(usual, &inner)) {
+                    return Err("is ragged: its lists differ in length or depth".into());
                 }
                 count += 1;
             }
             shape.push(count);
-            shape.extend(inner);
+            shape.extend(usual.unwrap_or_default());
             return Ok(());
         }
         Value::Null => return Err("is missing: it is null".into()),
@@ -350,7 +364,11 @@ fn measure(
 
 /// Writes a measured value at the start of `out`, and moves `out` past it. Fails with the first
 /// number that would change.
-fn append<T: Cast>(value: Value, may_round: bool, out: &mut &mut [u8]) -> Result<(), Number> {
+pub(super) fn append<T: Cast>(
+    value: Value,
+    may_round: bool,
+    out: &mut &mut [u8],
+) -> Result<(), Number> {
     let mut room = |count| out.split_off_mut(..count * size_of::<T>()).unwrap_or_default();
     let number = match value {
         Value::Bool(truth) => Number::Int(truth.into()),
@@ -367,12 +385,4 @@ fn append<T: Cast>(value: Value, may_round: bool, out: &mut &mut [u8]) -> Result
         _ => unreachable!("it was measured"),
     };
     if T::write(number, may_round, room(1)) { Ok(()) } else { Err(number) }
-}
-
-/// Fills `room` with `pad`, and returns whether `T` holds that.
-fn fill_up<T: Cast>(room: &mut [u8], pad: Number) -> bool {
-    let element = &mut [0; 8][..size_of::<T>()];
-    let fits = T::write(pad, true, element);
-    room.chunks_exact_mut(size_of::<T>()).for_each(|slot| slot.copy_from_slice(element));
-    fits
 }
