@@ -43,6 +43,8 @@ def convert(tmp_path, monkeypatch):
         (["human_eval/test", "human_eval/train"], ["test", "train"]),
         (["test/a", "train/test_tube"], ["test", "train"]),
         (["extra-0-of-1", "train-0-of-1"], ["extra", "train"]),
+        (["TestSet", "trainset"], ["Test", "train"]),
+        (["test2014", "test2015"], ["test2014", "test2015"]),
         (["holdout", "train"], [None, "train"]),
         (["train_a", "train_b"], [None, None]),
         (["contest", "latest"], [None, None]),
@@ -171,6 +173,33 @@ def test_a_card_may_give_a_folder_and_a_file_of_two_splits(convert):
     files["README.md"] = card(*configs)
     assert convert(files, column="split", subset="en") == ["test", "train"]
     assert convert({}, column="split", subset="de") == ["a", "b"]
+
+
+def test_a_card_counts_from_above_and_from_below(convert):
+    configs = [{"config_name": name, "data_files": f"data/{name}.jsonl"} for name in "ab"]
+    files = {"r/README.md": card(*configs), "r/data/a.jsonl": row(1), "r/data/b.jsonl": row(2)}
+    with pytest.raises(recshard.ArgumentError, match="r in it is a Hub repository"):
+        convert(files)
+    for inputs in ("in/r/data", "in/r/data/*.jsonl"):
+        with pytest.raises(recshard.ArgumentError, match="2 subsets"):
+            convert({}, inputs)
+        assert convert({}, inputs, "id", subset="b") == [2]
+
+
+def test_an_older_card_has_a_folder_for_each_subset(convert):
+    readme = "---\ndataset_info:\n- config_name: en\n- config_name: de\n---\n"
+    files = {"README.md": readme, "en/train.jsonl": row(1), "de/train.jsonl": row(2)}
+    assert convert(files, column="id", subset="en") == [1]
+
+
+def test_different_tables_of_parquet_are_not_joined(convert):
+    assert len(convert({"a/0.parquet": [{"u": 1}], "a/1.parquet": [{"u": 2, "v": 3}]})) == 2
+    with pytest.raises(recshard.ArgumentError, match=r"different tables.*--include"):
+        convert({"b/0.parquet": [{"w": 1}]})
+
+
+def test_a_set_may_be_numbered_after_its_extension(convert):
+    assert convert({f"a.jsonl-0000{n}-of-00002": row(n) for n in range(2)}, column="id") == [0, 1]
 
 
 def test_a_card_that_cannot_be_followed_is_an_error(convert):

@@ -1,21 +1,22 @@
 //! Compares the schemas of Parquet and Arrow parts, and reads none of their rows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use arrow_schema::{DataType, SchemaRef};
 
 use crate::detect::{Content, by_name, identify};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::Source;
 use crate::layouts::Plan;
 use crate::options::Options;
 use crate::panics;
-use crate::tree::File;
+use crate::tree::{File, Kind};
 
 /// A schema of an Arrow stream that claims to be larger is left to the reader.
 const MAX_SCHEMA: usize = 64 << 20;
 
-/// Whether some column has one type in one part, and another in another.
+/// Whether some column has one type in one part, and another in another. It fails if a folder
+/// or a glob has parts that are plainly of different tables.
 pub fn differ(plan: &Plan, options: &Options) -> Result<bool> {
     let files = plan.parts().filter(|part| part.decoder.is_none()).map(|part| &part.file);
     let mut files = files.filter(|file| {
@@ -26,6 +27,7 @@ pub fn differ(plan: &Plan, options: &Options) -> Result<bool> {
     }
     let mut types = HashMap::<String, DataType>::new();
     let is_kept = |name: &String| options.fields.is_empty() || options.fields.contains(name);
+    let (mut first, mut do_differ) = (None, false);
     for file in &mut files {
         options.cancel.check()?;
         // The conversion says what is wrong with a part that has no schema.
@@ -35,6 +37,9 @@ pub fn differ(plan: &Plan, options: &Options) -> Result<bool> {
                 false => continue,
             }
         };
+        if file.tree().kind != Kind::Named && !options.unmarked {
+            check_same_table(first.get_or_insert((file, schema.clone())), (file, &schema))?;
+        }
         for column in schema.fields().iter().filter(|column| is_kept(column.name())) {
             let own = column.data_type();
             if !own.is_null()
@@ -43,11 +48,27 @@ pub fn differ(plan: &Plan, options: &Options) -> Result<bool> {
                     .or_insert_with(|| own.clone())
                     .equals_datatype(own)
             {
-                return Ok(true);
+                do_differ = true;
             }
         }
     }
-    Ok(false)
+    Ok(do_differ)
+}
+
+/// Parts of one table may gain and lose columns, but the narrower shares most of its own.
+fn check_same_table(
+    (first, columns): &(&File, SchemaRef),
+    (other, its): (&File, &SchemaRef),
+) -> Result<()> {
+    let names = HashSet::<&String>::from_iter(columns.fields().iter().map(|column| column.name()));
+    let shared = its.fields().iter().filter(|column| names.contains(column.name())).count();
+    if 2 * shared >= names.len().min(its.fields().len()) {
+        return Ok(());
+    }
+    Err(Error::usage(format!(
+        "{first} and {other} share few columns, and so seem to be different tables; choose one with \
+         --include, or join them with --unmarked"
+    )))
 }
 
 fn named_format<'a>(file: &File, options: &'a Options) -> Option<&'a str> {

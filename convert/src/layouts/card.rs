@@ -1,7 +1,7 @@
 //! The README of a repository of the Hugging Face Hub. The YAML at its top lists the subsets, and for
 //! each the patterns of its splits.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -12,7 +12,7 @@ use super::media::is_metadata;
 use super::selection::Selection;
 use crate::error::{Error, Result};
 use crate::options::scope::Scope;
-use crate::tree::{File, Kind, paths};
+use crate::tree::{self, Argument, File, Kind, paths};
 
 /// What a repository says about the files that are selected.
 #[derive(Default)]
@@ -26,9 +26,16 @@ pub struct Card {
 #[derive(Default, Deserialize)]
 struct Header {
     configs: Option<Vec<Config>>,
+    dataset_info: Option<OneOrMany<Info>>,
 }
 
+/// Older cards name their subsets only here, and have a folder for each.
 #[derive(Deserialize)]
+struct Info {
+    config_name: Option<serde_json::Value>,
+}
+
+#[derive(Default, Deserialize)]
 struct Config {
     /// A name such as `2023` or `no` is text, whatever YAML makes of it.
     config_name: Option<String>,
@@ -75,20 +82,18 @@ struct Subset<'a> {
 /// Narrows the selection to one subset of the repository. It is `None` if the tree is no repository.
 pub fn read(selection: &mut Selection) -> Result<Option<Card>> {
     let tree = Arc::clone(&selection.tree);
-    let Some(readme) = tree.find("README.md") else { return Ok(None) };
-    let Some(configs) =
-        header_of(&readme, selection)?.map(|header| header.configs.unwrap_or_default())
-    else {
-        return Ok(tree.find(".gitattributes").map(|_| Card::default()));
+    let Some((readme, below, configs)) = find_card(selection)? else {
+        let is_repository = tree.find("README.md").and(tree.find(".gitattributes")).is_some();
+        return Ok(is_repository.then(Card::default));
     };
-    let mut subsets = configs
-        .iter()
-        .map(|config| config.subset(&readme, selection))
-        .collect::<Result<Vec<_>>>()?;
-    let is_narrowed = !tree.is_whole() || !selection.options.include.is_empty();
+    let subsets = configs.iter().map(|config| config.subset(&readme, &below, selection));
+    let mut subsets = subsets.collect::<Result<Vec<_>>>()?;
+    let is_narrowed =
+        !below.is_empty() || !tree.is_whole() || !selection.options.include.is_empty();
     subsets.retain(|subset| !subset.files.is_empty());
-    if subsets.is_empty() && (configs.is_empty() || is_narrowed) {
-        return Ok(Some(Card::default()));
+    let has_patterns = configs.iter().any(|config| config.data_files.is_some());
+    if subsets.is_empty() && (!has_patterns || is_narrowed) {
+        return Ok(below.is_empty().then(Card::default));
     } else if subsets.is_empty() {
         return Err(selection.doubt("no file matches the patterns of README.md; fetch them, or choose others with --include"));
     }
@@ -110,7 +115,7 @@ pub fn read(selection: &mut Selection) -> Result<Option<Card>> {
         own.extend(split.clone().filter(|split| !own.contains(split)));
     }
     let is_unlisted = |file: &File| !splits.contains_key(file.path()) && !is_metadata(file.path());
-    let of_others = std::collections::HashSet::<&str>::from_iter(
+    let of_others = HashSet::<&str>::from_iter(
         subsets.iter().flat_map(|s| &s.files).map(|(file, _)| file.path()),
     );
     selection.leave_out(|file| match is_unlisted(file) {
@@ -121,6 +126,72 @@ pub fn read(selection: &mut Selection) -> Result<Option<Card>> {
     selection.leave_out_loudly(|file| is_unlisted(file).then_some("unlisted file"));
     splits.retain(|_, own| !own.is_empty());
     Ok(Some(Card { splits, lists_files: subset.config.data_files.is_some() }))
+}
+
+/// The README that describes the selected files, the path from it to the tree, and its subsets. It may
+/// lie above a folder or a glob. One that lies further down is a cause for doubt.
+fn find_card(selection: &Selection) -> Result<Option<(File, String, Vec<Config>)>> {
+    const LEVELS: usize = 2;
+    let (tree, cancel) = (&selection.tree, &selection.options.cancel);
+    if let Some(readme) = tree.find("README.md")
+        && let Some(configs) = configs_of(&readme, selection)?
+    {
+        return Ok(Some((readme, String::new(), configs)));
+    }
+    let lists_subsets =
+        |readme: &File| configs_of(readme, selection).ok()?.filter(|all| !all.is_empty());
+    let holds_choice =
+        |folder: &str| selection.files.iter().any(|file| file.path().starts_with(folder));
+    let is_inner = |file: &File| {
+        let folder = file.path().strip_suffix("README.md").filter(|folder| folder.ends_with('/'));
+        folder.is_some_and(|folder| folder.matches('/').count() <= LEVELS && holds_choice(folder))
+    };
+    if tree.kind == Kind::Named {
+        return Ok(None);
+    } else if let Some(inner) =
+        tree.files().filter(is_inner).find(|file| lists_subsets(file).is_some())
+    {
+        let folder = paths::split(inner.path()).0;
+        return Err(selection.doubt(format_args!(
+            "{folder} in it is a Hub repository; give that folder itself, or --blobs"
+        )));
+    }
+    // An archive has nothing above it, and a bucket's folders seldom belong together.
+    let may_look_up =
+        tree.kind != Kind::Archive && (!tree.is_remote() || tree.root.starts_with("hf:"));
+    for above in tree.root.ancestors().skip(1).take(if may_look_up { LEVELS } else { 0 }) {
+        let found =
+            tree::expand(&[&above.join("README.md")], cancel).ok().and_then(|mut all| all.pop());
+        if let Some(Argument::Files(alone)) = found
+            && let Some(readme) = Arc::new(alone).files().next()
+            && let Some(configs) = lists_subsets(&readme)
+        {
+            let below = tree.root.strip_prefix(above).unwrap_or(above).to_string_lossy();
+            return Ok(Some((readme, paths::resolve("", &below), configs)));
+        }
+    }
+    Ok(None)
+}
+
+/// The subsets of a README that starts with YAML.
+fn configs_of(readme: &File, selection: &Selection) -> Result<Option<Vec<Config>>> {
+    let Some(Header { configs, dataset_info }) = header_of(readme, selection)? else {
+        return Ok(None);
+    };
+    let names =
+        dataset_info.iter().flat_map(OneOrMany::all).filter_map(|info| info.config_name.as_ref());
+    let in_own_folder = |name| Config {
+        config_name: Some(text_of(name)),
+        data_dir: Some(text_of(name)),
+        ..Config::default()
+    };
+    let by_folders = Vec::from_iter(names.map(in_own_folder));
+    Ok(Some(configs.unwrap_or(if by_folders.len() > 1 { by_folders } else { Vec::new() })))
+}
+
+/// A name that YAML may have taken for a number.
+fn text_of(name: &serde_json::Value) -> String {
+    name.as_str().map_or_else(|| name.to_string(), String::from)
 }
 
 /// The place among `names` of the subset to convert. Subsets are never joined, since they may
@@ -164,7 +235,7 @@ fn header_of(readme: &File, selection: &Selection) -> Result<Option<Header>> {
         return Ok(None);
     }
     let yaml = Vec::from_iter(lines.take_while(|line| line.trim_end() != "---")).join("\n");
-    if !yaml.contains("configs") {
+    if !yaml.contains("config") {
         return Ok(Some(Header::default()));
     }
     parse_header(&yaml).map(Some).map_err(|cause| {
@@ -188,7 +259,8 @@ impl Config {
         self.config_name.as_deref().unwrap_or("default")
     }
 
-    fn subset(&self, readme: &File, selection: &Selection) -> Result<Subset<'_>> {
+    /// `below` is the path from the README's folder to the tree.
+    fn subset(&self, readme: &File, below: &str, selection: &Selection) -> Result<Subset<'_>> {
         let mut patterns = Vec::new();
         for files in self.data_files.iter().flat_map(OneOrMany::all) {
             match files {
@@ -196,7 +268,7 @@ impl Config {
                     patterns.push((Some("train".to_owned()), pattern.as_str()))
                 }
                 DataFiles::Split { split, path } => {
-                    let split = split.as_str().map_or_else(|| split.to_string(), String::from);
+                    let split = text_of(split);
                     patterns
                         .extend(path.all().iter().map(|path| (Some(split.clone()), path.as_str())));
                 }
@@ -229,7 +301,8 @@ impl Config {
             })?;
             let (split, before) = (split.map(Arc::<str>::from), subset.files.len());
             let is_match = |file: &&File| {
-                (file.path() == text || pattern.matches_with(file.path(), by_folders))
+                let path = paths::join(below, file.path());
+                (path == text || pattern.matches_with(&path, by_folders))
                     && !is_description(file.path())
             };
             subset.files.extend(

@@ -26,6 +26,11 @@ pub fn parse(name: &str) -> Option<Numbering<'_>> {
     })
 }
 
+/// The extension, less the number in a name such as `train.tfrecord-00000-of-00002`.
+fn format_of(file: &File) -> String {
+    paths::extension(file.name()).split(['-', '_']).next().unwrap_or_default().into()
+}
+
 pub fn check(selection: &mut Selection) -> Result<()> {
     check_twins(selection)?;
     if selection.files.len() > 1 || selection.tree.kind != Kind::Named {
@@ -60,7 +65,7 @@ fn check_alone(selection: &Selection) -> Result<()> {
     let (mut counts, mut numbers) = (HashMap::new(), HashMap::new());
     for file in &selection.files {
         let Some(Numbering { stem, number, count }) = parse(file.name()) else { continue };
-        let set = (paths::split(file.path()).0, stem, paths::extension(file.name()));
+        let set = (paths::split(file.path()).0, stem, format_of(file));
         let &mut (first_count, first) = counts.entry(set.clone()).or_insert((count, file));
         let twin = numbers.insert((set, number), file).filter(|twin| twin.path() != file.path());
         if let Some(other) = twin.or((first_count != count).then_some(first)) {
@@ -79,7 +84,7 @@ fn check_alone(selection: &Selection) -> Result<()> {
 fn check_whole(selection: &Selection) -> Result<()> {
     let set_of = |file: &File| {
         let Numbering { stem, number, count } = parse(file.name())?;
-        Some(((stem.to_owned(), count, paths::extension(file.name())), number))
+        Some(((stem.to_owned(), count, format_of(file)), number))
     };
     let mut sets = BTreeMap::<_, BTreeMap<String, BTreeSet<u64>>>::new();
     for file in selection.tree.files() {

@@ -27,9 +27,14 @@ fn is_word(name: &str) -> bool {
     WORDS.iter().any(|word| word.eq_ignore_ascii_case(name))
 }
 
-/// The word for a split in a name such as `wiki_train2`. A `key=value` folder has none.
+/// The word for a split in a name such as `wiki_train2`, `WikiTrain` or `trainset`. A `key=value` folder
+/// has none.
 fn word_in(name: &str) -> Option<&str> {
-    let mut words = name.split(|c: char| "-._ ".contains(c) || c.is_ascii_digit());
+    let pieces = name.split(|c: char| "-._ ".contains(c) || c.is_ascii_digit());
+    let in_camel_case = |a: &u8, b: &u8| !(a.is_ascii_lowercase() && b.is_ascii_uppercase());
+    let words = pieces.flat_map(|piece| piece.as_bytes().chunk_by(in_camel_case));
+    let mut words =
+        words.filter_map(|word| str::from_utf8(word.strip_suffix(b"set").unwrap_or(word)).ok());
     words.find(|word| is_word(word) && !name.contains('='))
 }
 
@@ -54,7 +59,10 @@ fn stem(name: &str) -> &str {
         .rsplit_once('.')
         .filter(|(_, last)| word_in(last).is_none())
         .map_or(name, |(stem, _)| stem);
-    name.trim_end_matches(|c: char| "-._ ".contains(c) || c.is_ascii_digit())
+    let words = name.trim_end_matches(|c: char| "-._ ".contains(c) || c.is_ascii_digit());
+    // The year in `test2014` is no number of a part.
+    let is_year = name[words.len()..].parse().is_ok_and(|year: u32| (1990..2100).contains(&year));
+    if is_year { name } else { words }
 }
 
 fn is_training(word: &str) -> bool {
