@@ -63,6 +63,7 @@ pub use parity::plan::ParityShare;
 pub use pipeline::batches::{BatchOptions, Batches, TypedBatch};
 pub use pipeline::epoch::{Epoch, Sample};
 pub use pipeline::executor::Pipeline;
+pub use pipeline::plans::batch_plan::BatchPlan;
 pub use pipeline::plans::options::EpochOptions;
 pub use pipeline::plans::state::EpochState;
 pub use pipeline::records::Records;
@@ -81,7 +82,8 @@ pub use view::base::MAX_VIEW_DEPTH;
 pub use view::column::Column;
 pub use view::description::Description;
 pub use view::mix::Mix;
-pub use view::pack::PackOptions;
+pub use view::origin::Origin;
+pub use view::pack_options::{Overlong, PackOptions};
 
 /// What the other crates of this project share with the library. It may change in any release.
 #[doc(hidden)]
@@ -101,6 +103,7 @@ pub mod internal {
     pub use crate::format::names::is_side_file;
     pub use crate::format::varint;
     pub use crate::pipeline::batches::Batcher;
+    pub use crate::pipeline::stages::padding::check_padded_size;
     pub use crate::shard::read::batch::check_batch_size;
     pub use crate::storage::glob::expand_glob;
     pub use crate::storage::location::{absolute, local_path, pin_commits, without_revision};

@@ -6,9 +6,11 @@ from typing import Any, Literal, Self, SupportsIndex, TypeAlias, final, overload
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._errors import Gap
+from ._origin import Origin
 
 _Path: TypeAlias = str | PathLike[str]
-_Columns: TypeAlias = str | Sequence[str | Sequence[str]]
+_Arrays: TypeAlias = str | Sequence[str | Sequence[str]]
+_Columns: TypeAlias = _Arrays | Mapping[str, _Arrays]
 _Progress: TypeAlias = Callable[[int, int], object] | None
 _Tail: TypeAlias = Literal["keep", "drop", "pad"]
 
@@ -38,6 +40,7 @@ def parity_share(parity: str | float) -> str: ...
 def begin_job(path: _Path, name: str, overwrite: bool, append: bool, sync: bool) -> str: ...
 def commit_job(job: str, parts: int, receipts: Sequence[str]) -> Published: ...
 def abort_job(job: str, hurry: bool) -> None: ...
+def check_padded_size(shape: Sequence[int], element_size: int) -> None: ...
 def is_remote(path: _Path) -> bool: ...
 def arrow_notes(dataset: Dataset) -> list[dict[str, Any]]: ...
 def empty_arrow_batch(notes: str) -> ArrowBatch: ...
@@ -72,9 +75,25 @@ class Dataset:
     def select(self, indices: Iterable[SupportsIndex] | ArrayLike) -> Dataset: ...
     def select_columns(self, names: str | Iterable[str]) -> Dataset: ...
     def column(self, field: str) -> NDArray[Any]: ...
+    def origin(self, index: SupportsIndex) -> list[Origin]: ...
+    @property
+    def _name(self) -> str: ...
+    def _sources_as_saved(
+        self, state: dict[str, Any], shuffle: bool, mix: Mixture | None = None
+    ) -> list[Dataset] | None: ...
     def lengths(self, field: str) -> NDArray[Any]: ...
     def pack(
-        self, field: str, length: int, separator: int | None = None, segments: bool = False
+        self,
+        field: str | Sequence[str],
+        length: int,
+        separator: int | dict[str, int] | None = None,
+        segments: bool = False,
+        *,
+        positions: bool = False,
+        whole: bool = False,
+        pad: int | dict[str, int] | None = None,
+        overlong: Literal["error", "truncate", "split", "drop"] = "error",
+        labels: str | None = "labels",
     ) -> Dataset: ...
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
     def __arrow_c_schema__(self) -> object: ...
@@ -101,20 +120,29 @@ class Dataset:
         lanes: int | None = None,
         by_length: str | None = None,
         group: int | None = None,
+        budget: float | None = None,
+        bucket: str | None = None,
+        batch_size: int | None = None,
+        drop_last: bool = False,
+        exclude: Iterable[int] | None = None,
         resume: dict[str, Any] | None = None,
         whole_batches: int | None = None,
         _mix: Mixture | None = None,
     ) -> Epoch: ...
     def batches(
         self,
-        batch_size: int,
+        batch_size: int | None = None,
         features: _Columns | None = None,
         labels: _Columns | None = None,
         *,
-        dtype: DTypeLike | None = None,
+        dtype: DTypeLike | Mapping[str, DTypeLike] | None = None,
         drop_last: bool = False,
         mark_fillers: bool = False,
         pad: float | Mapping[str, float] | None = None,
+        by_length: str | None = None,
+        budget: float | None = None,
+        bucket: str | None = None,
+        exclude: Iterable[int] | None = None,
     ) -> Batches: ...
 
 @final
@@ -160,21 +188,27 @@ class Epoch:
     def state_dict(self, start: int | None = None) -> dict[str, Any]: ...
     @property
     def suits_reading_by_index(self) -> bool: ...
-    def index_batches(self, batch_size: int, *, drop_last: bool = False) -> Batches: ...
+    def index_batches(
+        self, batch_size: int | None = None, *, drop_last: bool = False
+    ) -> Batches: ...
     def raw_batches(
-        self, batch_size: int, allocate: Callable[[int], Any], *, drop_last: bool = False
+        self, batch_size: int | None, allocate: Callable[[int], Any], *, drop_last: bool = False
     ) -> Batches: ...
     def indices(self, limit: int | None = None) -> NDArray[Any]: ...
     def batches(
         self,
-        batch_size: int,
+        batch_size: int | None = None,
         features: _Columns | None = None,
         labels: _Columns | None = None,
         *,
-        dtype: DTypeLike | None = None,
+        dtype: DTypeLike | Mapping[str, DTypeLike] | None = None,
         drop_last: bool = False,
         mark_fillers: bool = False,
         pad: float | Mapping[str, float] | None = None,
+        by_length: str | None = None,
+        budget: float | None = None,
+        bucket: str | None = None,
+        exclude: Iterable[int] | None = None,
     ) -> Batches: ...
 
 @final
@@ -183,6 +217,7 @@ class Batches:
     def indices(self) -> list[int]: ...
     @property
     def positions(self) -> list[int]: ...
+    def skip(self, count: int) -> None: ...
     def __len__(self) -> int: ...
     def __iter__(self) -> Self: ...
     def __next__(self) -> Any: ...

@@ -3,69 +3,16 @@
 use std::sync::Arc;
 
 use pyo3::buffer::PyBuffer;
-use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
-use recshard::{BatchOptions, Columns, Number, TypedBatch};
+use pyo3::types::{PyList, PyTuple};
+use recshard::{BatchOptions, TypedBatch};
 
+use crate::arrangement::Arrangement;
+use crate::choice::Choices;
+use crate::decode;
 use crate::epoch::Epoch;
 use crate::errors::{self, Result};
 use crate::shutdown::protect_thread;
-use crate::{decode, encode};
-
-const CHOICES: &str = "give a column's name, a list of names, or a list of those";
-
-/// The value of `features` or `labels`.
-pub struct Choice {
-    arrays: Vec<Columns>,
-    /// Whether the arrays are returned in a list, or the one array alone.
-    is_list: bool,
-}
-
-impl Choice {
-    fn read(value: &Bound<PyAny>) -> Result<Self> {
-        if let Some(columns) = read_columns(value)? {
-            return Ok(Self { arrays: vec![columns], is_list: false });
-        }
-        let mut arrays = Vec::new();
-        for item in value.try_iter()? {
-            arrays.push(read_columns(&item?)?.ok_or_else(|| errors::argument(CHOICES))?);
-        }
-        Ok(Self { arrays, is_list: true })
-    }
-}
-
-/// A name or a list of names, and `None` for a list of anything else.
-fn read_columns(value: &Bound<PyAny>) -> PyResult<Option<Columns>> {
-    if let Ok(name) = value.cast::<PyString>() {
-        return Ok(Some(Columns::field(name.to_str()?)));
-    } else if !value.hasattr("__getitem__")? || value.is_instance_of::<PyDict>() {
-        return Err(PyTypeError::new_err(CHOICES));
-    }
-    let mut names = Vec::new();
-    for item in value.try_iter()? {
-        let Ok(name) = item?.cast_into::<PyString>() else { return Ok(None) };
-        names.push(name.to_str()?.to_owned());
-    }
-    Ok(Some(Columns::matrix(names)))
-}
-
-/// `pad` is a number, or a dict with one for some fields.
-fn padded(mut columns: Columns, pad: &Bound<PyAny>) -> PyResult<Columns> {
-    let Ok(by_name) = pad.cast::<PyMapping>() else { return Ok(columns.pad(read_number(pad)?)) };
-    for name in columns.names().to_vec() {
-        if by_name.contains(&name)? {
-            columns = columns.pad_field(&name, read_number(&by_name.get_item(&name)?)?);
-        }
-    }
-    Ok(columns)
-}
-
-/// An integer stays one, since a float would round a large one.
-fn read_number(value: &Bound<PyAny>) -> PyResult<Number> {
-    encode::integer(value)
-        .map_or_else(|| value.extract().map(Number::Float), |int| Ok(Number::Int(int)))
-}
 
 /// What a batch is handed over as.
 pub enum Contents {
@@ -75,12 +22,7 @@ pub enum Contents {
     Raw {
         allocate: Py<PyAny>,
     },
-    Arrays {
-        /// The features, then the labels.
-        choices: Vec<Choice>,
-        /// A type that only NumPy can cast to, such as a complex or a big-endian one.
-        numpy_dtype: Option<Py<PyAny>>,
-    },
+    Arrays(Choices),
 }
 
 impl Contents {
@@ -91,33 +33,15 @@ impl Contents {
         dtype: Option<Bound<PyAny>>,
         pad: Option<Bound<PyAny>>,
     ) -> Result<Self> {
-        let mut choices: Vec<_> =
-            features.iter().chain(&labels).map(Choice::read).collect::<Result<_>>()?;
-        if features.is_none() && labels.is_some() {
-            return Err(errors::argument("labels need features beside them"));
-        } else if features.is_none() && pad.is_some() {
-            return Err(errors::argument("pad fills arrays, so it needs features"));
-        }
-        let (name, numpy_dtype): (Option<String>, _) = match dtype {
-            Some(dtype) => {
-                let values = dtype.py().import("recshard._values")?;
-                values.call_method1("plan_cast", (dtype,))?.extract()?
+        let (labels, dtype, pad) = (labels.as_ref(), dtype.as_ref(), pad.as_ref());
+        match features {
+            Some(features) => Ok(Self::Arrays(Choices::read(&features, labels, dtype, pad)?)),
+            None if labels.is_some() => Err(errors::argument("labels need features beside them")),
+            None if pad.is_some() => {
+                Err(errors::argument("pad fills arrays, so it needs features"))
             }
-            None => (None, None),
-        };
-        for (choice, is_features) in choices.iter_mut().zip([true, false]) {
-            for mut columns in std::mem::take(&mut choice.arrays) {
-                if let Some(pad) = &pad {
-                    columns = padded(columns, pad)?;
-                }
-                choice.arrays.push(match &name {
-                    Some(name) if is_features => columns.dtype(name),
-                    Some(name) => columns.float_dtype(name),
-                    None => columns,
-                });
-            }
+            None => Ok(Self::Records),
         }
-        Ok(if choices.is_empty() { Self::Records } else { Self::Arrays { choices, numpy_dtype } })
     }
 
     /// The items of the tuple that Python gets for `batch`, whose arrays this takes.
@@ -127,32 +51,15 @@ impl Contents {
         epoch: &Epoch,
         batch: &mut TypedBatch,
     ) -> Result<Vec<Bound<'py, PyAny>>> {
-        let (choices, numpy_dtype) = match self {
+        match self {
             Self::Records => {
                 let records = epoch.dataset.to_list(py, &batch.indices, epoch.batch_records())?;
-                return Ok(vec![records.into_any()]);
+                Ok(vec![records.into_any()])
             }
-            Self::Indices => return Ok(vec![PyList::new(py, &batch.indices)?.into_any()]),
-            Self::Raw { allocate } => return copy_raw(epoch, allocate.bind(py)),
-            Self::Arrays { choices, numpy_dtype } => (choices, numpy_dtype),
-        };
-        let (mut items, mut tensors) = (Vec::new(), batch.tensors.drain(..));
-        for (choice, is_features) in choices.iter().zip([true, false]) {
-            let mut arrays = Vec::new();
-            for tensor in tensors.by_ref().take(choice.arrays.len()) {
-                let is_cast = is_features || tensor.dtype().starts_with('f');
-                let mut array = decode::tensor(py, tensor)?;
-                if let Some(dtype) = numpy_dtype.as_ref().filter(|_| is_cast) {
-                    array = py.import("recshard._values")?.call_method1("cast", (array, dtype))?;
-                }
-                arrays.push(array);
-            }
-            items.push(match choice.is_list {
-                true => PyList::new(py, arrays)?.into_any(),
-                false => arrays.remove(0),
-            });
+            Self::Indices => Ok(vec![PyList::new(py, &batch.indices)?.into_any()]),
+            Self::Raw { allocate } => copy_raw(epoch, allocate.bind(py)),
+            Self::Arrays(choices) => choices.to_python(py, std::mem::take(&mut batch.tensors)),
         }
-        Ok(items)
     }
 }
 
@@ -195,16 +102,15 @@ pub struct Batches {
 impl Batches {
     pub fn new(
         epoch: Bound<Epoch>,
-        size: i64,
-        drop_last: bool,
+        size: Option<i64>,
+        asked: Arrangement,
         contents: Contents,
         mark_fillers: bool,
     ) -> Result<Self> {
-        // The library refuses 0 with a message that names the argument.
-        let mut options = BatchOptions::new(size.max(0) as usize).drop_last(drop_last);
-        if let Contents::Arrays { choices, .. } = &contents {
-            let arrays = choices.iter().flat_map(|choice| &choice.arrays);
-            options = arrays.cloned().fold(options, BatchOptions::tensor);
+        let mut options =
+            epoch.try_borrow_mut().map_err(PyErr::from)?.arrange(epoch.py(), asked, size)?;
+        if let Contents::Arrays(choices) = &contents {
+            options = choices.columns().fold(options, BatchOptions::tensor);
         }
         let options = Arc::new(options);
         let len = epoch.try_borrow_mut().map_err(PyErr::from)?.choose_batches(&options)?;
@@ -251,6 +157,11 @@ impl Batches {
         // The records of a batch that was never returned must not count as consumed.
         epoch.held_start = before.filter(|_| batch.is_err());
         batch
+    }
+
+    /// Passes over the next `count` batches at once, without reading them.
+    fn skip(&self, py: Python, count: u64) -> Result<()> {
+        self.epoch.try_borrow_mut(py).map_err(PyErr::from)?.skip_batches(&self.options, count)
     }
 
     /// That of the epoch.

@@ -11,14 +11,15 @@ use pyo3::types::{PyBytes, PyCapsule, PyDict, PyList, PySlice, PyString, PyTuple
 use recshard::{Cancel, Description, Encoding, EpochOptions, PackOptions};
 use recshard_arrow::{Types, ViewReader};
 
-use crate::epoch::Epoch;
+use crate::arrangement::{Arrangement, count, read_exclude};
+use crate::epoch::{Arguments, Epoch};
 use crate::errors::{self, Result};
 use crate::gil::GilPolicy;
 use crate::interruptible::wait_for;
 use crate::open::Mixture;
 use crate::records::Records;
 use crate::shutdown::protect_thread;
-use crate::{arrow, decode, encode, indices, read_into};
+use crate::{arrow, decode, indices, pack, read_into};
 
 /// Numbered records. Every read is verified. A slice or another view is a Dataset too.
 #[pyclass(module = "recshard", frozen, sequence)]
@@ -159,10 +160,15 @@ impl Dataset {
     ///     world_size divides it, all the ranks together read each chunk once.
     /// by_length, group: put records of about one length in this field into groups of this size,
     ///     which should be the records of one step of all ranks.
+    /// budget: with by_length, cut the epoch into batches whose records times their longest length
+    ///     is at most this. The ranks then take whole batches in turn.
+    /// bucket: likewise, into batches that have one value in this field.
+    /// batch_size, drop_last: as in `Epoch.batches`, for a budget or a bucket.
+    /// exclude: the indices of records to leave out as if they were lost. All others keep their places.
     /// whole_batches: the size of each rank's batches, if those are joined after each step. Fillers
     ///     then come last in the result, and without shuffling or lanes the records come in order.
-    /// resume: an Epoch's state_dict(), which then gives all of these, the seed, epoch and start.
-    #[pyo3(signature = (seed=0, epoch=0, rank=0, world_size=1, start=0, tail="keep", *, shuffle=true, window=None, lanes=None, by_length=None, group=None, resume=None, whole_batches=None, _mix=None))]
+    /// resume: an Epoch's state_dict(), which then gives all of these but exclude, and the seed, epoch and start.
+    #[pyo3(signature = (seed=0, epoch=0, rank=0, world_size=1, start=0, tail="keep", *, shuffle=true, window=None, lanes=None, by_length=None, group=None, budget=None, bucket=None, batch_size=None, drop_last=false, exclude=None, resume=None, whole_batches=None, _mix=None))]
     #[allow(clippy::too_many_arguments)]
     fn epoch(
         &self,
@@ -178,28 +184,30 @@ impl Dataset {
         lanes: Option<i64>,
         by_length: Option<String>,
         group: Option<i64>,
+        budget: Option<f64>,
+        bucket: Option<String>,
+        batch_size: Option<i64>,
+        drop_last: bool,
+        exclude: Option<&Bound<PyAny>>,
         resume: Option<&Bound<PyAny>>,
         whole_batches: Option<i64>,
         _mix: Option<&Mixture>,
     ) -> Result<Epoch> {
         let mut options = EpochOptions::new().seed(seed).epoch(epoch).shuffle(shuffle).start(start);
         options = options.rank(rank, world_size).tail(tail.parse()?);
-        // The library refuses 0 with a message that names the argument.
-        let count = |given: i64| given.clamp(0, u32::MAX.into()) as u32;
         options = window.map(count).into_iter().fold(options, EpochOptions::window);
         options = lanes.map(count).into_iter().fold(options, EpochOptions::lanes);
-        options = match (by_length, group) {
-            (Some(field), Some(group)) => options.by_length(field, count(group)),
-            (None, None) => options,
-            _ if resume.is_some() => options,
-            _ => {
-                let problem =
-                    "give by_length and group, the records of one step of all ranks, together";
-                return Err(errors::argument(problem));
-            }
-        };
         options = whole_batches.map(count).into_iter().fold(options, EpochOptions::whole_batches);
-        Epoch::new(py, self, options, resume, _mix.map(|mixture| &mixture.0))
+        let (group, batch_size) = (group.map(count), batch_size.map(count));
+        let exclude = read_exclude(exclude, &self.inner)?;
+        let mut arrangement =
+            Arrangement { by_length, group, budget, bucket, batch_size, drop_last, exclude };
+        let state = resume.map(crate::epoch::read_state).transpose()?;
+        if let Some(plan) = state.as_ref().and_then(|state| state.batch_plan()) {
+            arrangement = arrangement.over(Arrangement::of_plan(plan));
+        }
+        let mix = _mix.map(|mixture| mixture.0.clone());
+        Epoch::new(py, self, Arguments { options, arrangement, state, mix, world_size })
     }
 
     /// Batches in the dataset's order. The arguments are those of `Epoch.batches`.
@@ -210,7 +218,9 @@ impl Dataset {
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> Result<Bound<'py, PyAny>> {
         let py = arguments.py();
-        let epoch = Epoch::new(py, self, EpochOptions::new().shuffle(false), None, None)?;
+        let options = EpochOptions::new().shuffle(false);
+        let epoch =
+            Epoch::new(py, self, Arguments { options, world_size: 1, ..Arguments::default() })?;
         Ok(Bound::new(py, epoch)?.call_method("batches", arguments, keywords)?)
     }
 
@@ -252,28 +262,84 @@ impl Dataset {
     /// A view that joins the arrays or lists of integers in `field`, and cuts them into records
     /// {field: array} of `length` tokens. Without an index of the lengths, this scans the records.
     ///
-    /// separator: a token to put after each document.
-    /// segments: add "segments", which numbers the documents within each record from 0.
-    #[pyo3(signature = (field, length, separator=None, segments=false))]
+    /// field: a name, or a list of fields that have an element for each token.
+    /// separator: a token to put after each document, or a dict with one for each field.
+    /// segments: add "segments", which numbers the documents within each record from 0, and is -1
+    ///     in padding.
+    /// positions: add "positions", which counts from 0 in each document, and in the padding.
+    /// whole: cut no document. Each record gets the neighbours that fill it best, and is padded.
+    /// pad: the token to pad with, or a dict of them. It is 0 by default, and -100 for the labels.
+    /// overlong: what `whole` does with a longer document: "error", "truncate", "split" or "drop".
+    /// labels: the field with the targets of a loss, or None. With `whole` or `positions`, each
+    ///     document's first label becomes -100, so that no loss crosses from the document before.
+    #[pyo3(signature = (
+        field, length, separator=None, segments=false, *, positions=false, whole=false, pad=None,
+        overlong="error", labels=Some("labels")
+    ), text_signature = "($self, field, length, separator=None, segments=False, *, \
+        positions=False, whole=False, pad=None, overlong='error', labels='labels')")]
+    #[allow(clippy::too_many_arguments)]
     fn pack(
         &self,
         py: Python,
-        field: String,
+        field: &Bound<PyAny>,
         length: i64,
         separator: Option<&Bound<PyAny>>,
         segments: bool,
+        positions: bool,
+        whole: bool,
+        pad: Option<&Bound<PyAny>>,
+        overlong: &str,
+        labels: Option<&str>,
     ) -> Result<Self> {
-        let mut options = PackOptions::new().segments(segments);
-        if let Some(given) = separator {
-            options = options.separator(encode::integer(given).ok_or_else(|| {
-                errors::argument(format_args!("the separator {given} is no integer of 64 bits"))
-            })?);
-        }
+        let (fields, options) = (pack::field_names(field)?, PackOptions::new());
+        let options = options.segments(segments).positions(positions).whole(whole);
+        let options = if labels == Some("labels") { options } else { options.labels(labels) };
+        let options = options.overlong(overlong.parse()?);
+        let (for_all, for_one) = (PackOptions::separator, PackOptions::separator_for);
+        let options = pack::with_tokens(options, "separator", separator, for_all, for_one)?;
+        let options =
+            pack::with_tokens(options, "pad", pad, PackOptions::pad, PackOptions::pad_for)?;
         // The library refuses 0 with a message that names the argument.
         let length = length.max(0) as u64;
-        let view =
-            self.scan(py, move |all, cancel| all.pack(&field, length, &options.cancel(cancel)))?;
+        let view = self.scan(py, move |all, cancel| {
+            all.pack_fields(fields, length, &options.cancel(cancel))
+        })?;
         Ok(self.with_view(view))
+    }
+
+    /// The stored records that the one at `index` is made of, each as an Origin(dataset, index).
+    /// A zip gives one for each of its parts, and a pack one for each of the record's documents.
+    fn origin<'py>(&self, index: &Bound<'py, PyAny>) -> Result<Vec<Bound<'py, PyAny>>> {
+        let (py, index) = (index.py(), indices::place(index, &self.inner)?);
+        let origins = self.wait(py, move |dataset| dataset.origin(index))?;
+        let class = py.import("recshard._origin")?.getattr("Origin")?;
+        let wrap = |one: recshard::Origin| class.call1((self.with_view(one.dataset), one.index));
+        Ok(origins.into_iter().map(wrap).collect::<PyResult<_>>()?)
+    }
+
+    /// What messages call it: its path, or how the view was made.
+    #[getter]
+    fn _name(&self) -> &str {
+        self.inner.name()
+    }
+
+    /// These records, or the sources of `mix`, as they were when `state` was saved. None if nothing
+    /// has been appended since.
+    #[pyo3(signature = (state, shuffle, mix=None))]
+    fn _sources_as_saved(
+        &self,
+        state: &Bound<PyAny>,
+        shuffle: bool,
+        mix: Option<&Mixture>,
+    ) -> Result<Option<Vec<Self>>> {
+        let (py, mix) = (state.py(), mix.map(|mixture| mixture.0.clone()));
+        let json: String = py.import("json")?.call_method1("dumps", (state,))?.extract()?;
+        let options = EpochOptions::new().shuffle(shuffle).resume(&json.parse()?);
+        let sources = self.scan(py, move |dataset, cancel| match mix {
+            Some(mix) => mix.sources_as_saved(&options.cancel(cancel)),
+            None => Ok(dataset.as_saved(&options.cancel(cancel))?.map(|one| vec![one])),
+        })?;
+        Ok(sources.map(|all| all.into_iter().map(|one| self.with_view(one)).collect()))
     }
 
     /// About `parts` slices of about equal length, cut between chunks, to hand to tasks.
@@ -308,7 +374,8 @@ impl Dataset {
         self.inner.identity().to_string()
     }
 
-    /// The writer's notes. A view has those of the first dataset that it was made of.
+    /// The writer's notes. A view has those of the first dataset that it was made of, but its
+    /// note "features" covers its own fields, from all its parts.
     #[getter]
     fn metadata(&self, py: Python) -> Result<BTreeMap<String, Vec<u8>>> {
         self.wait(py, recshard::Dataset::metadata)

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use recshard::internal::Batcher;
 use recshard::{BatchOptions, Cancel, EpochOptions, EpochState, Mix, TypedBatch};
 
+use crate::arrangement::{Arrangement, count, read_exclude};
 use crate::batches::{Batches, Contents};
 use crate::dataset::Dataset;
 use crate::errors::{self, Result};
@@ -19,6 +20,7 @@ const FEW_INDICES: u64 = 1 << 12;
 pub struct Epoch {
     #[pyo3(get, name = "_dataset")]
     pub dataset: Dataset,
+    arguments: Arguments,
     /// `None` while a wait has it, and after an interrupted one.
     reading: Option<Box<Reading>>,
     /// The start to report in place of the epoch's own, after a step that did not complete.
@@ -47,31 +49,43 @@ struct Reading {
     batcher: Option<Batcher>,
 }
 
+/// What an epoch was made from, so that `batches` can make it again in another arrangement.
+#[derive(Clone, Default)]
+pub struct Arguments {
+    pub options: EpochOptions,
+    pub arrangement: Arrangement,
+    pub state: Option<EpochState>,
+    pub mix: Option<Mix>,
+    pub world_size: u32,
+}
+
+pub fn read_state(state: &Bound<PyAny>) -> Result<EpochState> {
+    let json: String = state.py().import("json")?.call_method1("dumps", (state,))?.extract()?;
+    Ok(json.parse()?)
+}
+
 impl Epoch {
-    pub fn new(
-        py: Python,
-        dataset: &Dataset,
-        mut options: EpochOptions,
-        resume: Option<&Bound<PyAny>>,
-        mix: Option<&Mix>,
-    ) -> Result<Self> {
+    pub fn new(py: Python, dataset: &Dataset, arguments: Arguments) -> Result<Self> {
         crate::shutdown::protect_thread();
-        if let Some(state) = resume {
-            let json: String = py.import("json")?.call_method1("dumps", (state,))?.extract()?;
-            options = options.resume(&json.parse()?);
-        }
-        let cancel = Cancel::new();
-        let options = options.cancel(&cancel);
-        let epoch = mix.map_or_else(|| dataset.inner.epoch(&options), |mix| mix.epoch(&options))?;
+        let Arguments { options, arrangement, state, mix, .. } = &arguments;
+        let waiter = Waiter::new(arrangement.is_planned());
+        let mut options =
+            arrangement.apply(options.clone(), state.is_some())?.cancel(&waiter.cancel);
+        options = state.iter().fold(options, EpochOptions::resume);
+        let records = &dataset.inner;
+        let epoch = waiter.wait(py, || {
+            mix.as_ref().map_or_else(|| records.epoch(&options), |mix| mix.epoch(&options))
+        })?;
         Ok(Self {
             dataset: dataset.clone(),
+            arguments,
             len: epoch.len(),
             reading: Some(Reading { epoch, batcher: None }.into()),
             held_start: None,
             lent_state: None,
             warned: 0,
             warns_at_end: true,
-            cancel,
+            cancel: waiter.cancel,
             number: None,
             is_filler: false,
         })
@@ -82,8 +96,57 @@ impl Epoch {
         self.reading.as_ref().map(|reading| &reading.epoch)
     }
 
+    /// Makes the epoch again if `asked` changes its arrangement, and gives the options of its batches.
+    pub fn arrange(
+        &mut self,
+        py: Python,
+        mut asked: Arrangement,
+        size: Option<i64>,
+    ) -> Result<BatchOptions> {
+        let (earlier, drop_last) = (&self.arguments.arrangement, asked.drop_last);
+        let is_planned = asked.is_planned() || earlier.is_planned();
+        if is_planned {
+            asked.batch_size = size.map(count);
+        } else {
+            let step_size = size.map(|size| count(size).saturating_mul(self.arguments.world_size));
+            (asked.group, asked.drop_last) =
+                (asked.by_length.as_ref().and(earlier.group.or(step_size)), false);
+        }
+        let mut arrangement = asked.over(earlier.clone());
+        if is_planned && arrangement.batch_size.is_some() {
+            arrangement.group = None;
+        }
+        if arrangement != *earlier {
+            if self.inner().is_none_or(|epoch| epoch.remaining() < epoch.len()) {
+                return Err(errors::argument(
+                    "the epoch has begun, so its batches cannot be arranged anew; resume its state in another",
+                ));
+            }
+            *self =
+                Self::new(py, &self.dataset, Arguments { arrangement, ..self.arguments.clone() })?;
+        }
+        self.reading()?;
+        Ok(match size.filter(|_| !is_planned) {
+            // The library refuses 0 with a message that names the argument.
+            Some(size) => BatchOptions::new(size.max(0) as usize).drop_last(drop_last),
+            None => BatchOptions::planned(),
+        })
+    }
+
+    /// Passes over `count` batches with these `options`.
+    pub fn skip_batches(&mut self, options: &Arc<BatchOptions>, count: u64) -> Result<()> {
+        self.choose_batches(options)?;
+        let Reading { epoch, batcher } = self.reading()?;
+        batcher.iter_mut().for_each(|batcher| batcher.skip(epoch, count));
+        self.held_start = None;
+        Ok(())
+    }
+
     #[inline]
     fn reading(&mut self) -> Result<&mut Reading> {
+        if self.arguments.arrangement.lacks_size() {
+            return Err(errors::argument("a bucket needs a batch_size or a budget"));
+        }
         self.reading.as_deref_mut().ok_or_else(interruptible::was_interrupted)
     }
 
@@ -179,27 +242,39 @@ impl Epoch {
     /// The rest of the epoch in batches: lists of records, or with `features` NumPy arrays.
     ///
     /// features: a name gives that field's values, with their shape. A list of names gives one
-    ///     matrix of them side by side, and a list of lists one such matrix for each.
+    ///     matrix of them side by side, and a list of lists one such matrix for each. A dict of
+    ///     those, such as {"input_ids": "tokens"}, gives a dict.
     /// labels: likewise. With them, each batch is (features, labels).
     /// dtype: the type of the features, and of labels that are floats. By default nothing is cast.
+    ///     A dict gives a type for some fields, or for some keys of `features` and `labels`.
     /// drop_last: leave out a last batch that is short.
-    /// pad: fill each field up with this number to the longest of the batch. A dict gives a number
-    ///     for each field that needs one, such as {"tokens": 0, "labels": -100}.
+    /// pad: fill each dimension up with this number to the longest of the batch. A dict gives a
+    ///     number for each field or key that needs one, such as {"tokens": 0, "labels": -100}.
     /// mark_fillers: add, as a last item, an array that is true for each filler.
-    #[pyo3(signature = (batch_size, features=None, labels=None, *, dtype=None, drop_last=false, mark_fillers=false, pad=None))]
+    /// by_length, budget, bucket, exclude: as in `Dataset.epoch`, if no record has been taken yet.
+    ///     With a budget, `batch_size` may be left out, and is otherwise the most records of a batch.
+    #[pyo3(signature = (batch_size=None, features=None, labels=None, *, dtype=None, drop_last=false, mark_fillers=false, pad=None, by_length=None, budget=None, bucket=None, exclude=None))]
     #[allow(clippy::too_many_arguments)]
     fn batches(
         this: Bound<Self>,
-        batch_size: i64,
+        batch_size: Option<i64>,
         features: Option<Bound<PyAny>>,
         labels: Option<Bound<PyAny>>,
         dtype: Option<Bound<PyAny>>,
         drop_last: bool,
         mark_fillers: bool,
         pad: Option<Bound<PyAny>>,
+        by_length: Option<String>,
+        budget: Option<f64>,
+        bucket: Option<String>,
+        exclude: Option<&Bound<PyAny>>,
     ) -> Result<Batches> {
         let contents = Contents::choose(features, labels, dtype, pad)?;
-        Batches::new(this, batch_size, drop_last, contents, mark_fillers)
+        let exclude =
+            read_exclude(exclude, &this.try_borrow().map_err(PyErr::from)?.dataset.inner)?;
+        let asked =
+            Arrangement { by_length, budget, bucket, drop_last, exclude, ..Arrangement::default() };
+        Batches::new(this, batch_size, asked, contents, mark_fillers)
     }
 
     /// The rest of the epoch in batches of undecoded records, to hand to other processes.
@@ -210,17 +285,33 @@ impl Epoch {
     #[pyo3(signature = (batch_size, allocate, *, drop_last=false))]
     fn raw_batches(
         this: Bound<Self>,
-        batch_size: i64,
+        batch_size: Option<i64>,
         allocate: Py<PyAny>,
         drop_last: bool,
     ) -> Result<Batches> {
-        Batches::new(this, batch_size, drop_last, Contents::Raw { allocate }, true)
+        Batches::new(
+            this,
+            batch_size,
+            Arrangement { drop_last, ..Arrangement::default() },
+            Contents::Raw { allocate },
+            true,
+        )
     }
 
     /// The rest of the epoch in batches that are not read. Each is (indices, is_filler).
-    #[pyo3(signature = (batch_size, *, drop_last=false))]
-    fn index_batches(this: Bound<Self>, batch_size: i64, drop_last: bool) -> Result<Batches> {
-        Batches::new(this, batch_size, drop_last, Contents::Indices, true)
+    #[pyo3(signature = (batch_size=None, *, drop_last=false))]
+    fn index_batches(
+        this: Bound<Self>,
+        batch_size: Option<i64>,
+        drop_last: bool,
+    ) -> Result<Batches> {
+        Batches::new(
+            this,
+            batch_size,
+            Arrangement { drop_last, ..Arrangement::default() },
+            Contents::Indices,
+            true,
+        )
     }
 
     /// Whether other processes can read the records by their indices at no extra cost.

@@ -2,9 +2,11 @@
 
 #![warn(clippy::undocumented_unsafe_blocks)]
 
+mod arrangement;
 mod arrow;
 mod batches;
 mod checks;
+mod choice;
 #[cfg(feature = "command")]
 mod convert_files;
 mod dataset;
@@ -17,6 +19,7 @@ mod indices;
 mod interruptible;
 mod job;
 mod open;
+mod pack;
 mod read_into;
 mod records;
 mod shutdown;
@@ -32,6 +35,7 @@ mod _native {
         arrow::{ArrowBatch, ArrowBatches, ArrowInput, ArrowTable, arrow_notes, empty_arrow_batch},
         batches::Batches,
         checks::{index, parity_share, protect, restore, validate},
+        choice::check_padded_size,
         dataset::Dataset,
         epoch::Epoch,
         job::{abort_job, begin_job, commit_job},

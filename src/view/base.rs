@@ -17,8 +17,10 @@ use crate::pipeline::epoch::Epoch;
 use crate::pipeline::plans::epoch::EpochPlan;
 use crate::pipeline::plans::mix::MixedSources;
 use crate::pipeline::plans::options::EpochOptions;
-use crate::pipeline::source::{Cost, Input, LengthLookup, Locality, Request, Selection, Source};
+use crate::pipeline::plans::schedule::ScheduleCache;
+use crate::pipeline::source::{Cost, Input, Locality, Lookup, Request, Selection, Source};
 use crate::shard::read::batch::Batch;
+use crate::support::cancel::Cancel;
 use crate::support::slice::Slice;
 use crate::support::try_cache::TryCache;
 
@@ -37,6 +39,7 @@ pub(super) struct Base {
     /// views that use one parent twice.
     shard_ranges: OnceBox<Vec<Range<u64>>>,
     reduced: TryCache<Option<Dataset>>,
+    schedules: OnceBox<ScheduleCache>,
 }
 
 enum Kind {
@@ -47,7 +50,14 @@ enum Kind {
 impl Dataset {
     fn whole(kind: Kind, structure: Structure, summary: Summary) -> Self {
         let (slice, reduced) = (Slice::of(0..summary.len, 1), TryCache::new(1));
-        let base = Base { kind, structure, summary, shard_ranges: OnceBox::new(), reduced };
+        let base = Base {
+            kind,
+            structure,
+            summary,
+            shard_ranges: OnceBox::new(),
+            schedules: OnceBox::new(),
+            reduced,
+        };
         Self { base: Arc::new(base), slice }
     }
 
@@ -79,12 +89,12 @@ impl Dataset {
     }
 
     /// The innermost dataset that has the record at `index` unchanged, and its index there.
-    pub(super) fn origin(&self, index: u64) -> (&Self, u64) {
+    pub(super) fn innermost(&self, index: u64) -> (&Self, u64) {
         let Some(view) = self.view().filter(|view| view.keeps_records()) else {
             return (self, index);
         };
         let (parent, index) = view.stored_in(self.slice.at(index));
-        parent.origin(index)
+        parent.innermost(index)
     }
 
     /// A view of the same records that has at least the fields `names`, and may cost less to read.
@@ -155,10 +165,17 @@ impl Dataset {
         };
         let reading = format!("{} {range:?} {step} {}", self.summary().identity, options.shuffle);
         let (mix, sources) = mix.unzip();
-        let lengths = options.by_length.clone().map(|(field, _)| -> LengthLookup {
-            let records = records.clone();
-            Box::new(move |indices, cancel| records.lengths_at(&field, indices, cancel))
-        });
+        if let Some(index) = options.exclude.last().filter(|&&index| index >= self.len()) {
+            return Err(self.out_of_range(&format!("exclude names record {index}")));
+        }
+        let plan = options.batches.as_ref();
+        let by_length =
+            options.by_length.as_ref().map(|(field, _)| field).or_else(|| plan?.by_length.as_ref());
+        for source in sources.unwrap_or(std::slice::from_ref(&records)) {
+            by_length.map_or(Ok(()), |field| source.require_sizes(field))?;
+            plan.and_then(|plan| plan.bucket.as_ref())
+                .map_or(Ok(()), |field| source.require_buckets(field))?;
+        }
         let plan = EpochPlan {
             name: self.name().into(),
             encoding: self.encoding(),
@@ -167,14 +184,11 @@ impl Dataset {
             numbers: records.slice,
             identity: Some(Digest::of(reading.as_bytes())),
             mix,
-            lengths,
+            lookup: Some(Arc::new(records.clone())),
             options: options.clone(),
             ..EpochPlan::in_order(records.input())
         };
         let plan = plan.checked()?;
-        if let Some((field, _)) = &options.by_length {
-            sources.unwrap_or(&[records]).iter().try_for_each(|one| one.require_lengths(field))?;
-        }
         Epoch::new(plan)
     }
 
@@ -281,6 +295,20 @@ fn around(ranges: &[Range<u64>], cut: u64) -> Option<Range<u64>> {
     (next.start < cut).then(|| next.clone())
 }
 
+impl Lookup for Dataset {
+    fn lengths(&self, field: &str, indices: &[u64], cancel: &Cancel) -> Result<Vec<f64>> {
+        self.sizes_at(field, indices, cancel)
+    }
+
+    fn buckets(&self, field: &str, indices: &[u64], cancel: &Cancel) -> Result<Vec<u64>> {
+        self.buckets_at(field, indices, cancel)
+    }
+
+    fn schedules(&self) -> &ScheduleCache {
+        self.base.schedules.get_or_init(Box::default)
+    }
+}
+
 /// Each method turns the slice's indices into numbers, and asks the view or the stored dataset.
 impl Source for Dataset {
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
@@ -346,6 +374,10 @@ impl Source for Dataset {
             Kind::Stored(stored) => stored.with_record_context(error, self.slice.at(index)),
             Kind::View(view) => view.with_record_context(error, self.slice.at(index)),
         }
+    }
+
+    fn chunk_size(&self) -> u64 {
+        self.base.structure.chunk_size
     }
 
     fn known_gap(&self, chunk: &Range<u64>) -> Option<Gap> {

@@ -10,8 +10,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Dataset;
+use super::appended::CatalogLink;
 use super::kind::Summary;
-use super::pack::PackOptions;
+use super::pack::pack;
+use super::pack_options::{PackArguments, PackedField};
 use crate::dataset::read::open::{Mapping, OpenOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::hash::Digest;
@@ -38,15 +40,15 @@ use crate::support::slice::Slice;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Description {
     /// Each comes after its parents. The last makes what the dataset is a slice of.
-    steps: Vec<ListedStep>,
-    slice: Slice,
+    pub(super) steps: Vec<ListedStep>,
+    pub(super) slice: Slice,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct ListedStep {
-    step: Step,
+pub(super) struct ListedStep {
+    pub step: Step,
     /// The places of the steps that made its parents, and which slice of each it takes.
-    parents: Vec<(usize, Slice)>,
+    pub parents: Vec<(usize, Slice)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,18 +57,23 @@ pub(super) enum Step {
     Open(Box<OpenArguments>),
     /// The stored dataset at this place among those that were split off.
     Given(usize),
+    /// A stored dataset as it was when it had only this many shards.
+    BeforeAppend(usize),
     Select(
         #[serde(serialize_with = "write_shared", deserialize_with = "read_shared")] Arc<Vec<u64>>,
     ),
     SelectColumns(Vec<String>),
     Concat,
     Zip,
+    /// A pack that joins and cuts one field, and has no positions.
     Pack {
         field: String,
         length: u64,
         separator: Option<i128>,
         segments: bool,
     },
+    /// Any other pack.
+    PackFields(Box<PackArguments>),
 }
 
 impl Step {
@@ -74,7 +81,7 @@ impl Step {
     /// identity, so these must never change.
     pub(super) fn spelling(&self) -> (&str, String) {
         match self {
-            Self::Open(_) | Self::Given(_) => ("open", String::new()),
+            Self::Open(_) | Self::Given(_) | Self::BeforeAppend(_) => ("open", String::new()),
             Self::Select(all) => ("select", Digest::of(bytemuck::cast_slice(all)).to_string()),
             Self::SelectColumns(names) => ("select_columns", serde_json::json!(names).to_string()),
             Self::Concat => ("concat", String::new()),
@@ -83,6 +90,7 @@ impl Step {
                 let separator = separator.map_or("none".into(), |token| token.to_string());
                 ("pack", format!("{length} {separator} {segments} {field}"))
             }
+            Self::PackFields(arguments) => ("pack", arguments.spelling()),
         }
     }
 }
@@ -105,6 +113,8 @@ pub(super) struct OpenArguments {
     max_lost: Option<u64>,
     threads: usize,
     cache: Option<(AnyPath, u64)>,
+    #[serde(skip)]
+    pub catalog: CatalogLink,
 }
 
 /// Serde stores a `PathBuf` only if it is text.
@@ -148,7 +158,7 @@ impl Recipe {
     pub(super) fn opened(
         options: &OpenOptions,
         paths: Vec<PathBuf>,
-        &Summary { identity, len, .. }: &Summary,
+        &Summary { identity, len, ref first_dataset, .. }: &Summary,
     ) -> Result<Arc<Self>> {
         // The keys of a store of the caller's own do not depend on the working folder.
         let fixed = |path| if options.store.is_set() { Ok(path) } else { absolute(path) };
@@ -159,8 +169,17 @@ impl Recipe {
             None => None,
         };
         let OpenOptions { mmap, skip_damaged, max_lost, threads, .. } = *options;
-        let arguments =
-            OpenArguments { paths, identity, len, mmap, skip_damaged, max_lost, threads, cache };
+        let arguments = OpenArguments {
+            paths,
+            identity,
+            len,
+            mmap,
+            skip_damaged,
+            max_lost,
+            threads,
+            cache,
+            catalog: CatalogLink(Arc::downgrade(&first_dataset.catalog)),
+        };
         Ok(Arc::new(Self { step: Step::Open(arguments.into()), parents: Vec::new() }))
     }
 
@@ -250,16 +269,23 @@ impl OpenOptions {
         slice_of(made.get(&steps.len().wrapping_sub(1)), *slice)
     }
 
-    fn apply_step(&self, step: &Step, parents: Vec<Dataset>) -> Result<Dataset> {
+    pub(super) fn apply_step(&self, step: &Step, parents: Vec<Dataset>) -> Result<Dataset> {
         match (step, &parents[..]) {
             (Step::Open(arguments), []) => self.open_again(arguments),
+            (&Step::BeforeAppend(shards), [parent]) => parent.before_append(shards),
             (Step::Concat, _) => Dataset::concat(parents),
             (Step::Zip, _) => Dataset::zip(parents),
             (Step::Select(indices), [parent]) => parent.select(Arc::clone(indices)),
             (Step::SelectColumns(names), [parent]) => parent.select_columns(names),
             (&Step::Pack { ref field, length, separator, segments }, [parent]) => {
-                let options = PackOptions { separator, segments, cancel: self.cancel.clone() };
-                parent.pack(field, length, &options)
+                let fields =
+                    vec![PackedField { name: field.into(), separator, pad: 0, first: None }];
+                let arguments =
+                    PackArguments { fields, length, segments, positions: false, whole: None };
+                pack(parent, arguments, &self.cancel)
+            }
+            (Step::PackFields(arguments), [parent]) => {
+                pack(parent, PackArguments::clone(arguments), &self.cancel)
             }
             _ => Err(invalid()),
         }

@@ -4,11 +4,14 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
+use once_cell::race::OnceBox;
+
 use super::Dataset;
 use super::description::{Recipe, Step};
 use crate::dataset::read::StoredDataset;
 use crate::error::{Error, Gap, Result};
 use crate::format::fields::Field;
+use crate::format::fields::features::Features;
 use crate::format::hash::Digest;
 use crate::pipeline::source::{Cost, Locality, ReadPolicy, Request, Source};
 use crate::shard::read::batch::Batch;
@@ -23,6 +26,17 @@ pub(super) trait View: Any + Send + Sync {
 
     /// The parent and the index that most of the record `number` is read from.
     fn stored_in(&self, number: u64) -> (&Dataset, u64);
+
+    /// All the records of its parents that the record `number` is made of, in their order. A view
+    /// that joins several must give its own.
+    fn made_of(&self, number: u64) -> Result<Vec<(&Dataset, u64)>> {
+        Ok(vec![self.stored_in(number)])
+    }
+
+    /// The features of its parents, of which a view with several must give its own. It has records.
+    fn features(&self) -> Result<Features> {
+        self.stored_in(0).0.features().cloned()
+    }
 
     /// Whether each record is the one that `stored_in` names, unchanged.
     fn keeps_records(&self) -> bool {
@@ -64,6 +78,8 @@ pub(super) struct Structure {
     /// Whether a zip gives its records their fields. A pack makes records of its own, so it has none.
     pub has_zip: bool,
     pub locality: Locality,
+    /// About how many bytes its chunks have if a view makes chunks of its own, and otherwise 0.
+    pub chunk_size: u64,
 }
 
 impl Structure {
@@ -74,6 +90,7 @@ impl Structure {
             depth: all.depth.max(parent.depth + 1),
             has_zip: all.has_zip || parent.has_zip,
             locality: all.locality.max(parent.locality),
+            chunk_size: all.chunk_size.max(parent.chunk_size),
         })
     }
 }
@@ -84,6 +101,8 @@ pub(super) struct Summary {
     pub name: String,
     pub len: u64,
     pub fields: Option<Vec<Field>>,
+    /// Found when they are first needed, since that opens shards.
+    pub features: OnceBox<Features>,
     /// A hash of what it was made from, and how.
     pub identity: Digest,
     /// The mean size of a record.
@@ -102,6 +121,7 @@ impl Summary {
             name: stored.catalog.name.clone(),
             len: stored.len(),
             fields: stored.fields().map(<[_]>::to_vec),
+            features: OnceBox::new(),
             identity: stored.catalog.manifest.identity(),
             record_size: stored.catalog.record_size,
             policy: stored.catalog.policy(),
@@ -140,6 +160,7 @@ impl Summary {
             name: first.first_dataset.catalog.name.clone(),
             len: parts[0].len(),
             fields: None,
+            features: OnceBox::new(),
             identity: Digest::default(),
             record_size: first.record_size,
             policy: first.policy,

@@ -4,17 +4,23 @@
 //! A dataset is a slice of what is stored (`open.rs`) or of a *view* (`kind.rs`). Each kind of view
 //! has a file of its own, turns its own indices into those of its parents, and copies no record.
 
+mod appended;
 pub(crate) mod base;
 pub(crate) mod column;
 mod concat;
 pub(crate) mod description;
+mod features;
 mod kind;
 mod lengths;
 pub(crate) mod mix;
 mod open;
-pub(crate) mod pack;
+pub(crate) mod origin;
+mod pack;
+mod pack_fit;
 mod pack_layout;
+pub(crate) mod pack_options;
 mod pack_record;
+mod pack_whole;
 mod select;
 mod select_columns;
 mod zip;
@@ -32,7 +38,8 @@ use serde::de::DeserializeOwned;
 use self::base::Base;
 use self::column::Column;
 use self::description::Description;
-use self::pack::PackOptions;
+use self::origin::Origin;
+use self::pack_options::PackOptions;
 use crate::dataset::check::reports::Protection;
 use crate::dataset::read::ChunkInfo;
 use crate::dataset::read::mapped_copy::Located;
@@ -155,9 +162,10 @@ impl Dataset {
     }
 
     /// The values given to [`WriteOptions::metadata`](crate::WriteOptions::metadata), from the first
-    /// shard that has them intact. A view has those of the first dataset that it was made from.
+    /// shard that has them intact. A view has those of the first dataset that it was made from, but
+    /// its note `features` covers its own fields, from all its parts.
     pub fn metadata(&self) -> Result<BTreeMap<String, Vec<u8>>> {
-        self.summary().first_dataset.metadata()
+        self.notes()
     }
 
     /// The shards, in order. A slice has all those of its dataset, and any other view none.
@@ -193,6 +201,13 @@ impl Dataset {
             return Err(self.out_of_range(&format!("there is no record {index}")));
         }
         Ok(self.slice.at(index))
+    }
+
+    /// The stored records that the one at `index` is made of: one, or one for each part of a
+    /// [`zip`](Self::zip) and for each document of a [`pack`](Self::pack), in their order.
+    pub fn origin(&self, index: u64) -> Result<Vec<Origin>> {
+        let mut origins = Vec::new();
+        self.add_origins(index, &mut origins).map(|()| origins)
     }
 }
 
@@ -259,9 +274,10 @@ impl Dataset {
         Pipeline::scan(self.input(), stage)
     }
 
-    /// One rank's pass in a seeded order. Planning it opens no shard and reads nothing.
+    /// One rank's pass in a seeded order. Making it opens no shard and reads nothing, unless its
+    /// batches are [planned](EpochOptions::plan_batches).
     pub fn epoch(&self, options: &EpochOptions) -> Result<Epoch> {
-        self.start_epoch(options, None)
+        Ok(self.epoch_as_saved(options)?.0)
     }
 
     /// The [`lanes`](EpochOptions::lanes) and the [`window`](EpochOptions::window) that suit these
@@ -369,7 +385,8 @@ impl Dataset {
         self.only_columns(names.into_iter().map(Into::into).collect())
     }
 
-    /// The records of all the `parts`, one part after another. They must have one encoding.
+    /// The records of all the `parts`, one part after another. They must have one encoding, and
+    /// their class names must agree. To compare those, this opens a shard of each `fields` dataset.
     pub fn concat(parts: impl IntoIterator<Item = Self>) -> Result<Self> {
         concat::concat(Vec::from_iter(parts))
     }
@@ -381,13 +398,40 @@ impl Dataset {
 
     /// Joins the one-dimensional arrays or lists of integers in `field`, and cuts them into records
     /// that each have an array of `length` tokens in that field. The remainder is left out.
-    /// A record may take up to 1 GiB.
+    /// A record may take up to 1 GiB. With [`whole`](PackOptions::whole), documents are not cut.
     ///
     /// Without an [index](OpenOptions::index_lengths), this scans once and keeps 12 bytes a record.
     /// Damage then fails the scan, since a document of unknown length would move all the later ones.
     /// Otherwise a lost document loses only the records that hold a part of it.
     pub fn pack(&self, field: &str, length: u64, options: &PackOptions) -> Result<Self> {
-        pack::pack(self, field, length, options)
+        self.pack_fields([field], length, options)
+    }
+
+    /// Like [`pack`](Self::pack), for several `fields` that have an element for each token. The
+    /// lengths in the first decide where the documents go, so only that one needs an index.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let options = recshard::WriteOptions::new().encoding(recshard::Encoding::Fields);
+    /// # let mut writer = options.create(&folder)?;
+    /// # for n in [5, 6, 3, 2] {
+    /// #     let record = [("input_ids", vec![7; n]), ("labels", vec![7; n])];
+    /// #     writer.write(recshard::fields::to_record(&std::collections::BTreeMap::from(record))?)?;
+    /// # }
+    /// # writer.finish()?;
+    /// let chats = recshard::Dataset::open(&folder)?; // of 5, 6, 3 and 2 tokens
+    /// let options = recshard::PackOptions::new().whole(true).positions(true);
+    /// assert_eq!(chats.pack_fields(["input_ids", "labels"], 8, &options)?.len(), 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn pack_fields(
+        &self,
+        fields: impl IntoIterator<Item = impl Into<String>>,
+        length: u64,
+        options: &PackOptions,
+    ) -> Result<Self> {
+        let names = Vec::from_iter(fields.into_iter().map(Into::into));
+        pack::pack(self, options.arguments(self, &names, length)?, &options.cancel)
     }
 }
 
@@ -410,7 +454,7 @@ impl Dataset {
 
     #[inline(never)]
     fn get_from_view<'a>(&self, at: u64, room: &'a mut [MaybeUninit<u8>]) -> Result<Cow<'a, [u8]>> {
-        let (origin, index) = self.origin(at);
+        let (origin, index) = self.innermost(at);
         if let Some(stored) = origin.stored() {
             return stored.get_into(origin.slice.at(index), room);
         }

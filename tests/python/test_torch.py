@@ -416,7 +416,7 @@ def test_a_value_beyond_a_small_float_is_an_error(out, dtype, fits, beyond):
         ({"on_error": "ignore"}, "on_error"),
         ({"pad": 0, "collate_fn": list}, "collate_fn"),
         ({"lanes": 0}, "lanes"),
-        ({"by_length": "id"}, "no array"),
+        ({"budget": 64}, "by_length"),
         ({"rank": 1}, "world_size"),
         ({"sampler": [0]}, "leave out sampler"),
         ({"features": "id", "lane": 4}, "lane"),

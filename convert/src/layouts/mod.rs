@@ -41,8 +41,11 @@ use crate::formats::dataset;
 use crate::options::Options;
 use crate::tree::{Argument, Kind, Tree};
 
+/// It gives `None` for a tree that is not its own.
+type Layout = fn(&mut Selection) -> Result<Option<Claim>>;
+
 /// The layouts whose trees describe themselves. The first to claim a tree has it.
-const DESCRIBED: &[fn(&mut Selection) -> Result<Option<Claim>>] =
+const DESCRIBED: &[Layout] =
     &[mds::claim, litdata::claim, megatron::claim, foreign::refuse, delta::claim, saved::claim];
 
 /// Works out what to read for these arguments, without reading a row.

@@ -31,7 +31,7 @@ class BatchesByNumber(data.Dataset[Any]):
             progress = self.passes.progress
             # A state that was loaded knows its place better than a count of batches does.
             if not (progress.loaded and progress.reached):
-                progress.seek(number * self.passes.step_size)
+                progress.seek(self.passes.steps.after(progress.whole(), number)[0].start)
             self._batches = self.passes.run()
         return next(self._batches)
 

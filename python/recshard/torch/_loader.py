@@ -1,6 +1,6 @@
 """Batches of tensors for one rank."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 from torch.utils import data
@@ -8,7 +8,6 @@ from torch.utils import data
 from .._errors import ArgumentError
 from .._mix import Mix
 from .._native import Dataset
-from .._values import numpy_lacks
 from . import _trainers
 from ._by_number import BatchesByNumber, BatchNumbers
 from ._collate import Pad
@@ -16,7 +15,7 @@ from ._passes import Passes
 from ._progress import Progress, Ranks
 from ._steps import Steps
 from ._trainers import Accelerated, caller, calls, is_called_from
-from ._workers import BatchResult, ColumnBatches, RecordBatches
+from ._workers import BatchResult, ColumnBatches, RecordBatches, with_small_floats
 
 
 def _as_is(batch: Any) -> Any:
@@ -37,6 +36,7 @@ class Loader(data.DataLoader[Any]):
     from the seed, the epoch and the position. Other keywords, such as `num_workers`, go to the
     DataLoader.
 
+    batch_size: 1 by default. With a `budget` it is the most records of a batch, with no default.
     lanes, window: by default, remote and solid data get ones that suit them. `lanes=False` asks
         for a full shuffle all the same.
     on_error: "skip" puts a filler in the place of a record whose transform raises, and lists it in
@@ -49,7 +49,7 @@ class Loader(data.DataLoader[Any]):
     def __init__(
         self,
         dataset: Dataset | Mix,
-        batch_size: int = 1,
+        batch_size: int | None = None,
         features: Any = None,
         labels: Any = None,
         *,
@@ -63,6 +63,9 @@ class Loader(data.DataLoader[Any]):
         lanes: int | None = None,
         by_length: str | None = None,
         group: int | None = None,
+        budget: float | None = None,
+        bucket: str | None = None,
+        exclude: Iterable[int] | None = None,
         tail: Literal["keep", "drop", "pad"] = "pad",
         rank: int | None = None,
         world_size: int | None = None,
@@ -84,15 +87,20 @@ class Loader(data.DataLoader[Any]):
             raise ArgumentError(f'on_error is {on_error!r}, but must be "raise" or "skip"')
         if not loader_options.get("in_order", True):
             raise ArgumentError("batches must stay in order, or they could not be resumed")
-        order = dict(window=window, lanes=lanes, by_length=by_length, group=group, tail=tail)
-        progress = Progress(dataset, Ranks(rank, world_size), seed=seed, shuffle=shuffle, **order)
-        progress.batch_size = batch_size
-        small_float = dtype if numpy_lacks(dtype) else None
-        dtype = "float32" if small_float else dtype
-        columns = dict(features=features, labels=labels, dtype=dtype, pad=pad)
+        order: dict[str, Any] = dict(window=window, lanes=lanes, by_length=by_length, group=group)
+        order |= dict(seed=seed, shuffle=shuffle, tail=tail, exclude=exclude)
+        if budget is None and bucket is None:
+            batch_size = 1 if batch_size is None else batch_size
+        elif group is not None:
+            raise ArgumentError("batches by budget or by bucket have no group, so leave it out")
+        else:
+            order |= dict(budget=budget, bucket=bucket, batch_size=batch_size, drop_last=drop_last)
+        progress = Progress(dataset, Ranks(rank, world_size), **order)
+        progress.batch_size, arguments["exclude"] = batch_size, progress.options["exclude"]
+        columns = dict(features=features, labels=labels, dtype=with_small_floats(dtype), pad=pad)
         if features is None and labels is None:
             columns = {}
-        steps = Steps(batch_size, drop_last, columns)
+        steps = Steps(None if progress.is_planned else batch_size, drop_last, columns)
         steps.count(progress.whole())  # Bad arguments fail here, and not in a worker.
 
         arguments |= loader_options
@@ -102,7 +110,7 @@ class Loader(data.DataLoader[Any]):
             maker = RecordBatches(dataset, transform, collate_fn, pad, on_error == "skip")
         else:
             # The library's threads fill the arrays, which leaves nothing for workers to do.
-            maker = ColumnBatches(small_float)
+            maker = ColumnBatches()
             data.DataLoader(maker, **loader_options)  # Wrong options still fail.
             loader_options = {}
         workers = data.DataLoader(
@@ -134,6 +142,17 @@ class Loader(data.DataLoader[Any]):
         """The index and the error of each record that `on_error` has skipped in the latest pass."""
         return self._passes.skipped
 
+    def indices(self, step: int, *, epoch: int | None = None, rank: int | None = None) -> list[int]:
+        """The indices of the records in the batch of a step, found without reading any.
+
+        step: counts from 0 at the start of the epoch, also after a resume.
+        epoch, rank: by default the current epoch, and this rank.
+
+        They index the dataset, or the `records` of a mix. `Dataset.origin` leads on to the stored
+        records, and `exclude` takes them as they are.
+        """
+        return self._passes.indices(step, epoch, rank)
+
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order of the next pass. A state that was loaded for it keeps its place."""
         self._passes.progress.set_epoch(epoch)
@@ -157,6 +176,7 @@ class Loader(data.DataLoader[Any]):
             from . import _transformers
 
             _transformers.attach(trainer)
+            self._passes.needs_dicts = True
             if self._passes.accelerated is None:
                 self._accelerate(trainer.accelerator, moves_batches=False)
 

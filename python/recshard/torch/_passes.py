@@ -1,6 +1,7 @@
 """Runs the passes of a `Loader`: starts its workers, and accounts for each batch that they give."""
 
 import contextlib
+import dataclasses
 import warnings
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils import data
 
-from .._errors import DamageWarning
+from .._errors import ArgumentError, DamageWarning
 from .._mix import Mix
 from .._native import Epoch
 from ._progress import Progress
@@ -33,18 +34,38 @@ class Passes:
     ) -> None:
         self.progress, self.steps, self.workers = progress, steps, workers
         self._mark_fillers = mark_fillers
+        # Set once Hugging Face's Trainer, which takes no tuples, has taken the loader.
+        self.needs_dicts = False
         self.skipped: list[tuple[int, str]] = []
         self._kept_memory: Any = None
         # Set once Accelerate or the Trainer has taken the loader.
         self.accelerated: Accelerated | None = None
 
     def __len__(self) -> int:
-        return self.steps.count(self.progress.whole())
+        return self.steps.count(self.progress.upcoming())
 
     @property
     def step_size(self) -> int:
-        """The records of one step of all ranks."""
-        return self.steps.batch_size * self.progress.whole().world_size
+        """The records of one step of all ranks. With planned batches, that is a mean."""
+        whole = self.progress.whole()
+        size = self.steps.batch_size or len(whole.epoch()) // max(self.steps.count(whole), 1)
+        return size * whole.world_size
+
+    def indices(self, step: int, epoch: int | None, rank: int | None) -> list[int]:
+        """See `Loader.indices`."""
+        whole = self.progress.whole(needs_rank=rank is None)
+        began_at, whole.rank = self.progress.began_at, whole.rank if rank is None else rank
+        number = self.progress.epoch if epoch is None else epoch
+        if number != whole.options["epoch"]:
+            whole.options["epoch"], whole.resumed_from, began_at = number, None, 0
+        count, resumed = self.steps.count(whole), dataclasses.replace(whole, start=began_at)
+        if not 0 <= step < count:
+            raise ArgumentError(f"there is no step {step}, since the epoch has {count}")
+        # After a resume on other ranks, the batches may start elsewhere than in a whole epoch.
+        before = count - self.steps.count(resumed)
+        current, skipped = (resumed, step - before) if step >= before else (whole, step)
+        indices, _ = next(self.steps.after(current, skipped)[1])
+        return list(indices)
 
     def count_left(self) -> int:
         """How many batches of the current epoch are still to come."""
@@ -54,7 +75,8 @@ class Passes:
 
     def accelerate(self, accelerated: Accelerated) -> None:
         self.accelerated, self.progress.ranks.of_trainer = accelerated, accelerated.ranks
-        self.steps.batch_size = self.progress.batch_size = accelerated.batch_size
+        if not self.progress.is_planned:
+            self.steps.batch_size = self.progress.batch_size = accelerated.batch_size
         self.steps.are_gathered = True
 
     def run(self) -> Generator[Any, None, None]:
@@ -71,7 +93,7 @@ class Passes:
             groups = (([result], place == count) for place, result in enumerate(results, 1))
         else:
             groups = _with_empty_successors(results)
-        reached, step_size = current.start, self.steps.batch_size * current.world_size
+        reached, step_size = current.start, (self.steps.batch_size or 0) * current.world_size
         with accelerated.during_pass() if accelerated else contextlib.nullcontext():
             for group, is_last in groups:
                 for result in group:
@@ -95,6 +117,9 @@ class Passes:
     def _assemble(self, result: BatchResult) -> Any:
         mask = [torch.from_numpy(result.is_filler)] if self._mark_fillers else []
         items = (*result.items, *mask)
+        if self.needs_dicts and mask and self.steps.columns and len(items) == 2:
+            if isinstance(items[0], dict) and "is_filler" not in items[0]:
+                return items[0] | {"is_filler": items[1]}
         return items if len(items) > 1 else items[0]
 
     def _ring(self) -> Ring:
@@ -105,7 +130,9 @@ class Passes:
             records = source.records if isinstance(source, Mix) else source
             record_bytes = records.record_bytes // max(len(records), 1)
             batches = workers.num_workers * (workers.prefetch_factor or 1) + 1
-            batch_bytes = record_bytes * min(self.steps.batch_size, len(source))
+            batch_bytes = record_bytes * min(
+                self.step_size // self.progress.whole().world_size, len(source)
+            )
             memory = shared_memory(batch_bytes, batches)
             self._kept_memory = memory if workers.persistent_workers else None
         return Ring(memory)

@@ -2,11 +2,12 @@
 
 import dataclasses
 import os
+from collections.abc import Iterator, Set
 from typing import Any
 
 from torch import distributed
 
-from .._errors import ArgumentError
+from .._errors import ArgumentError, ChangedError
 from .._mix import Mix
 from .._native import Dataset, Epoch
 from ._trainers import ranks_of_lightning
@@ -15,6 +16,8 @@ from ._trainers import ranks_of_lightning
 _SAVED_OPTIONS = ("seed", "epoch", "window", "lanes", "by_length", "group")
 # torch.distributed.checkpoint loads only the keys that the new loader's own state has.
 _UNSET = dict.fromkeys(["lanes", "by_length", "group", "periodic_until"])
+# The arguments of `epoch` with which its batches are planned. A state must agree with them.
+_PLAN_OPTIONS = ("by_length", "budget", "bucket", "batch_size", "drop_last")
 
 
 class Ranks:
@@ -87,7 +90,15 @@ class Pass:
         return self.source.epoch(resume=resume, **share, **(self.options | changes))
 
     def state_at(self, start: int) -> dict[str, Any]:
-        return self.source.epoch(resume=self.resumed_from, **self.options).state_dict(start)
+        options: dict[str, Any] = self.options | {"exclude": None}
+        return self.source.epoch(resume=self.resumed_from, **options).state_dict(start)
+
+
+def _as_saved(source: Dataset | Mix, state: dict[str, Any], shuffle: bool) -> Dataset | Mix:
+    """The same records, without the later appends that would change the order of `state`."""
+    if isinstance(source, Mix):
+        return source._as_saved(state, shuffle)
+    return (source._sources_as_saved(state, shuffle) or [source])[0]
 
 
 class Progress:
@@ -97,14 +108,19 @@ class Progress:
         if options["lanes"] is False:
             options["lanes"] = None
         elif options["shuffle"] and options["lanes"] is None and options["window"] is None:
-            suggested = source._suggested_lanes(options["by_length"] is not None)
+            suggested = source._suggested_lanes(bool(options["by_length"] or options.get("bucket")))
             options["lanes"], options["window"] = suggested or (None, None)
-        self.source, self.ranks = source, ranks
+        if isinstance(options["exclude"], Iterator | Set):
+            options["exclude"] = list(options["exclude"])
+        self.source, self.ranks, self._given_source = source, ranks, source
+        self.is_planned = options.get("budget") is not None or options.get("bucket") is not None
         self.options: dict[str, Any] = options | {"epoch": 0}
         # The records of a batch, from which the default of `group` follows.
         self.batch_size: int | None = None
         # Where the next pass of this epoch begins, and how far the latest has come.
         self._start = self.reached = 0
+        # Where the latest pass of this epoch began, or else the next will.
+        self.began_at = 0
         # How far it had come before its latest batch.
         self.reached_before = 0
         self._current: Pass | None = None
@@ -125,10 +141,18 @@ class Progress:
         """All of the current epoch, whatever state was loaded."""
         rank, world_size = self.ranks.find(needs_rank)
         options, state = dict(self.options), self._resumed_from
-        if options["by_length"] is not None and options["group"] is None and self.batch_size:
+        lacks_group = options["by_length"] is not None and options["group"] is None
+        if lacks_group and self.batch_size and not self.is_planned:
             options["group"] = self.batch_size * world_size
         state = state if state and state["epoch"] == options["epoch"] else None
         return Pass(self.source, options, rank, world_size, resumed_from=state)
+
+    def upcoming(self) -> Pass:
+        """All of the epoch that is under way or, once the loop over it has ended, of the next."""
+        whole = self.whole()
+        if self.moves_on and self._finished_at is not None:
+            whole.options["epoch"], whole.resumed_from = whole.options["epoch"] + 1, None
+        return whole
 
     def begin(self) -> Pass:
         if self.moves_on:
@@ -140,7 +164,7 @@ class Progress:
                 f"range({self.loaded['epoch']}, epochs), as range(loader.epoch, epochs) does"
             )
         self._current = dataclasses.replace(self.whole(needs_rank=True), start=self._start)
-        self.reached, self._start = self._start, 0
+        self.reached, self.began_at, self._start = self._start, self._start, 0
         self.loaded, self._finished_at, self.moves_on = None, None, True
         return self._current
 
@@ -158,6 +182,7 @@ class Progress:
     def seek(self, start: int) -> None:
         """Makes the next pass go through the current epoch from `start` on."""
         self._start = self.reached = self.reached_before = min(start, len(self.source))
+        self.began_at = self._start
         self._current, self._finished_at, self.moves_on = None, None, False
 
     def set_epoch(self, epoch: int) -> None:
@@ -176,7 +201,12 @@ class Progress:
         return _UNSET | state | {"finished_at": self._finished_at}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        loaded = self.source.epoch(resume=state, shuffle=self.options["shuffle"]).state_dict()
+        if (state.get("budget") or state.get("bucket")) is not None and not self.is_planned:
+            raise ChangedError("the state was saved with a budget or a bucket; give the same ones")
+        names = ("shuffle", *_PLAN_OPTIONS) if self.is_planned else ("shuffle",)
+        given = {name: self.options[name] for name in names}
+        source = _as_saved(self._given_source, state, self.options["shuffle"])
+        loaded, self.source = source.epoch(resume=state, **given).state_dict(), source
         self.options |= {name: loaded.get(name) for name in _SAVED_OPTIONS}
         self.seek(loaded["start"])
         self.loaded, self._resumed_from = loaded, loaded if "periodic_until" in loaded else None

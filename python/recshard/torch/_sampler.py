@@ -1,6 +1,6 @@
 """The library's orders, for PyTorch's own loaders."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from torch.utils.data import DistributedSampler
@@ -31,11 +31,12 @@ class Sampler(DistributedSampler[int]):
         lanes: int | None = None,
         by_length: str | None = None,
         group: int | None = None,
+        exclude: Iterable[int] | None = None,
         tail: Literal["keep", "drop", "pad"] = "pad",
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
-        order = dict(window=window, lanes=lanes, by_length=by_length, group=group)
+        order = dict(window=window, lanes=lanes, by_length=by_length, group=group, exclude=exclude)
         self._progress = Progress(
             dataset, Ranks(rank, world_size), seed=seed, shuffle=shuffle, tail=tail, **order
         )
@@ -54,10 +55,11 @@ class Sampler(DistributedSampler[int]):
         current, self._chosen = self._progress.begin(), None
         # A StatefulDataLoader starts passes that it never uses, which must not undo `set_epoch`.
         self._progress.moves_on = self._counts_epochs
-        indices = (index for block, _ in current.epoch().index_batches(1024) for index in block)
-        for taken, index in enumerate(indices, 1):
-            self._progress.advance(current, current.start + taken * current.world_size)
-            yield index
+        batches = current.epoch().index_batches(1024)
+        for indices, _ in batches:
+            for index, position in zip(indices, batches.positions, strict=True):
+                self._progress.advance(current, position - current.rank + current.world_size)
+                yield index
         self._progress.finish(current)
 
     def _join_trainer(self) -> None:

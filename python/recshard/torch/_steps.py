@@ -27,7 +27,8 @@ class Step(NamedTuple):
 class Steps:
     """The DataLoader's sampler. It runs in the rank's own process, ahead of the training loop."""
 
-    def __init__(self, batch_size: int, drop_last: bool, columns: dict[str, Any]) -> None:
+    def __init__(self, batch_size: int | None, drop_last: bool, columns: dict[str, Any]) -> None:
+        """`batch_size` is None if the epochs plan their batches."""
         self.batch_size, self.drop_last, self.columns = batch_size, drop_last, columns
         # Whether the trainer joins the batches of all ranks, as Accelerate's `gather` does.
         self.are_gathered = False
@@ -35,7 +36,7 @@ class Steps:
         self.pending: Reading | None = None
 
     def epoch(self, current: Pass) -> Epoch:
-        if not self.are_gathered:
+        if not self.are_gathered or self.batch_size is None:
             return current.epoch()
         # A padded last batch would be full, and so would not be dropped.
         tail = "drop" if self.drop_last and current.world_size > 1 else current.options["tail"]
@@ -47,6 +48,13 @@ class Steps:
 
     def count(self, current: Pass) -> int:
         return len(self.batches(self.epoch(current)))
+
+    def after(self, current: Pass, count: int) -> tuple[Epoch, Batches]:
+        """The epoch of a pass once `count` batches are over, and the indices of the others."""
+        epoch = self.epoch(current)
+        batches = epoch.index_batches(self.batch_size, drop_last=self.drop_last)
+        batches.skip(count)
+        return epoch, batches
 
     def __iter__(self) -> Iterator[Step]:
         # A DataLoader may make an iterator that it never starts.

@@ -108,7 +108,8 @@ pub struct Chunk {
 impl Chunk {
     pub fn read(&self, mut source: Source, options: &Options, sink: &mut dyn Sink) -> Result<()> {
         if source.head()?.bytes.starts_with(ZSTD_MAGIC) {
-            source = unzstd(&source.name().to_owned(), source)?;
+            let name = source.name().to_owned();
+            source = unzstd(&name, source)?;
         }
         sink.detected(&source.describe("litdata", &[]));
         if source.head()?.bytes.starts_with(FRAMED_MAGIC) {
