@@ -1,9 +1,9 @@
-"""Measures packs of whole documents, and prints the figures: packs.py SCRATCH [rates] [start]
+"""Measures packs of whole documents, and prints the figures: whole_packs.py SCRATCH [rates] [start]
 
 `rates` needs Grain. Every figure is the median of its rounds.
 """
 
-import resource
+import re
 import statistics
 import subprocess
 import sys
@@ -20,7 +20,7 @@ import recshard
 FIELDS, LENGTH, BATCH, ROUNDS = ["input_ids", "labels"], 4096, 8, 5
 DOCUMENTS = 50_000
 OPTIONS: dict[str, Any] = {"positions": True, "segments": True}
-ARRAYS = [*FIELDS, "positions", "segments"]
+ARRAYS = {name: name for name in [*FIELDS, "positions", "segments"]}
 
 
 def log_normal(count: int) -> Any:
@@ -37,7 +37,7 @@ def rates(folder: Path) -> None:
 
     def ours(whole: bool) -> Iterable[Any]:
         packed = recshard.open(folder).pack(FIELDS, LENGTH, whole=whole, **OPTIONS)
-        return (arrays[0] for arrays in packed.epoch().batches(BATCH, *ARRAYS))
+        return (batch["input_ids"] for batch in packed.epoch().batches(BATCH, ARRAYS))
 
     def theirs() -> Iterable[Any]:
         """Grain gets the documents ready in memory, where reading threads would only slow it."""
@@ -69,9 +69,12 @@ def first_batch(folder: str) -> None:
     start = time.perf_counter()
     documents = recshard.concat([recshard.open(folder) for _ in range(200)])
     packed = documents.pack("input_ids", LENGTH, whole=True, **OPTIONS)
-    next(iter(packed.epoch().batches(BATCH, "input_ids", "positions", "segments")))
+    next(iter(packed.epoch().batches(BATCH, "input_ids", "positions")))
+    seconds = time.perf_counter() - start
     assert len(documents) == 10**8
-    print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+    # Unlike `getrusage`, this peak does not include that of the parent process.
+    (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    print(seconds, int(peak) >> 10)
 
 
 def start(folder: Path) -> None:
