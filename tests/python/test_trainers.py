@@ -51,6 +51,22 @@ def test_trainers_take_every_batch_by_budget_and_resume(
     assert train(loader(), tmp_path, checkpoint) == [n for batch in whole[batches:] for n in batch]
 
 
+def test_lightning_follows_a_mix_whose_epochs_differ_in_their_batches(dataset, tmp_path):
+    def loader(seed):
+        mixed = recshard.mix([dataset[:20], dataset[20:]], length=12)
+        return Loader(mixed, features={"id": "id"}, budget=60, by_length="id", seed=seed)
+
+    def epochs(seed):
+        plain = loader(seed)
+        return [[batch["id"].tolist() for batch in plain] for _ in range(3)]
+
+    seed = next(seed for seed in range(100) if len(epochs(seed)[1]) > len(epochs(seed)[0]))
+    whole = [batch for epoch in epochs(seed) for batch in epoch]
+    for done in (0, len(epochs(seed)[0]) + 1):
+        seen = trainers.with_lightning(loader(seed), tmp_path, f"{done}.ckpt" if done else None)
+        assert seen == [n for batch in whole[done:] for n in batch]
+
+
 def test_lightning_resumes_from_the_end_of_an_epoch(dataset, tmp_path):
     def fit(checkpoint=None):
         save = trainers.lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, save_top_k=-1)

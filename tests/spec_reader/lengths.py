@@ -40,7 +40,7 @@ def normal_form(value: object) -> bytes:
         if array.ndim > 1 and array.size == 0:
             return b"\x08" + b"".join(map(varint, [array.ndim, *array.shape]))
         if array.ndim == 0 and array.dtype.kind in "Mm":
-            unit = np.datetime_data(array.dtype)[0].encode()
+            unit = np.datetime_data(array.dtype.str)[0].encode()
             tag = b"\x0c" if array.dtype.kind == "M" else b"\x0d"
             return tag + varint(len(unit)) + unit + normal_form(array.astype("i8"))
         value = list(array) if array.ndim else array.item()

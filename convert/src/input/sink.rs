@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::row_error::RowError;
 
 /// Takes the records that a reader finds. What else the reader learns is a [`Report`], and where it
-/// is in its inputs is a matter for the [`Checkpoints`].
+/// is in its inputs is a matter for the `Checkpoints`.
 pub trait Sink {
     /// Says what the records of this input hold. It comes before the first of them.
     fn begin(&mut self, encoding: Encoding) -> Result<()>;

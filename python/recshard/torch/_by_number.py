@@ -11,7 +11,7 @@ from typing import Any
 from torch.utils import data
 
 from ._passes import Passes
-from ._trainers import is_fabric_counting, set_batches_done
+from ._trainers import is_fabric_counting, set_batch_count, set_batches_done
 
 
 class BatchesByNumber(data.Dataset[Any]):
@@ -66,5 +66,7 @@ class BatchNumbers(data.DistributedSampler[int], data.BatchSampler):
         passes = self.data_source.passes
         if not is_fabric_counting():
             passes.progress.set_epoch(epoch)
+            if passes.progress.is_planned:
+                set_batch_count(self)
             if passes.progress.loaded:
                 set_batches_done(self, len(passes) - passes.count_left())

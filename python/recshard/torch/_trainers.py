@@ -7,7 +7,7 @@ and imports no trainer that is not running.
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import Any
 
 from torch.utils import data
@@ -72,16 +72,40 @@ def is_saving_within_step() -> bool:
     return bool(counts.ready > counts.processed or loop._data_fetcher.fetched == counts.ready + 1)
 
 
+def set_batch_count(sampler: Sized) -> None:
+    """Tells Lightning's Trainer, as an epoch starts, how many batches that has.
+
+    The Trainer counts them only once, and the epochs of a mix with a budget or a bucket differ.
+    """
+    loop = _starting_loop(sampler)
+    # A limit of 1.0 means all the batches, and a limit of 1 means one.
+    if loop is None or repr(loop.trainer.limit_train_batches) != "1.0":
+        return
+    count, trainer = len(sampler), loop.trainer
+    loop._combined_loader.limits = [count]
+    loop.max_batches = loop._data_fetcher.length = count
+    if isinstance(trainer.val_check_interval, float) and trainer.val_check_batch is not None:
+        trainer.val_check_batch = max(1, int(count * trainer.val_check_interval))
+
+
+def _starting_loop(sampler: object) -> Any:
+    """The loop of a Trainer that is starting an epoch with this `sampler` alone, or None.
+
+    With several loaders, the Trainer counts the batches of the longest.
+    """
+    loop = caller(_LIGHTNING, "loops.fit_loop", "on_advance_start")
+    loaders = loop._combined_loader.flattened if loop else []
+    return loop if [getattr(loader, "sampler", None) for loader in loaders] == [sampler] else None
+
+
 def set_batches_done(sampler: object, done: int) -> None:
     """Tells Lightning's Trainer, as it resumes, how many of the epoch's batches are behind it.
 
     The Trainer ends an epoch and validates by its own count. That count is off if the ranks or the
     batch size have changed, and after a checkpoint from within a step or between two epochs.
     """
-    loop = caller(_LIGHTNING, "loops.fit_loop", "on_advance_start")
-    loaders = loop._combined_loader.flattened if loop and loop.restarting else []
-    # With several loaders, the count is that of the longest.
-    if [getattr(loader, "sampler", None) for loader in loaders] == [sampler]:
+    loop = _starting_loop(sampler)
+    if loop is not None and loop.restarting:
         progress = loop.epoch_loop.batch_progress
         progress.current.increment_by(done - progress.current.processed)
         if done < loop.max_batches:
