@@ -60,7 +60,7 @@ pub use format::manifest::ShardInfo;
 pub use object_store;
 pub use order::share::Tail;
 pub use parity::plan::ParityShare;
-pub use pipeline::batches::{BatchOptions, Batches, TypedBatch};
+pub use pipeline::batches::{BatchOptions, Batches};
 pub use pipeline::epoch::{Epoch, Sample};
 pub use pipeline::executor::Pipeline;
 pub use pipeline::plans::batch_plan::BatchPlan;
@@ -68,9 +68,11 @@ pub use pipeline::plans::options::EpochOptions;
 pub use pipeline::plans::state::EpochState;
 pub use pipeline::records::Records;
 pub use pipeline::stage::{RecordFailure, Samples, Stage};
+pub use pipeline::stages::batch::TypedBatch;
 pub use pipeline::stages::columns::Columns;
+pub use pipeline::stages::decode::FieldDecoder;
 pub use pipeline::stages::number::{Number, Scalar};
-pub use pipeline::stages::tensor::Tensor;
+pub use pipeline::stages::tensor::{Tensor, TensorBuffer, TensorMemory};
 pub use shard::read::batch::{Batch, BatchIter, MAX_BATCH_RECORDS};
 pub use shard::read::stream::StreamReader;
 pub use shard::write::options::{IfExists, WriteOptions};
@@ -102,6 +104,7 @@ pub mod internal {
     pub use crate::format::json;
     pub use crate::format::names::is_side_file;
     pub use crate::format::varint;
+    pub use crate::order::derive;
     pub use crate::pipeline::batches::Batcher;
     pub use crate::pipeline::stages::padding::check_padded_size;
     pub use crate::shard::read::batch::check_batch_size;
@@ -112,6 +115,7 @@ pub mod internal {
         listings::{Listed, Listings},
         object::Download,
     };
+    pub use crate::support::buffer::try_reserve;
     pub use crate::support::pool::{Pool, Task};
     pub use crate::support::process::threads;
 }

@@ -43,6 +43,7 @@ mod field_choice;
 mod formats;
 mod input;
 mod layouts;
+mod media_names;
 mod options;
 mod panics;
 mod preview;
@@ -65,7 +66,7 @@ pub use options::Options;
 pub use options::values::{Charset, ColumnType, DecimalMark, Delimiter, Escape, Shares};
 pub use panics::is_catching_panics;
 pub use preview::Preview;
-pub use write::{Outcome, Written};
+pub use write::{Outcome, Shrunk, Written};
 
 /// What the command, the tests and the fuzz targets need. It may change in any release.
 #[doc(hidden)]

@@ -5,6 +5,7 @@ pub mod containers;
 mod damage;
 pub mod delta;
 pub mod fields;
+pub mod image;
 pub mod json_fields;
 pub mod lengths;
 pub mod manifest;

@@ -16,6 +16,7 @@ from ._errors import (
     RecordTypeError,
     StorageError,
 )
+from ._images import ImageField
 from ._job import Job
 from ._mix import Mix, mix
 from ._native import (
@@ -46,6 +47,7 @@ __all__ = [
     "Error",
     "ExistsError",
     "Gap",
+    "ImageField",
     "Job",
     "Mix",
     "NotFoundError",

@@ -6,10 +6,11 @@ from typing import Any, Literal, Self, SupportsIndex, TypeAlias, final, overload
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._errors import Gap
+from ._images import ImageField
 from ._origin import Origin
 
 _Path: TypeAlias = str | PathLike[str]
-_Arrays: TypeAlias = str | Sequence[str | Sequence[str]]
+_Arrays: TypeAlias = str | ImageField | Sequence[str | ImageField | Sequence[str]]
 _Columns: TypeAlias = _Arrays | Mapping[str, _Arrays]
 _Progress: TypeAlias = Callable[[int, int], object] | None
 _Tail: TypeAlias = Literal["keep", "drop", "pad"]
@@ -31,7 +32,10 @@ def reopen(json: str, stored: Sequence[Dataset], unpickle: bool, may_stall: bool
 def concat(datasets: Iterable[Dataset]) -> Dataset: ...
 def zip(datasets: Iterable[Dataset]) -> Dataset: ...
 def index(path: _Path, lengths: str, *, threads: int = 0) -> dict[str, int]: ...
-def validate(path: _Path, *, threads: int = 0, progress: _Progress = None) -> dict[str, Any]: ...
+def check_image_field(field: ImageField) -> None: ...
+def validate(
+    path: _Path, *, decode: str | None = None, threads: int = 0, progress: _Progress = None
+) -> dict[str, Any]: ...
 def protect(
     path: _Path, parity: str | float | None = None, *, threads: int = 0, progress: _Progress = None
 ) -> dict[str, Any]: ...
@@ -143,6 +147,7 @@ class Dataset:
         budget: float | None = None,
         bucket: str | None = None,
         exclude: Iterable[int] | None = None,
+        on_error: Literal["raise", "skip"] = "raise",
     ) -> Batches: ...
 
 @final
@@ -194,6 +199,22 @@ class Epoch:
     def raw_batches(
         self, batch_size: int | None, allocate: Callable[[int], Any], *, drop_last: bool = False
     ) -> Batches: ...
+    def _loader_batches(
+        self,
+        batch_size: int | None,
+        features: _Columns | None,
+        labels: _Columns | None,
+        *,
+        dtype: Any,
+        pad: float | Mapping[str, float] | None,
+        on_error: str,
+        drop_last: bool,
+        for_device: bool,
+        ring: BufferRing | None,
+    ) -> Batches: ...
+    def _failures(self, first: int) -> list[tuple[int, str]]: ...
+    @property
+    def _storage_wait(self) -> float: ...
     def indices(self, limit: int | None = None) -> NDArray[Any]: ...
     def batches(
         self,
@@ -209,6 +230,7 @@ class Epoch:
         budget: float | None = None,
         bucket: str | None = None,
         exclude: Iterable[int] | None = None,
+        on_error: Literal["raise", "skip"] = "raise",
     ) -> Batches: ...
 
 @final
@@ -217,11 +239,18 @@ class Batches:
     def indices(self) -> list[int]: ...
     @property
     def positions(self) -> list[int]: ...
+    @property
+    def skipped(self) -> list[tuple[int, str]]: ...
     def skip(self, count: int) -> None: ...
     def __len__(self) -> int: ...
     def __iter__(self) -> Self: ...
     def __next__(self) -> Any: ...
     def state_dict(self) -> dict[str, Any]: ...
+
+@final
+class BufferRing:
+    def take_wanted(self) -> list[int]: ...
+    def add(self, array: NDArray[Any]) -> None: ...
 
 @final
 class Published:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import _pillow
 from ._errors import ArgumentError, RecordError
 from ._signals import is_interruption
 
@@ -46,6 +47,8 @@ def simplify(value: Any) -> Any:
     # `np.ma` would import that module, and an import can swallow what a signal handler raises.
     if (masked := sys.modules.get("numpy.ma")) and isinstance(value, masked.MaskedArray):
         raise TypeError("a masked array would lose its mask; store .data and .mask apart")
+    if _pillow.is_image(value):
+        return _pillow.to_file(value)
     if not hasattr(value, "__array__"):
         raise TypeError(
             f"a {type(value).__name__} cannot be stored; make it a number, str, bytes, array, "

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
-use recshard::{BatchOptions, TypedBatch};
+use recshard::{BatchOptions, TensorMemory, TypedBatch};
 
 use crate::arrangement::Arrangement;
-use crate::choice::Choices;
+use crate::choice::{Choices, ImageForm};
 use crate::decode;
 use crate::epoch::Epoch;
 use crate::errors::{self, Result};
@@ -22,7 +22,11 @@ pub enum Contents {
     Raw {
         allocate: Py<PyAny>,
     },
-    Arrays(Choices),
+    Arrays {
+        choices: Choices,
+        skips_failures: bool,
+        memory: Option<Arc<dyn TensorMemory>>,
+    },
 }
 
 impl Contents {
@@ -32,10 +36,23 @@ impl Contents {
         labels: Option<Bound<PyAny>>,
         dtype: Option<Bound<PyAny>>,
         pad: Option<Bound<PyAny>>,
+        on_error: &str,
+        images: ImageForm,
     ) -> Result<Self> {
+        if !["raise", "skip"].contains(&on_error) {
+            return Err(errors::argument(format_args!(
+                "on_error is {on_error:?}, but must be \"raise\" or \"skip\""
+            )));
+        }
         let (labels, dtype, pad) = (labels.as_ref(), dtype.as_ref(), pad.as_ref());
         match features {
-            Some(features) => Ok(Self::Arrays(Choices::read(&features, labels, dtype, pad)?)),
+            Some(features) => {
+                let choices = Choices::read(&features, labels, dtype, pad, images)?;
+                Ok(Self::Arrays { choices, skips_failures: on_error == "skip", memory: None })
+            }
+            None if on_error == "skip" => {
+                Err(errors::argument("on_error is about decoding, so it needs features"))
+            }
             None if labels.is_some() => Err(errors::argument("labels need features beside them")),
             None if pad.is_some() => {
                 Err(errors::argument("pad fills arrays, so it needs features"))
@@ -58,7 +75,9 @@ impl Contents {
             }
             Self::Indices => Ok(vec![PyList::new(py, &batch.indices)?.into_any()]),
             Self::Raw { allocate } => copy_raw(epoch, allocate.bind(py)),
-            Self::Arrays(choices) => choices.to_python(py, std::mem::take(&mut batch.tensors)),
+            Self::Arrays { choices, .. } => {
+                choices.to_python(py, std::mem::take(&mut batch.tensors))
+            }
         }
     }
 }
@@ -109,8 +128,9 @@ impl Batches {
     ) -> Result<Self> {
         let mut options =
             epoch.try_borrow_mut().map_err(PyErr::from)?.arrange(epoch.py(), asked, size)?;
-        if let Contents::Arrays(choices) = &contents {
-            options = choices.columns().fold(options, BatchOptions::tensor);
+        if let Contents::Arrays { choices, skips_failures, memory } = &contents {
+            options = choices.apply(options).skip_failures(*skips_failures);
+            options = memory.iter().cloned().fold(options, BatchOptions::memory);
         }
         let options = Arc::new(options);
         let len = epoch.try_borrow_mut().map_err(PyErr::from)?.choose_batches(&options)?;
@@ -162,6 +182,12 @@ impl Batches {
     /// Passes over the next `count` batches at once, without reading them.
     fn skip(&self, py: Python, count: u64) -> Result<()> {
         self.epoch.try_borrow_mut(py).map_err(PyErr::from)?.skip_batches(&self.options, count)
+    }
+
+    /// The index and the error of each record that `on_error` has skipped so far.
+    #[getter]
+    fn skipped(&self, py: Python) -> PyResult<Vec<(u64, String)>> {
+        Ok(self.epoch.try_borrow(py)?.failures(0))
     }
 
     /// That of the epoch.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use recshard::{OpenOptions, ParityShare};
+use recshard::{Cancel, OpenOptions, ParityShare};
 use serde_json::{Value, json};
 
 use crate::decode;
@@ -20,7 +20,7 @@ fn run<'py>(
     py: Python<'py>,
     threads: usize,
     progress: Option<Py<PyAny>>,
-    work: impl FnOnce(&OpenOptions, &mut dyn FnMut(u64, u64)) -> recshard::Result<Value> + Send,
+    work: impl FnOnce(&OpenOptions, &Cancel, &mut dyn FnMut(u64, u64)) -> recshard::Result<Value> + Send,
 ) -> Result<Bound<'py, PyAny>> {
     let (waiter, mut raised) = (Waiter::interruptible(), Ok(()));
     let options = OpenOptions::new().threads(threads).cancel(&waiter.cancel);
@@ -36,23 +36,32 @@ fn run<'py>(
             }
         }
     };
-    let outcome = waiter.wait(py, || work(&options, &mut report));
+    let outcome = waiter.wait(py, || work(&options, &waiter.cancel, &mut report));
     raised?;
     Ok(decode::json(py, &outcome?)?)
 }
 
 /// Checks every byte of the dataset at `path`, and returns the report of `recshard validate --json`.
 ///
+/// decode: also decode the images in this field. The report's `undecodable` lists those that fail.
 /// progress: is called with the bytes done and the bytes in all, on another thread.
 #[pyfunction]
-#[pyo3(signature = (path, *, threads=0, progress=None))]
+#[pyo3(signature = (path, *, decode=None, threads=0, progress=None))]
 pub fn validate(
     py: Python<'_>,
     path: PathBuf,
+    decode: Option<String>,
     threads: usize,
     progress: Option<Py<PyAny>>,
 ) -> Result<Bound<'_, PyAny>> {
-    run(py, threads, progress, |options, progress| Ok(json!(options.validate(path, progress)?)))
+    run(py, threads, progress, |options, cancel, progress| {
+        let mut report = options.validate(&path, progress)?;
+        if let Some(field) = decode {
+            let dataset = options.clone().skip_damaged(true).open(&path)?;
+            recshard_media::check_images(&dataset, &field, &mut report, |_| cancel.check())?;
+        }
+        Ok(json!(report))
+    })
 }
 
 /// Stores parity beside the dataset at `path`, and returns what `Dataset.protection` does.
@@ -70,7 +79,7 @@ pub fn protect<'py>(
     progress: Option<Py<PyAny>>,
 ) -> Result<Bound<'py, PyAny>> {
     let share: ParityShare = parity.map_or(Ok(ParityShare::default()), parse_share)?;
-    run(py, threads, progress, |options, progress| {
+    run(py, threads, progress, |options, _, progress| {
         Ok(json!(options.protect(path, share, progress)?))
     })
 }
@@ -99,7 +108,7 @@ pub fn restore(
     progress: Option<Py<PyAny>>,
 ) -> Result<Bound<'_, PyAny>> {
     let mut first_fault = None;
-    let report = run(py, threads, progress, |options, progress| {
+    let report = run(py, threads, progress, |options, _, progress| {
         let outcome = options.restore(path, progress)?;
         first_fault = outcome.unrestored.first().cloned();
         Ok(json!(outcome))

@@ -3,12 +3,15 @@
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyMapping, PyString};
-use recshard::{Columns, Number, Tensor};
+use recshard::{BatchOptions, Columns, FieldDecoder, Number, Tensor};
+use recshard_media::ImageField;
 
 use crate::errors::{self, Result};
+use crate::images::{is_image_field, read_image_field};
 use crate::{decode, encode};
 
-const CHOICES: &str = "give a column's name, a list of names, a list of those, or a dict of any";
+const CHOICES: &str =
+    "give a column's name, a list of names, an ImageField, a list of those, or a dict of any";
 
 /// The arrays that a batch has, and how they are handed over.
 pub struct Choices {
@@ -16,6 +19,18 @@ pub struct Choices {
     forms: Vec<Form>,
     /// In the order in which the forms have them.
     arrays: Vec<Array>,
+    images: ImageForm,
+}
+
+/// How decoded images are handed over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ImageForm {
+    /// As NumPy arrays that are finished.
+    Arrays,
+    /// As `Images`, for a loader to cast and to turn.
+    ForHost,
+    /// As `Images` of bytes, which a loader also normalizes once they are on its device.
+    ForDevice,
 }
 
 enum Form {
@@ -26,6 +41,8 @@ enum Form {
 
 struct Array {
     columns: Columns,
+    /// The library's field and Python's, if the one column is decoded and not stacked.
+    image: Option<(ImageField, Py<PyAny>)>,
     /// Its key, if it is in a dict.
     output: Option<String>,
     is_label: bool,
@@ -41,8 +58,9 @@ impl Choices {
         labels: Option<&Bound<PyAny>>,
         dtype: Option<&Bound<PyAny>>,
         pad: Option<&Bound<PyAny>>,
+        images: ImageForm,
     ) -> Result<Self> {
-        let mut choices = Self { forms: Vec::new(), arrays: Vec::new() };
+        let mut choices = Self { forms: Vec::new(), arrays: Vec::new(), images };
         choices.add(features, false)?;
         labels.into_iter().try_for_each(|labels| choices.add(labels, true))?;
         dtype.into_iter().try_for_each(|dtype| choices.set_dtype(dtype))?;
@@ -50,8 +68,12 @@ impl Choices {
         Ok(choices)
     }
 
-    pub fn columns(&self) -> impl Iterator<Item = Columns> {
-        self.arrays.iter().map(|array| array.columns.clone())
+    /// `options` with these arrays.
+    pub fn apply(&self, options: BatchOptions) -> BatchOptions {
+        self.arrays.iter().fold(options, |options, array| match &array.image {
+            Some((field, _)) => options.decode(field.clone()),
+            None => options.tensor(array.columns.clone()),
+        })
     }
 
     fn add(&mut self, value: &Bound<PyAny>, is_label: bool) -> Result<()> {
@@ -80,26 +102,43 @@ impl Choices {
         output: Option<&str>,
         is_label: bool,
     ) -> Result<Form> {
-        let mut add = |columns| {
-            let (output, casts_integers) = (output.map(String::from), !is_label);
-            self.arrays.push(Array {
-                columns,
-                output,
-                is_label,
-                python_dtype: None,
-                casts_integers,
-            });
-        };
-        if let Some(columns) = read_columns(value)? {
-            add(columns);
+        if self.add_array(value, output, is_label)? {
             return Ok(Form::Array);
         }
         let mut count = 0;
         for item in value.try_iter()? {
-            add(read_columns(&item?)?.ok_or_else(|| errors::argument(CHOICES))?);
+            if !self.add_array(&item?, output, is_label)? {
+                return Err(errors::argument(CHOICES));
+            }
             count += 1;
         }
         Ok(Form::List(count))
+    }
+
+    /// Returns `false` if `value` is a list of several arrays.
+    fn add_array(
+        &mut self,
+        value: &Bound<PyAny>,
+        output: Option<&str>,
+        is_label: bool,
+    ) -> Result<bool> {
+        let (columns, image) = if is_image_field(value)? {
+            let field = read_image_field(value, self.images != ImageForm::ForDevice)?;
+            (Columns::field(field.field()), Some((field, value.clone().unbind())))
+        } else {
+            let Some(columns) = read_columns(value)? else { return Ok(false) };
+            (columns, None)
+        };
+        let (output, casts_integers) = (output.map(String::from), !is_label);
+        self.arrays.push(Array {
+            columns,
+            image,
+            output,
+            is_label,
+            python_dtype: None,
+            casts_integers,
+        });
+        Ok(true)
     }
 
     /// `dtype` is a type, or a dict with one for some outputs or fields.
@@ -187,7 +226,13 @@ impl Choices {
         for (array, tensor) in self.arrays.iter().zip(tensors) {
             let is_cast = array.casts_integers || tensor.dtype().starts_with('f');
             let mut value = decode::tensor(py, tensor)?;
-            if let Some(dtype) = array.python_dtype.as_ref().filter(|_| is_cast) {
+            if let Some((_, field)) = &array.image {
+                let class = py.import("recshard._images")?.getattr("Images")?;
+                value = class.call1((value, field, &array.python_dtype))?;
+                if self.images == ImageForm::Arrays {
+                    value = value.call_method0("to_array")?;
+                }
+            } else if let Some(dtype) = array.python_dtype.as_ref().filter(|_| is_cast) {
                 value = py.import("recshard._values")?.call_method1("cast", (value, dtype))?;
             }
             arrays.push(value);
@@ -236,6 +281,12 @@ impl Array {
     }
 
     fn cast(&mut self, dtype: &Bound<PyAny>, casts_integers: bool) -> Result<()> {
+        if let Some((_, field)) = &self.image {
+            let module = dtype.py().import("recshard._images")?;
+            let planned = module.call_method1("plan_image_cast", (field, dtype, casts_integers))?;
+            self.python_dtype = (!planned.is_none()).then(|| planned.unbind());
+            return Ok(());
+        }
         let plan = dtype.py().import("recshard._values")?.call_method1("plan_cast", (dtype,))?;
         let (name, python_dtype): (Option<String>, _) = plan.extract()?;
         (self.python_dtype, self.casts_integers) = (python_dtype, casts_integers);

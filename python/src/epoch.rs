@@ -8,6 +8,8 @@ use recshard::{BatchOptions, Cancel, EpochOptions, EpochState, Mix, TypedBatch};
 
 use crate::arrangement::{Arrangement, count, read_exclude};
 use crate::batches::{Batches, Contents};
+use crate::buffer_ring::BufferRing;
+use crate::choice::ImageForm;
 use crate::dataset::Dataset;
 use crate::errors::{self, Result};
 use crate::interruptible::{self, Waiter};
@@ -28,7 +30,8 @@ pub struct Epoch {
     /// The state to report while a wait has the epoch, and after an interrupted one.
     lent_state: Option<EpochState>,
     len: u64,
-    warned: usize,
+    /// How many gaps, and how many records that could not be decoded, have had their warning.
+    warned: (usize, usize),
     /// Whether the end of the pass is still to warn of how many records it has skipped.
     #[pyo3(get, set)]
     warns_at_end: bool,
@@ -83,7 +86,7 @@ impl Epoch {
             reading: Some(Reading { epoch, batcher: None }.into()),
             held_start: None,
             lent_state: None,
-            warned: 0,
+            warned: (0, 0),
             warns_at_end: true,
             cancel: waiter.cancel,
             number: None,
@@ -161,7 +164,8 @@ impl Epoch {
         py: Python,
         work: impl FnOnce(&mut Reading) -> recshard::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let may_stall = self.reading()?.epoch.may_stall();
+        let Reading { epoch, batcher } = self.reading()?;
+        let may_stall = epoch.may_stall() || batcher.as_ref().is_some_and(Batcher::decodes);
         self.held_start = self.start();
         self.lent_state = may_stall.then(|| self.state(None)).flatten();
         let outcome = interruptible::lend(py, may_stall, &mut self.reading, work);
@@ -173,7 +177,8 @@ impl Epoch {
 
     fn warn_of_losses(&mut self, py: Python, has_more: bool) -> Result<()> {
         let Some(Reading { epoch, .. }) = self.reading.as_deref() else { return Ok(()) };
-        errors::warn_of_gaps(py, epoch.gaps(), &mut self.warned)?;
+        errors::warn_of_gaps(py, epoch.gaps(), &mut self.warned.0)?;
+        errors::warn_of_failures(py, epoch.failures(), &mut self.warned.1)?;
         if !has_more && std::mem::take(&mut self.warns_at_end) {
             errors::warn_of_total(py, epoch.skipped())?;
         }
@@ -243,7 +248,8 @@ impl Epoch {
     ///
     /// features: a name gives that field's values, with their shape. A list of names gives one
     ///     matrix of them side by side, and a list of lists one such matrix for each. A dict of
-    ///     those, such as {"input_ids": "tokens"}, gives a dict.
+    ///     those, such as {"input_ids": "tokens"}, gives a dict. An `ImageField` in the place of a
+    ///     name gives decoded images, by record, height, width and channel.
     /// labels: likewise. With them, each batch is (features, labels).
     /// dtype: the type of the features, and of labels that are floats. By default nothing is cast.
     ///     A dict gives a type for some fields, or for some keys of `features` and `labels`.
@@ -251,9 +257,11 @@ impl Epoch {
     /// pad: fill each dimension up with this number to the longest of the batch. A dict gives a
     ///     number for each field or key that needs one, such as {"tokens": 0, "labels": -100}.
     /// mark_fillers: add, as a last item, an array that is true for each filler.
+    /// on_error: "skip" treats a record whose image cannot be decoded as a lost one, and lists it in
+    ///     the batches' `skipped`. By default it is a RecordError.
     /// by_length, budget, bucket, exclude: as in `Dataset.epoch`, if no record has been taken yet.
     ///     With a budget, `batch_size` may be left out, and is otherwise the most records of a batch.
-    #[pyo3(signature = (batch_size=None, features=None, labels=None, *, dtype=None, drop_last=false, mark_fillers=false, pad=None, by_length=None, budget=None, bucket=None, exclude=None))]
+    #[pyo3(signature = (batch_size=None, features=None, labels=None, *, dtype=None, drop_last=false, mark_fillers=false, pad=None, by_length=None, budget=None, bucket=None, exclude=None, on_error="raise"))]
     #[allow(clippy::too_many_arguments)]
     fn batches(
         this: Bound<Self>,
@@ -268,13 +276,44 @@ impl Epoch {
         budget: Option<f64>,
         bucket: Option<String>,
         exclude: Option<&Bound<PyAny>>,
+        on_error: &str,
     ) -> Result<Batches> {
-        let contents = Contents::choose(features, labels, dtype, pad)?;
+        let contents = Contents::choose(features, labels, dtype, pad, on_error, ImageForm::Arrays)?;
         let exclude =
             read_exclude(exclude, &this.try_borrow().map_err(PyErr::from)?.dataset.inner)?;
         let asked =
             Arrangement { by_length, budget, bucket, drop_last, exclude, ..Arrangement::default() };
         Batches::new(this, batch_size, asked, contents, mark_fillers)
+    }
+
+    /// Like `batches` with `mark_fillers`, for a loader. Images come as `Images`, and are still to be
+    /// normalized if they are `for_device`. Arrays lie in the buffers of `ring` whenever it has one.
+    #[pyo3(signature = (batch_size, features, labels, *, dtype, pad, on_error, drop_last, for_device, ring))]
+    #[allow(clippy::too_many_arguments)]
+    fn _loader_batches(
+        this: Bound<Self>,
+        batch_size: Option<i64>,
+        features: Option<Bound<PyAny>>,
+        labels: Option<Bound<PyAny>>,
+        dtype: Option<Bound<PyAny>>,
+        pad: Option<Bound<PyAny>>,
+        on_error: &str,
+        drop_last: bool,
+        for_device: bool,
+        ring: Option<&BufferRing>,
+    ) -> Result<Batches> {
+        let images = if for_device { ImageForm::ForDevice } else { ImageForm::ForHost };
+        let mut contents = Contents::choose(features, labels, dtype, pad, on_error, images)?;
+        if let (Contents::Arrays { memory, .. }, Some(ring)) = (&mut contents, ring) {
+            *memory = Some(ring.0.clone());
+        }
+        Batches::new(
+            this,
+            batch_size,
+            Arrangement { drop_last, ..Arrangement::default() },
+            contents,
+            true,
+        )
     }
 
     /// The rest of the epoch in batches of undecoded records, to hand to other processes.
@@ -349,6 +388,19 @@ impl Epoch {
     #[getter]
     fn skipped(&self) -> u64 {
         self.inner().map_or(0, recshard::Epoch::skipped)
+    }
+
+    /// The index and the error of each record that could not be decoded, after the `first` of them.
+    #[pyo3(name = "_failures")]
+    pub fn failures(&self, first: usize) -> Vec<(u64, String)> {
+        let all = self.inner().map_or(&[][..], recshard::Epoch::failures);
+        all.iter().skip(first).map(|(index, error)| (*index, error.to_string())).collect()
+    }
+
+    /// The seconds that the caller has waited for records to be read.
+    #[getter]
+    fn _storage_wait(&self) -> f64 {
+        self.inner().map_or(0.0, |epoch| epoch.storage_wait().as_secs_f64())
     }
 
     /// Counts a record that the caller could not use against the dataset's `max_lost`. Beyond that,

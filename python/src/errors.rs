@@ -101,6 +101,19 @@ pub fn warn_of_gaps(py: Python, gaps: &[Gap], warned: &mut usize) -> PyResult<()
     warn_of_rebuilt(py)
 }
 
+/// Likewise for the records that could not be decoded.
+pub fn warn_of_failures(
+    py: Python,
+    failures: &[(u64, recshard::Error)],
+    warned: &mut usize,
+) -> PyResult<()> {
+    for (_, error) in failures.iter().take(MAX_WARNINGS).skip(*warned) {
+        *warned += 1;
+        warn_of_damage(py, format!("lost: {error}"))?;
+    }
+    Ok(())
+}
+
 /// Ends a pass with the count of the records that it has skipped, unless one warning has said all.
 pub fn warn_of_total(py: Python, skipped: u64) -> PyResult<()> {
     if skipped < 2 {

@@ -5,6 +5,7 @@
 mod arrangement;
 mod arrow;
 mod batches;
+mod buffer_ring;
 mod checks;
 mod choice;
 #[cfg(feature = "command")]
@@ -15,6 +16,7 @@ mod encode;
 mod epoch;
 mod errors;
 mod gil;
+mod images;
 mod indices;
 mod interruptible;
 mod job;
@@ -34,10 +36,12 @@ mod _native {
     use super::{
         arrow::{ArrowBatch, ArrowBatches, ArrowInput, ArrowTable, arrow_notes, empty_arrow_batch},
         batches::Batches,
+        buffer_ring::BufferRing,
         checks::{index, parity_share, protect, restore, validate},
         choice::check_padded_size,
         dataset::Dataset,
         epoch::Epoch,
+        images::check_image_field,
         job::{abort_job, begin_job, commit_job},
         open::{Mixture, concat, is_remote, open, reopen, zip},
         records::Records,

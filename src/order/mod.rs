@@ -14,6 +14,6 @@ use crate::format::hash::mix;
 
 /// The key for part `number` of whatever `key` is for.
 #[inline]
-pub(crate) fn derive(key: u64, number: u64) -> u64 {
+pub fn derive(key: u64, number: u64) -> u64 {
     mix(mix(key) ^ number)
 }

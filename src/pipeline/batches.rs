@@ -1,6 +1,7 @@
 //! An epoch in batches, as records or as arrays of their fields.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::epoch::Epoch;
 use super::executor::Executor;
@@ -9,15 +10,17 @@ use super::plans::order::Order;
 use super::plans::state::EpochState;
 use super::records::until_error;
 use super::shared_read::ReadSettings;
-use super::stage::{RecordFailure, Samples, Stage};
+use super::stage::{RecordFailure, Samples};
+use super::stages::batch::{ArraySource, BatchStage, Draft, TypedBatch, describe};
 use super::stages::columns::Columns;
-use super::stages::stacker::{StackStage, Stacked, Stacker};
-use super::stages::tensor::Tensor;
+use super::stages::decode::{AnyDecoder, FieldDecoder};
+use super::stages::stacker::Stacker;
+use super::stages::tensor::{Tensor, TensorMemory};
 use super::task::RecordsUse;
 use crate::error::{Error, Gap, Result};
 use crate::format::encoding::Encoding;
 use crate::shard::read::batch::Batch;
-use crate::support::buffer::{NoMemory, try_with_capacity};
+use crate::support::cancel::Cancel;
 
 /// How [`Epoch::batches`] groups records, and which arrays it makes of them.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +29,18 @@ pub struct BatchOptions {
     /// `None` if the epoch has planned its batches.
     size: Option<usize>,
     drop_last: bool,
-    columns: Vec<Columns>,
+    arrays: Vec<ArraySource>,
+    skips_failures: bool,
+    memory: Option<SharedMemory>,
+}
+
+#[derive(Clone, Debug)]
+struct SharedMemory(Arc<dyn TensorMemory>);
+
+impl PartialEq for SharedMemory {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 impl BatchOptions {
@@ -38,37 +52,43 @@ impl BatchOptions {
 
     /// The batches that the epoch has [planned](crate::EpochOptions::plan_batches), with no arrays.
     pub fn planned() -> Self {
-        Self { size: None, drop_last: false, columns: Vec::new() }
+        Self {
+            size: None,
+            drop_last: false,
+            arrays: Vec::new(),
+            skips_failures: false,
+            memory: None,
+        }
     }
 
     /// Adds an array to each batch. A missing, null, ragged or non-numeric value is an error.
     pub fn tensor(mut self, columns: Columns) -> Self {
-        self.columns.push(columns);
+        self.arrays.push(ArraySource::Stacked(columns));
         self
+    }
+
+    /// Adds an array to each batch, which `decoder` fills from one field, such as a field of images.
+    pub fn decode(mut self, decoder: impl FieldDecoder + PartialEq) -> Self {
+        self.arrays.push(ArraySource::Decoded(AnyDecoder::new(decoder)));
+        self
+    }
+
+    /// Whether a record that cannot be [decoded](Self::decode) is treated as a lost one: it gets a
+    /// filler or is left out, is listed in [`Batches::failures`], and counts against
+    /// [`max_lost`](crate::OpenOptions::max_lost). By default it is an error.
+    pub fn skip_failures(self, skips_failures: bool) -> Self {
+        Self { skips_failures, ..self }
+    }
+
+    /// Puts the arrays into buffers of this `memory`, such as pinned ones, whenever it has one.
+    pub fn memory(self, memory: Arc<dyn TensorMemory>) -> Self {
+        Self { memory: Some(SharedMemory(memory)), ..self }
     }
 
     /// Whether to leave out a last batch that is short.
     pub fn drop_last(self, drop_last: bool) -> Self {
         Self { drop_last, ..self }
     }
-}
-
-/// One batch of an epoch.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct TypedBatch {
-    /// An array for each call of [`BatchOptions::tensor`], in that order.
-    pub tensors: Vec<Tensor>,
-    /// The records themselves, if no array was asked for.
-    pub records: Batch,
-    /// The [index](crate::Sample::index) of each record.
-    pub indices: Vec<u64>,
-    /// The [position](crate::Samples::position) of each record.
-    pub positions: Vec<u64>,
-    /// The [number](crate::Sample::number) of each record.
-    pub numbers: Vec<u64>,
-    /// Whether each record is a [filler](crate::Sample::is_filler).
-    pub is_filler: Vec<bool>,
 }
 
 /// The rest of an epoch in batches. It ends after the first error. Where lost records are left out,
@@ -136,6 +156,16 @@ impl Batches {
     pub fn gaps(&self) -> &[Gap] {
         self.epoch.gaps()
     }
+
+    /// As [`Epoch::failures`].
+    pub fn failures(&self) -> &[(u64, Error)] {
+        self.epoch.failures()
+    }
+
+    /// As [`Epoch::storage_wait`].
+    pub fn storage_wait(&self) -> Duration {
+        self.epoch.storage_wait()
+    }
 }
 
 impl Iterator for Batches {
@@ -159,12 +189,14 @@ pub struct Batcher {
     order: Option<Order>,
     /// The types and shapes of the batches so far.
     stacker: Stacker,
+    /// Set when this is dropped, so that no thread finishes a batch for nobody.
+    abandoned: Cancel,
 }
 
 impl Batcher {
     pub fn new(epoch: &Epoch, options: Arc<BatchOptions>) -> Result<Self> {
         let plan = &epoch.plan;
-        if !options.columns.is_empty() && plan.encoding != Encoding::Fields {
+        if !options.arrays.is_empty() && plan.encoding != Encoding::Fields {
             return Err(Error::argument(format!("{} records have no columns", plan.encoding))
                 .in_file(&plan.name)
                 .with_remedy("write them as dicts, or leave out features"));
@@ -181,20 +213,32 @@ impl Batcher {
                 ));
             }
         };
-        let arrays = StackStage::new(&options.columns, plan.fields.as_deref())?;
-        let stacker = arrays.stacker();
-        let arrays = (!options.columns.is_empty()).then_some(arrays);
-        let records_use = if arrays.is_some() { RecordsUse::Dropped } else { RecordsUse::Lent };
-        let (route, stage) = (Route::Epoch(plan.clone()), BatchStage { size, arrays });
+        let (memory, abandoned) = (options.memory.clone().map(|shared| shared.0), Cancel::new());
+        let stage = BatchStage::new(
+            plan,
+            size,
+            &options.arrays,
+            options.skips_failures,
+            memory,
+            &abandoned,
+        )?;
+        let records_use =
+            if options.arrays.is_empty() { RecordsUse::Lent } else { RecordsUse::Dropped };
+        let (route, stacker) = (Route::Epoch(plan.clone()), stage.stacker());
         let mut executor = Executor::new(plan.input.clone(), route, stage, records_use);
         executor.drops_last = options.drop_last;
         executor.check_batch_size(epoch.remaining())?;
-        Ok(Self { executor, options, size, places: Vec::new(), order: None, stacker })
+        Ok(Self { executor, options, size, places: Vec::new(), order: None, stacker, abandoned })
     }
 
     /// Whether it makes batches by these `options`. Options that pad with NaN equal no copy of theirs.
     pub fn follows(&self, options: &Arc<BatchOptions>) -> bool {
         Arc::ptr_eq(&self.options, options) || self.options == *options
+    }
+
+    /// Whether it decodes fields, so that a batch can take seconds.
+    pub fn decodes(&self) -> bool {
+        self.options.arrays.iter().any(|array| matches!(array, ArraySource::Decoded(_)))
     }
 
     /// As [`Batches::remaining`].
@@ -261,71 +305,52 @@ impl Batcher {
     /// Like [`next`](Self::next), but leaves the [`records`](Self::records) where they are.
     pub fn next_without_records(&mut self, epoch: &mut Epoch) -> Result<Option<TypedBatch>> {
         self.places.clear();
-        let progress = epoch.cursor.rewind();
-        let before = progress.taken;
-        let Some((mut batch, arrays, places)) = self.executor.next(progress)? else {
+        loop {
+            let before = epoch.cursor.rewind().taken;
+            let Some(draft) = self.executor.next(&mut epoch.cursor.progress)? else {
+                return Ok(None);
+            };
+            // Going back makes the next call meet the same error.
+            let batch =
+                self.finish(draft, epoch).inspect_err(|_| epoch.cursor.progress.taken = before)?;
+            if batch.is_some() {
+                return Ok(batch);
+            }
+        }
+    }
+
+    /// `None` if all the records of the batch have failed and are left out.
+    fn finish(&mut self, draft: Draft, epoch: &mut Epoch) -> Result<Option<TypedBatch>> {
+        let Draft { mut batch, stacked, places, failures } = draft;
+        for (index, error) in failures {
+            epoch.cursor.progress.losses.admit_undecodable(index, error)?;
+        }
+        if batch.indices.is_empty() {
             return Ok(None);
-        };
+        }
         self.places = places;
-        batch.tensors =
-            self.stacker.reconcile(arrays).map_err(|RecordFailure { place, error }| {
-                progress.taken = before;
+        let stacked =
+            self.stacker.reconcile(stacked).map_err(|RecordFailure { place, error }| {
                 let index = epoch.plan.indices.index_of(batch.indices[place]);
                 epoch.plan.input.source.with_record_context(error, index)
             })?;
+        batch.tensors = self.in_order(stacked, std::mem::take(&mut batch.tensors));
         Ok(Some(batch))
     }
-}
 
-struct BatchStage {
-    size: usize,
-    /// `None` if the records themselves are wanted.
-    arrays: Option<StackStage>,
-}
-
-impl Stage for BatchStage {
-    /// The batch without its contents, and either its arrays or the places of its records.
-    type Output = (TypedBatch, Stacked, Vec<usize>);
-    type State = Option<Stacker>;
-
-    fn batch_size(&self) -> Option<usize> {
-        Some(self.size)
-    }
-
-    fn fields(&self) -> Option<&[String]> {
-        self.arrays.as_ref()?.fields()
-    }
-
-    fn run(
-        &self,
-        samples: &Samples,
-        stacker: &mut Self::State,
-    ) -> Result<Self::Output, RecordFailure> {
-        let batch = describe(samples)?;
-        Ok(match &self.arrays {
-            Some(arrays) => (batch, arrays.run(samples, stacker)?, Vec::new()),
-            None => (batch, Stacked::default(), list(samples, Samples::in_task)?),
-        })
+    /// The arrays in the order in which they were asked for.
+    fn in_order(&self, stacked: Vec<Tensor>, decoded: Vec<Tensor>) -> Vec<Tensor> {
+        let (mut stacked, mut decoded) = (stacked.into_iter(), decoded.into_iter());
+        let next = |array: &ArraySource| match array {
+            ArraySource::Stacked(_) => stacked.next(),
+            ArraySource::Decoded(_) => decoded.next(),
+        };
+        self.options.arrays.iter().filter_map(next).collect()
     }
 }
 
-/// A batch that says which records it has, and has no contents.
-fn describe(samples: &Samples) -> Result<TypedBatch, NoMemory> {
-    Ok(TypedBatch {
-        indices: list(samples, Samples::index)?,
-        positions: list(samples, Samples::position)?,
-        numbers: list(samples, Samples::number)?,
-        is_filler: list(samples, Samples::is_filler)?,
-        ..TypedBatch::default()
-    })
-}
-
-#[inline]
-fn list<'a, T>(
-    samples: &Samples<'a>,
-    of: impl Fn(&Samples<'a>, usize) -> T,
-) -> Result<Vec<T>, NoMemory> {
-    let mut items = try_with_capacity(samples.len())?;
-    items.extend((0..samples.len()).map(|place| of(samples, place)));
-    Ok(items)
+impl Drop for Batcher {
+    fn drop(&mut self) {
+        self.abandoned.cancel();
+    }
 }

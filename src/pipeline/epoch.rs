@@ -1,6 +1,7 @@
 //! One rank's pass over a dataset, in a seeded order.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::executor::{Pipeline, Progress};
 use super::losses::LossRule;
@@ -13,7 +14,7 @@ use super::records::{Cursor, until_error};
 use super::shared_read::ReadSettings;
 use super::source::Input;
 use super::stage::{Samples, Stage, TaskRecords};
-use crate::error::{Gap, Result};
+use crate::error::{Error, Gap, Result};
 use crate::shard::read::batch::Span;
 use crate::support::buffer::{try_reserve, try_with_capacity};
 use crate::support::cancel::Cancel;
@@ -173,6 +174,18 @@ impl Epoch {
     /// The damage that [`skip_damaged`](crate::OpenOptions::skip_damaged) has met so far.
     pub fn gaps(&self) -> &[Gap] {
         &self.cursor.progress.losses.gaps
+    }
+
+    /// The index and the error of each record that its batches have
+    /// [skipped](crate::BatchOptions::skip_failures) so far.
+    pub fn failures(&self) -> &[(u64, Error)] {
+        &self.cursor.progress.losses.failures
+    }
+
+    /// How long the caller has waited for records to be read and checked. A wait for a task counts
+    /// by the share of its time that went into those, and the rest is due to its stage.
+    pub fn storage_wait(&self) -> Duration {
+        self.cursor.progress.storage_wait
     }
 
     /// How many of this rank's records are lost so far, to those gaps and as

@@ -1,7 +1,7 @@
 //! Runs the tasks of a plan ahead of the caller, and hands their results back in order.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::losses::{LossBudget, LossRule};
 use super::plans::state::EpochState;
@@ -33,11 +33,18 @@ pub(crate) struct Progress {
     pub losses: LossBudget,
     /// Damage that has cost no record.
     pub faults: Vec<Error>,
+    /// The part of the caller's waits that is due to reading, and not to the stage.
+    pub storage_wait: Duration,
 }
 
 impl Progress {
     pub(super) fn new(input: &Input) -> Self {
-        Self { taken: 0, losses: LossBudget::new(input), faults: Vec::new() }
+        Self {
+            taken: 0,
+            losses: LossBudget::new(input),
+            faults: Vec::new(),
+            storage_wait: Duration::ZERO,
+        }
     }
 }
 
@@ -155,11 +162,13 @@ impl<S: Stage> Executor<S> {
                 continue;
             }
             self.cancel.check()?;
+            let started = Instant::now();
             if self.current.has_work() {
                 self.current.run(&mut Default::default());
             } else if !self.take_task(progress.taken) {
                 return Ok(None);
             }
+            progress.storage_wait += started.elapsed().mul_f64(self.current.reading_share);
             progress.faults.append(&mut self.current.records.batch.faults);
         }
     }

@@ -187,6 +187,8 @@ pub(crate) struct LossBudget {
     /// How many of its own records the pass has lost. Those of a view need not be stored ones: a
     /// packed record holds many documents or a part of one.
     pub skipped: u64,
+    /// The index and the error of each record that could not be decoded.
+    pub failures: Vec<(u64, Error)>,
     /// The files and the records of `gaps`.
     seen: HashSet<(String, Range<u64>, bool)>,
     /// The stored records of all the gaps. Of a whole dataset, they count as soon as a gap is met.
@@ -200,6 +202,7 @@ impl LossBudget {
         Self {
             gaps: Vec::new(),
             skipped: 0,
+            failures: Vec::new(),
             seen: HashSet::new(),
             known_lost: input.is_whole_dataset.then_some(0),
             skip_damaged: input.policy.skip_damaged,
@@ -224,6 +227,13 @@ impl LossBudget {
             return Err(Gap { cause, ..gap.clone() }.into());
         }
         self.gaps.extend(is_new.then(|| gap.clone()));
+        Ok(())
+    }
+
+    /// Accepts that the record `index` could not be decoded.
+    pub(super) fn admit_undecodable(&mut self, index: u64, error: Error) -> Result<()> {
+        self.admit_failure(&error.to_string()).inspect_err(|_| self.skipped -= 1)?;
+        self.failures.push((index, error));
         Ok(())
     }
 

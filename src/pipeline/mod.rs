@@ -27,7 +27,9 @@
 //!
 //! Implement [`Stage`](stage::Stage), and give it to `Epoch::pipe` or `Dataset::pipe`. It says how
 //! many records make one result, which fields it needs, and how large its results are. Nothing in
-//! the plans or the executor changes. `stages/digest.rs` is a short example.
+//! the plans or the executor changes. `stages/digest.rs` is a short example. To add an array to typed
+//! batches, as `recshard-media` does for images, implement
+//! [`FieldDecoder`](stages::decode::FieldDecoder) instead.
 
 pub(crate) mod batches;
 pub(crate) mod epoch;

@@ -64,6 +64,8 @@ pub(super) struct Task<S: Stage> {
     pub results: VecDeque<CallResult<S::Output>>,
     /// How long the stage took for each of its calls, on average.
     pub time_per_call: Option<Duration>,
+    /// The share of its time that went into reading, and not into the stage.
+    pub reading_share: f64,
 }
 
 impl<S: Stage> Task<S> {
@@ -78,6 +80,7 @@ impl<S: Stage> Task<S> {
             records: TaskRecords { batch: spare, ..TaskRecords::default() },
             results: VecDeque::new(),
             time_per_call: None,
+            reading_share: 1.0,
         }
     }
 
@@ -88,7 +91,7 @@ impl<S: Stage> Task<S> {
 
     fn try_run(&mut self, work: Work, state: &mut S::State) -> Result<()> {
         let Pass { input, settings, records_use, .. } = &*self.pass;
-        let records = &mut self.records;
+        let (records, began) = (&mut self.records, Instant::now());
         records.batch.clear();
         (records.first, records.indices) = (self.first, Vec::new());
         match work {
@@ -128,7 +131,10 @@ impl<S: Stage> Task<S> {
                 break;
             }
         }
-        self.time_per_call = started.elapsed().checked_div(calls);
+        let (reading, in_stage) = (started - began, started.elapsed());
+        self.time_per_call = in_stage.checked_div(calls);
+        self.reading_share =
+            reading.div_duration_f64((reading + in_stage).max(Duration::from_nanos(1)));
         Ok(())
     }
 

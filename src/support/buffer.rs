@@ -6,7 +6,7 @@ use crate::error::{Error, ErrorKind};
 
 /// An allocation of this many bytes was refused.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct NoMemory(pub usize);
+pub struct NoMemory(pub usize);
 
 impl From<NoMemory> for Error {
     fn from(NoMemory(size): NoMemory) -> Self {
@@ -34,7 +34,7 @@ pub(crate) fn try_with_capacity<T>(count: usize) -> Result<Vec<T>, NoMemory> {
 
 /// Like `Vec::reserve`, but a lack of memory is an error.
 #[inline]
-pub(crate) fn try_reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), NoMemory> {
+pub fn try_reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), NoMemory> {
     let needed = items.len().saturating_add(more).saturating_mul(size_of::<T>());
     items.try_reserve(more).or(Err(NoMemory(needed)))
 }

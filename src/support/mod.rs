@@ -4,6 +4,7 @@
 pub(crate) mod buffer;
 pub(crate) mod cancel;
 pub(crate) mod choice;
+pub(crate) mod idle_threads;
 pub(crate) mod pool;
 pub(crate) mod prefetch;
 pub(crate) mod process;

@@ -250,6 +250,11 @@ impl Dataset {
         batch.into_intact()
     }
 
+    /// Fails if the records have no fields, or are known to lack the field `name`.
+    pub fn require_field(&self, name: &str) -> Result<()> {
+        self.field(name).map(drop)
+    }
+
     /// Names the stored record that the one at `index` comes from, and its file, in `error`.
     pub fn name_record(&self, error: Error, index: u64) -> Error {
         if index < self.len() { self.with_record_context(error, index) } else { error }

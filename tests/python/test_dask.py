@@ -160,11 +160,12 @@ def test_a_frame_leaves_out_the_records_that_damage_has_cost(out, hundred):
     assert records == numbered(100)[:50] + numbered(100)[51:]
 
 
-def test_json_columns_hold_the_text_of_pythons_json_module(out):
-    values = [1e-5, 1e16, 1.5e300, -0.0, float("-inf"), float("nan"), 'é\n"\x01', {"a": [1, None]}]
-    recshard.convert(({"x": value} for value in values), out)
+def test_json_columns_hold_strict_json(out):
+    values = [1e-5, 1e16, 1.5e300, -0.0, 'é\n"\x01', {"a": [1, None]}]
+    recshard.convert(({"x": value} for value in [*values, float("-inf"), float("nan")]), out)
     texts = engine.read_dataframe(out).compute(scheduler="sync")["x"].tolist()
-    assert texts == [json.dumps(value, ensure_ascii=False) for value in values]
+    tagged = [{"$float": "-Infinity"}, {"$float": "NaN"}]
+    assert repr([json.loads(text) for text in texts]) == repr(values + tagged)
 
 
 def test_a_name_is_not_cut_short_at_a_nul(tmp_path):

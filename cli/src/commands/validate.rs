@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use recshard::{ErrorKind, OpenOptions, Report};
+use recshard_media::check_images;
 
 use super::dataset::{Location, Paths};
 use super::losses;
@@ -12,6 +13,7 @@ use crate::{console, text};
 const EXAMPLES: &str = "\
 Examples:
   recshard validate train
+  recshard validate photos --decode data
   recshard validate 'train/*.recs' --json | jq -r '.problems[].file'";
 
 /// Check every byte of a dataset, and list all that is wrong
@@ -20,6 +22,9 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     paths: Paths,
+    /// Also decode the images in this field, and list those that fail
+    #[arg(long, value_name = "FIELD")]
+    decode: Option<String>,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -30,7 +35,13 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let options = OpenOptions::new().threads(args.threads.map_or(0, NonZeroUsize::get));
-    let report = match validate(args.paths.location()?, &options) {
+    let location = args.paths.location()?;
+    if args.decode.is_some() && matches!(location, Location::Stream(..)) {
+        return Err(Error::Usage(
+            "--decode reads the data twice, so save the stream to a file first".into(),
+        ));
+    }
+    let report = match validate(location, args.decode.as_deref(), &options) {
         Ok(report) => report,
         // A dataset that is too damaged to open is reported like any other problem.
         Err(error) if error.kind() == ErrorKind::Corrupt => {
@@ -52,14 +63,30 @@ pub fn run(args: &Args) -> Result<()> {
     check_report(&report).and(printed)
 }
 
-fn validate(location: Location, options: &OpenOptions) -> recshard::Result<Report> {
+fn validate(
+    location: Location,
+    images: Option<&str>,
+    options: &OpenOptions,
+) -> recshard::Result<Report> {
     match location {
         Location::Stored(paths) => {
             let bar = console::progress("Validating", Some(0));
-            options.validate_shards(paths, |done, total| {
+            let mut report = options.validate_shards(paths, |done, total| {
                 bar.set_length(total);
                 bar.set_position(done);
-            })
+            })?;
+            drop(bar);
+            if let Some(field) = images {
+                // The damage has been reported, and the intact images are still worth checking.
+                let dataset = options.clone().skip_damaged(true).open_shards(paths)?;
+                let bar = console::record_progress("Decoding");
+                bar.set_length(dataset.len());
+                check_images(&dataset, field, &mut report, |done| {
+                    bar.set_position(done);
+                    Ok(())
+                })?;
+            }
+            Ok(report)
         }
         Location::Stream(name, stream) => {
             options.validate_stream(&name, console::progress("Reading", None).wrap_read(stream))
@@ -73,8 +100,15 @@ fn check_report(report: &Report) -> Result<()> {
     let statuses = report.problems.iter().map(|problem| Error::from(problem.clone()).status());
     let problems = text::count(report.problems.len() as u64, "problem");
     let lost = losses::describe(report.lost_records, report.open_ended);
+    let undecodable = report.undecodable.as_ref().map_or(0, Vec::len);
     match statuses.min() {
         None => Ok(()),
+        Some(_) if undecodable == report.problems.len() => {
+            let images = text::count(undecodable as u64, "image");
+            Err(Error::Data(format!(
+                "{images} cannot be decoded, though every byte is as it was written"
+            )))
+        }
         Some(1) if report.restorable => {
             Err(Error::Data(format!("found {problems}, all restorable with `recshard restore`")))
         }

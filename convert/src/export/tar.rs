@@ -5,12 +5,14 @@ use std::io::{self, Write};
 
 use recshard::Encoding;
 use recshard::fields::{Array, Value};
+use recshard_media::MediaType;
 use tar::{EntryType, Header};
 
 use super::exporter::{ExportFormat, Exporter, Method, WarnOnce, parse_fields, write_parts};
 use super::{json, member_names};
 use crate::error::{Error, Result};
 use crate::event::Warning;
+use crate::media_names::is_media_extension;
 
 pub const FORMAT: ExportFormat = ExportFormat {
     name: "tar",
@@ -83,7 +85,8 @@ impl Exporter for Tar {
             Encoding::Text => "txt",
             Encoding::Json => "json",
             // Pickles get `bin` too, since WebDataset's decoder would load a `pkl` unasked.
-            _ => "bin",
+            Encoding::Pickle => "bin",
+            _ => MediaType::of(record).map_or("bin", MediaType::extension),
         };
         write_member(&format!("{number:09}.{extension}"), Value::Bytes(record), out)
     }
@@ -98,10 +101,11 @@ impl Exporter for Tar {
 }
 
 /// The extension by which WebDataset decodes a value. A field that is named as JSON stays JSON, if that
-/// keeps its type.
+/// keeps its type. One that is named as media keeps its name, so that all samples have the same members.
 fn suffix_of(name: &str, value: Value) -> &'static str {
     match value {
-        Value::Bytes(_) => "",
+        Value::Bytes(_) if name.rsplit('.').next().is_some_and(is_media_extension) => "",
+        Value::Bytes(file) => MediaType::of(file).map_or("", MediaType::extension),
         Value::Array(array) if !matches!(array.dtype().name(), "i8" | "f8") => "npy",
         _ if name.rsplit('.').next() == Some("json") => "json",
         Value::Text(_) => "txt",

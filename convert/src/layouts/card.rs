@@ -2,6 +2,7 @@
 //! each the patterns of its splits.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -159,7 +160,11 @@ fn find_card(selection: &Selection) -> Result<Option<(File, String, Vec<Config>)
     // An archive has nothing above it, and a bucket's folders seldom belong together.
     let may_look_up =
         tree.kind != Kind::Archive && (!tree.is_remote() || tree.root.starts_with("hf:"));
-    for above in tree.root.ancestors().skip(1).take(if may_look_up { LEVELS } else { 0 }) {
+    let repository_depth = Path::new("hf://datasets/owner/name").components().count();
+    let is_within =
+        |above: &&Path| !tree.is_remote() || above.components().count() >= repository_depth;
+    let folders = tree.root.ancestors().skip(1).take_while(is_within);
+    for above in folders.take(if may_look_up { LEVELS } else { 0 }) {
         let found =
             tree::expand(&[&above.join("README.md")], cancel).ok().and_then(|mut all| all.pop());
         if let Some(Argument::Files(alone)) = found

@@ -10,15 +10,10 @@ use super::plan::Claim;
 use super::selection::Selection;
 use super::splits;
 use crate::error::Result;
+use crate::media_names::is_media_extension;
 use crate::options::scope::Scope;
 use crate::text;
 use crate::tree::{File, paths};
-
-const MEDIA: [&str; 36] = [
-    "aac", "aif", "aiff", "au", "avi", "avif", "bmp", "dcm", "dng", "exr", "flac", "gif", "heic",
-    "jfif", "jp2", "jpe", "jpeg", "jpg", "jxl", "m4a", "mkv", "mov", "mp3", "mp4", "nii", "ogg",
-    "opus", "pgm", "png", "ppm", "svg", "tif", "tiff", "wav", "webm", "webp",
-];
 
 #[derive(Debug)]
 pub struct Files {
@@ -43,7 +38,7 @@ impl Files {
 
 /// Whether the name is that of a picture, a sound or a video.
 pub fn is_media(path: &str) -> bool {
-    MEDIA.contains(&paths::extension(path).as_str())
+    is_media_extension(&paths::extension(path))
 }
 
 pub fn is_metadata(path: &str) -> bool {

@@ -6,7 +6,7 @@ pub mod scope;
 mod ser;
 pub mod values;
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 
 use recshard::{Cancel, Compression, Encoding, ParityShare};
 
@@ -104,6 +104,9 @@ pub struct Options {
     /// Takes only those files of a folder whose path matches one of these patterns.
     #[serde(deserialize_with = "de::each_parsed", serialize_with = "ser::texts")]
     pub include: Vec<glob::Pattern>,
+    /// Makes each JPEG, PNG and WebP image smaller whose shorter side has more pixels than this. See
+    /// [`recshard_media::shrink`].
+    pub shrink: Option<NonZeroU32>,
 
     /// Replaces the dataset that is at the output, once the new one is whole.
     pub overwrite: bool,

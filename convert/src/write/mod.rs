@@ -6,11 +6,13 @@ mod counter;
 mod outcome;
 mod position;
 mod protect;
+mod shrink;
 mod sink;
 mod split;
 mod target;
 
 pub use self::protect::protect;
+pub use self::shrink::Shrunk;
 pub use counter::Counter;
 pub use outcome::{Outcome, Written};
 pub use sink::DatasetSink;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use recshard::{Digest, Encoding, Protection, ShardInfo};
 
+use super::shrink::Shrunk;
 use crate::event::Warning;
 
 /// The result of [`convert`](crate::convert).
@@ -18,6 +19,8 @@ pub struct Outcome {
     pub formats: Vec<String>,
     /// How many bad rows were left out.
     pub skipped_rows: u64,
+    /// What became of the images that this run has read, if they were to be shrunk.
+    pub shrunk: Option<Shrunk>,
     /// Whether an earlier run had published all this, so that nothing was changed. That run was
     /// one with [`resume`](crate::Options::resume), or an append that did not finish.
     pub was_finished: bool,

@@ -8,6 +8,7 @@ use recshard::{Digest, Encoding, Sealed, Writer};
 
 use super::outcome::{Outcome, Written};
 use super::position::{Marks, Position, Saved, Tally};
+use super::shrink::Shrinker;
 use super::split::Splitter;
 use super::target::{self, Target, destinations};
 use crate::error::{Error, Result};
@@ -28,6 +29,7 @@ pub struct DatasetSink<'a> {
     targets: Vec<Target>,
     writers: Vec<Writer>,
     splitter: Splitter,
+    shrinker: Option<Shrinker>,
     fields: FieldChoice<'a>,
     /// The encoding of the first record, and the name of its input.
     started: Option<(Encoding, String)>,
@@ -76,6 +78,7 @@ impl<'a> DatasetSink<'a> {
             targets,
             writers: Vec::new(),
             splitter: Splitter::new(&shares, options.seed),
+            shrinker: options.shrink.map(|side| Shrinker::new(side.get(), options.thread_count())),
             fields: FieldChoice::new(&options.fields),
             started: None,
             input: String::new(),
@@ -158,6 +161,7 @@ impl<'a> DatasetSink<'a> {
         if self.was_finished() {
             return Ok((self.outcome, None));
         }
+        self.finish_shrinking()?;
         if self.started.is_none() {
             self.start(self.targets[0].reservation.encoding().unwrap_or(self.encoding))?;
         }
@@ -178,7 +182,10 @@ impl<'a> DatasetSink<'a> {
             dataset.shards = sealed.shards().to_vec();
             all.push(sealed);
         }
-        if self.tally.datasets == input_count && self.options.fields.is_empty() {
+        if self.tally.datasets == input_count
+            && self.options.fields.is_empty()
+            && self.shrinker.is_none()
+        {
             self.outcome.unchanged_digest = Some(self.check_digest()?);
         }
         let published = Sealed::publish_unconfirmed(all)?;
@@ -187,6 +194,29 @@ impl<'a> DatasetSink<'a> {
         }
         self.outcome.was_finished = published.datasets.iter().all(|added| added.is_repeat);
         Ok((self.outcome, Some(published)))
+    }
+
+    /// Writes the oldest record that the shrinker has, and returns whether there was one.
+    fn write_shrunk(&mut self) -> Result<bool> {
+        let Some(job) = self.shrinker.as_mut().and_then(Shrinker::pop) else { return Ok(false) };
+        if let Some(error) = job.error {
+            return Err(Error::data(format!("{}: {error}", job.input)));
+        }
+        job.warnings.iter().for_each(|warning| self.warn_of(&job.input, warning));
+        self.writers[job.dataset].write(&job.record)?;
+        Ok(true)
+    }
+
+    fn finish_shrinking(&mut self) -> Result<()> {
+        while self.write_shrunk()? {}
+        self.outcome.shrunk = self.shrinker.as_ref().map(|shrinker| shrinker.total);
+        if self.outcome.shrunk.is_some_and(|total| total.images == 0) && !self.has_resumed() {
+            return Err(Error::usage(format!(
+                "{}: --shrink does not apply, since no record has a JPEG, PNG or WebP image; leave it out",
+                self.input
+            )));
+        }
+        Ok(())
     }
 
     fn start(&mut self, encoding: Encoding) -> Result<()> {
@@ -234,10 +264,14 @@ impl<'a> DatasetSink<'a> {
     }
 
     fn warn(&mut self, message: &str) {
+        self.warn_of(&self.input.clone(), message);
+    }
+
+    fn warn_of(&mut self, input: &str, message: &str) {
         self.warnings += 1;
         match self.warnings {
             ..=MAX_WARNINGS => {
-                (self.report)(Event::Warning(Warning(format!("{}: {message}", self.input))))
+                (self.report)(Event::Warning(Warning(format!("{input}: {message}"))))
             }
             count if count == MAX_WARNINGS + 1 => (self.report)(Event::MoreWarnings),
             _ => {}
@@ -287,7 +321,13 @@ impl Sink for DatasetSink<'_> {
         }
         let found = &mut self.tally.found_fields;
         let record = self.fields.apply(record, self.encoding, &self.input, found)?;
-        Ok(self.writers[self.splitter.next_dataset()].write(record)?)
+        let dataset = self.splitter.next_dataset();
+        let Some(shrinker) = &mut self.shrinker else {
+            return Ok(self.writers[dataset].write(record)?);
+        };
+        shrinker.push(record, self.encoding, dataset, &self.input);
+        while self.shrinker.as_ref().is_some_and(Shrinker::is_full) && self.write_shrunk()? {}
+        Ok(())
     }
 
     fn bad_row(&mut self, error: Error) -> Result<()> {

@@ -11,8 +11,10 @@ from .._native import Dataset
 from . import _trainers
 from ._by_number import BatchesByNumber, BatchNumbers
 from ._collate import Pad
+from ._device import has_streams, parse_device
 from ._passes import Passes
 from ._progress import Progress, Ranks
+from ._stats import Stats
 from ._steps import Steps
 from ._trainers import Accelerated, caller, calls, is_called_from
 from ._workers import BatchResult, ColumnBatches, RecordBatches, with_small_floats
@@ -39,8 +41,10 @@ class Loader(data.DataLoader[Any]):
     batch_size: 1 by default. With a `budget` it is the most records of a batch, with no default.
     lanes, window: by default, remote and solid data get ones that suit them. `lanes=False` asks
         for a full shuffle all the same.
-    on_error: "skip" puts a filler in the place of a record whose transform raises, and lists it in
-        `skipped`. Such records count against the dataset's `max_lost`.
+    on_error: "skip" puts a filler in the place of a record whose transform raises or whose image
+        cannot be decoded, and lists it in `skipped`. Those count against the dataset's `max_lost`.
+    device: gives the tensors there, such as on "cuda". Each batch is copied from pinned memory
+        during the step before it. Images travel as bytes, and get their `mean` and `std` there.
     """
 
     # With this, Accelerate's `save_state` and `load_state` include the loader.
@@ -72,6 +76,7 @@ class Loader(data.DataLoader[Any]):
         transform: Callable[[Any], Any] | None = None,
         collate_fn: Callable[[list[Any]], Any] | None = None,
         on_error: Literal["raise", "skip"] = "raise",
+        device: Any = None,
         pin_memory: bool = False,
         **loader_options: Any,
     ) -> None:
@@ -97,7 +102,9 @@ class Loader(data.DataLoader[Any]):
             order |= dict(budget=budget, bucket=bucket, batch_size=batch_size, drop_last=drop_last)
         progress = Progress(dataset, Ranks(rank, world_size), **order)
         progress.batch_size, arguments["exclude"] = batch_size, progress.options["exclude"]
+        device = parse_device(device)
         columns = dict(features=features, labels=labels, dtype=with_small_floats(dtype), pad=pad)
+        columns |= dict(on_error=on_error, for_device=device is not None)
         if features is None and labels is None:
             columns = {}
         steps = Steps(None if progress.is_planned else batch_size, drop_last, columns)
@@ -108,15 +115,16 @@ class Loader(data.DataLoader[Any]):
         maker: data.Dataset[BatchResult]
         if features is None:
             maker = RecordBatches(dataset, transform, collate_fn, pad, on_error == "skip")
+            pin_memory = pin_memory or has_streams(device)
         else:
             # The library's threads fill the arrays, which leaves nothing for workers to do.
-            maker = ColumnBatches()
+            maker, pin_memory = ColumnBatches(device is not None), pin_memory and device is None
             data.DataLoader(maker, **loader_options)  # Wrong options still fail.
             loader_options = {}
         workers = data.DataLoader(
             maker, None, sampler=steps, collate_fn=_as_is, pin_memory=pin_memory, **loader_options
         )
-        self._passes = Passes(progress, steps, workers, mark_fillers)
+        self._passes = Passes(progress, steps, workers, mark_fillers, device)
 
         # Trainers take this DataLoader apart, so its parts are stand-ins that lead back to it.
         by_number = BatchesByNumber(self._passes, arguments)
@@ -141,6 +149,17 @@ class Loader(data.DataLoader[Any]):
     def skipped(self) -> list[tuple[int, str]]:
         """The index and the error of each record that `on_error` has skipped in the latest pass."""
         return self._passes.skipped
+
+    @property
+    def stats(self) -> Stats:
+        """How long the loop has `waited` in the latest pass, in seconds, for so many `batches`.
+
+        That is the sum of the waits for `storage`, for `decoding`, which includes transforms and
+        collation, and for the `copy` to the device. Work that overlaps the model's step is no wait.
+        """
+        stats = self._passes.stats.copy()
+        stats["waited"] = stats["storage"] + stats["decoding"] + stats["copy"]
+        return stats
 
     def indices(self, step: int, *, epoch: int | None = None, rank: int | None = None) -> list[int]:
         """The indices of the records in the batch of a step, found without reading any.

@@ -12,9 +12,11 @@ from torch.utils import data
 from .._errors import ArgumentError, DamageWarning
 from .._mix import Mix
 from .._native import Epoch
+from ._device import Transfer
 from ._progress import Progress
 from ._ring import Ring, shared_memory
 from ._seeding import derive_seed
+from ._stats import no_waits, timed
 from ._steps import Reading, Steps
 from ._trainers import Accelerated
 from ._workers import BatchResult
@@ -31,9 +33,11 @@ class Passes:
         steps: Steps,
         workers: data.DataLoader[Any],
         mark_fillers: bool,
+        device: torch.device | None,
     ) -> None:
         self.progress, self.steps, self.workers = progress, steps, workers
-        self._mark_fillers = mark_fillers
+        self._mark_fillers, self._device = mark_fillers, device
+        self.stats = no_waits()
         # Set once Hugging Face's Trainer, which takes no tuples, has taken the loader.
         self.needs_dicts = False
         self.skipped: list[tuple[int, str]] = []
@@ -82,11 +86,19 @@ class Passes:
     def run(self) -> Generator[Any, None, None]:
         """The batches of the next pass, which begins when the first is asked for."""
         current, accelerated = self.progress.begin(), self.accelerated
-        reading = Reading(self.steps, current, self._ring if self.workers.num_workers else None)
+        stats = self.stats = no_waits()
+        transfer = Transfer(self._device, stats) if self._device else None
+        make_ring = self._ring if self.workers.num_workers else None
+        reading = Reading(self.steps, current, make_ring, transfer.ring if transfer else None)
         epoch, number = reading.epoch, current.options["epoch"]
         self.skipped, epoch.warns_at_end = [], False
         skipped = self.skipped
         results = self._results(reading, derive_seed(current.options["seed"], number, current.rank))
+        results = timed(results, epoch, stats)
+        results = transfer.run(results) if transfer else results
+        # The library decodes the images of `features`, and counts their failures itself.
+        skips_images = self.steps.columns.get("on_error") == "skip"
+        failed = "the image could not be decoded" if self.steps.columns else "the transform failed"
         groups: Iterable[tuple[list[BatchResult], bool]]
         if epoch.keeps_fillers:
             count = len(reading.batches)
@@ -98,24 +110,28 @@ class Passes:
             for group, is_last in groups:
                 for result in group:
                     _admit_failures(epoch, result.failures, skipped)
+                if skips_images:
+                    skipped += epoch._failures(len(skipped))
                 left = len(current.source) - reached
                 reached = epoch.start if is_last else group[-1].reached
                 self.progress.advance(current, reached)
                 # Trainers take the last batch and ask for no more, so the count comes before that.
                 if is_last:
-                    _report_losses(epoch, number, len(skipped))
+                    _report_losses(epoch, number, failed, len(skipped))
                 if group[0].items:
                     batch = self._assemble(group[0])
+                    stats["batches"] += 1
                     remainder = left if is_last and left < step_size else 0
                     yield accelerated.hand_over(batch, is_last, remainder) if accelerated else batch
         if reached == current.start:
             # No batch came, which may be because damage has taken all the records.
             self.progress.advance(current, epoch.start)
-            _report_losses(epoch, number, 0)
+            skipped += epoch._failures(len(skipped))
+            _report_losses(epoch, number, failed, len(skipped))
         self.progress.finish(current)
 
     def _assemble(self, result: BatchResult) -> Any:
-        mask = [torch.from_numpy(result.is_filler)] if self._mark_fillers else []
+        mask = [torch.as_tensor(result.is_filler)] if self._mark_fillers else []
         items = (*result.items, *mask)
         if self.needs_dicts and mask and self.steps.columns and len(items) == 2:
             if isinstance(items[0], dict) and "is_filler" not in items[0]:
@@ -197,11 +213,11 @@ def _admit_failures(
         epoch.count_failure(reason)
 
 
-def _report_losses(epoch: Epoch, number: int, failed: int) -> None:
+def _report_losses(epoch: Epoch, number: int, cause: str, failed: int) -> None:
     if epoch.skipped:
         warnings.warn(
-            f"epoch {number} has skipped {epoch.skipped} of this rank's {len(epoch)} records: the "
-            f"transform failed for {failed}, and {epoch.skipped - failed} are damaged",
+            f"epoch {number} has skipped {epoch.skipped} of this rank's {len(epoch)} records: "
+            f"{cause} for {failed}, and {epoch.skipped - failed} are damaged",
             DamageWarning,
             stacklevel=3,
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from .._errors import Error
-from .._native import Batches, Epoch
+from .._native import Batches, BufferRing, Epoch
 from ._progress import Pass
 from ._ring import Ring
 
@@ -42,9 +42,11 @@ class Steps:
         tail = "drop" if self.drop_last and current.world_size > 1 else current.options["tail"]
         return current.epoch(whole_batches=self.batch_size, tail=tail)
 
-    def batches(self, epoch: Epoch) -> Batches:
+    def batches(self, epoch: Epoch, pinned: BufferRing | None = None) -> Batches:
         size, drop_last = self.batch_size, self.drop_last
-        return epoch.batches(size, drop_last=drop_last, mark_fillers=True, **self.columns)
+        if self.columns:
+            return epoch._loader_batches(size, drop_last=drop_last, ring=pinned, **self.columns)
+        return epoch.batches(size, drop_last=drop_last, mark_fillers=True)
 
     def count(self, current: Pass) -> int:
         return len(self.batches(self.epoch(current)))
@@ -65,8 +67,17 @@ class Steps:
 class Reading:
     """The steps of one pass."""
 
-    def __init__(self, steps: Steps, current: Pass, make_ring: Callable[[], Ring] | None) -> None:
-        """`make_ring` is given if there are workers, and is called if they cannot read by index."""
+    def __init__(
+        self,
+        steps: Steps,
+        current: Pass,
+        make_ring: Callable[[], Ring] | None,
+        pinned: BufferRing | None,
+    ) -> None:
+        """`make_ring` is given if there are workers, and is called if they cannot read by index.
+
+        Arrays go into the buffers of `pinned`.
+        """
         self._options, epoch = current.options, steps.epoch(current)
         self.epoch, size, drop_last = epoch, steps.batch_size, steps.drop_last
         self._sends_indices = make_ring is not None and epoch.suits_reading_by_index
@@ -76,7 +87,7 @@ class Reading:
         elif self.ring:
             self.batches = epoch.raw_batches(size, self.ring.allocate, drop_last=drop_last)
         else:
-            self.batches = steps.batches(epoch)
+            self.batches = steps.batches(epoch, pinned)
         # The error that ended the pass. The batches before it are still to be delivered.
         self.error: Error | None = None
 

@@ -1,5 +1,6 @@
 """Makes a batch of each step. These are the DataLoader's datasets, and so run in its workers."""
 
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -7,11 +8,13 @@ import torch
 from torch.utils import data
 
 from .._errors import ArgumentError, RecordError
+from .._images import Images
 from .._mix import Mix
 from .._native import Dataset
 from .._signals import is_interruption
 from .._values import SmallFloat, numpy_lacks
 from ._collate import Pad, collate, to_tensor
+from ._images import finish_images
 from ._ring import RawRecords
 from ._seeding import derive_seed, generators_restored, seed_generators
 from ._steps import Step
@@ -27,15 +30,23 @@ class BatchResult(NamedTuple):
     reached: int
     # The index of each record that the transform failed for, and what it raised.
     failures: list[tuple[int, str]]
+    # The share of its time that a worker has spent on reading the records.
+    reading_share: float = 0.0
 
 
 class ColumnBatches(data.Dataset[BatchResult]):
     """For a loader with `features`, whose arrays the library has filled already."""
 
+    def __init__(self, is_for_device: bool) -> None:
+        self._is_for_device = is_for_device
+
     def __getitem__(self, step: Step) -> BatchResult:
         return BatchResult(self._convert(step.contents), step.is_filler, step.reached, [])
 
     def _convert(self, arrays: Any) -> Any:
+        if isinstance(arrays, Images):
+            images = arrays._replace(pixels=torch.from_numpy(arrays.pixels))
+            return images if self._is_for_device else finish_images(images)
         if isinstance(arrays, list):
             return [self._convert(array) for array in arrays]
         if isinstance(arrays, dict):
@@ -97,9 +108,10 @@ class RecordBatches(data.Dataset[BatchResult]):
             raise RuntimeError("the transform or collate_fn raised StopIteration") from error
 
     def _make(self, step: Step) -> BatchResult:
-        (records,) = step.contents
+        (records,), started, reading = step.contents, time.perf_counter(), 0.0
         if records is None:
             records = self.records.take(step.indices)
+            reading = time.perf_counter() - started
         elif isinstance(records, RawRecords):
             records = list(map(self.records.decode, records.split(self.memory), step.indices))
         with generators_restored():
@@ -113,7 +125,8 @@ class RecordBatches(data.Dataset[BatchResult]):
                 spare = batch or [self._find_filler(step)]
                 batch = [values.get(at, spare[at % len(spare)]) for at in range(len(records))]
             items = [self._collate(step, batch)] if batch else []
-        return BatchResult(items, is_filler, step.reached, failures)
+        share = reading and reading / (time.perf_counter() - started)
+        return BatchResult(items, is_filler, step.reached, failures, share)
 
     def _transform_all(
         self, step: Step, records: list[Any]

@@ -36,6 +36,8 @@ pub struct Report {
     /// Whether the dataset has parity, and [`OpenOptions::restore`](crate::OpenOptions::restore)
     /// would leave it with no problem.
     pub restorable: bool,
+    /// The records whose images cannot be decoded, if that was tried. Each is among the `problems`.
+    pub undecodable: Option<Vec<u64>>,
 }
 
 impl Report {
@@ -141,6 +143,9 @@ impl Serialize for Report {
             "restorable": self.restorable,
             "problems": describe(&self.problems),
         });
+        if let Some(records) = &self.undecodable {
+            json["undecodable"] = json!(records);
+        }
         for (key, warnings) in
             [("index_problems", &self.index_problems), ("parity_warnings", &self.parity_warnings)]
         {

@@ -1,6 +1,8 @@
-//! The library's own stages: arrays of numeric fields, the lengths of a field, and the digest.
+//! The library's own stages: batches with arrays of numeric or decoded fields, the lengths of a field, and the digest.
 
+pub(crate) mod batch;
 pub(crate) mod columns;
+pub(crate) mod decode;
 pub(crate) mod digest;
 pub(crate) mod lengths;
 pub(crate) mod number;

@@ -1,6 +1,6 @@
 //! The flags of `convert`. Each serializes as the conversion option of the same name.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -209,6 +209,9 @@ struct SampleArgs {
     /// The level of folders that are the classes, from 1 [default: the first below any splits]
     #[arg(long, value_name = "N")]
     label_depth: Option<NonZeroUsize>,
+    /// Resize each JPEG, PNG and WebP image whose shorter side is larger than this
+    #[arg(long, value_name = "PIXELS")]
+    shrink: Option<NonZeroU32>,
     /// Take this subset of a Hugging Face repository [default: its only or default one]
     #[arg(long, value_name = "NAME")]
     subset: Option<String>,

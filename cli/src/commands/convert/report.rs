@@ -1,6 +1,6 @@
 //! What `convert` says when it is done.
 
-use recshard_convert::Outcome;
+use recshard_convert::{Outcome, Shrunk};
 
 use super::args::Args;
 use crate::commands::protect;
@@ -36,6 +36,9 @@ pub fn summarize(outcome: &Outcome, args: &Args, has_warned: bool) -> Result<()>
             }
         }
     }
+    if let Some(shrunk) = outcome.shrunk.filter(|_| !args.quiet) {
+        console::say(describe_shrinking(shrunk));
+    }
     if let Some(digest) = outcome.unchanged_digest.filter(|_| !args.quiet) {
         console::say(format_args!("the digest is unchanged: {digest}"));
     }
@@ -43,4 +46,23 @@ pub fn summarize(outcome: &Outcome, args: &Args, has_warned: bool) -> Result<()>
         0 => Ok(()),
         rows => Err(Error::Incomplete(format!("skipped {}", text::count(rows, "bad row")))),
     }
+}
+
+fn describe_shrinking(
+    Shrunk { images, shrunk, undecodable, bytes_before, bytes_after, .. }: Shrunk,
+) -> String {
+    let change = match bytes_before.checked_sub(bytes_after) {
+        Some(saved) => format!("saved {}", text::size(saved)),
+        None => format!("added {}", text::size(bytes_after - bytes_before)),
+    };
+    let left = match undecodable {
+        0 => String::new(),
+        count => format!("; {} could not be decoded, and stayed as they were", text::number(count)),
+    };
+    format!(
+        "shrank {} of {}, which {change} of {}{left}",
+        text::number(shrunk),
+        text::count(images, "image"),
+        text::size(bytes_before),
+    )
 }

@@ -8,6 +8,7 @@ use recshard::{ChunkInfo, Dataset, Digest, Encoding, Protection, ShardInfo};
 use serde::Serialize;
 
 use super::args::Args;
+use super::media::{self, Media};
 use crate::commands::dataset::no_such_record;
 use crate::error::Result;
 use crate::{console, text};
@@ -29,6 +30,9 @@ pub struct Facts {
     /// The note of this name, which `metadata` has as text.
     #[serde(skip_serializing_if = "Features::is_empty")]
     pub features: Features,
+    /// The media that a sample of the records holds.
+    #[serde(skip_serializing_if = "Media::is_empty")]
+    pub media: Media,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fields: Option<Vec<Field>>,
     /// How many records `fields` describes, if not all.
@@ -106,6 +110,7 @@ impl Facts {
             fields => (fields.map(<[Field]>::to_vec), None),
         };
         Ok(Self {
+            media: media::find(dataset, fields.as_deref())?,
             fields,
             fields_sample,
             records: dataset.len(),

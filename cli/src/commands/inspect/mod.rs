@@ -2,6 +2,7 @@
 
 mod args;
 mod facts;
+mod media;
 mod render;
 
 pub use self::args::Args;

@@ -1,6 +1,6 @@
 //! Lays out what `inspect` found for a person.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use recshard::Protection;
 use recshard::fields::Field;
@@ -16,7 +16,8 @@ const CLASSES_SHOWN: usize = 10;
 pub fn report(facts: &Facts) -> String {
     let mut sections = vec![summary(facts)];
     sections.extend(facts.fields.as_ref().map(|list| fields(list, facts)));
-    sections.extend((!facts.features.is_empty()).then(|| features(&facts.features)));
+    sections
+        .extend((!facts.features.is_empty() || !facts.media.is_empty()).then(|| meanings(facts)));
     sections.push(shards(&facts.shards, facts.parity.as_ref()));
     for shard in &facts.shards {
         sections.extend(shard.chunks.as_ref().map(|list| chunks(&shard.name, list)));
@@ -60,11 +61,20 @@ fn fields(fields: &[Field], facts: &Facts) -> String {
     scope.unwrap_or_default() + &table("<>><", [header].into_iter().chain(rows))
 }
 
-fn features(features: &Features) -> String {
-    let rows = features.leaves().into_iter().map(|(path, feature)| {
-        let meaning = feature.media_type.clone().unwrap_or_else(|| classes(feature));
-        [escape(path.join(".")), escape(meaning)]
-    });
+fn meanings(facts: &Facts) -> String {
+    let mut meanings = BTreeMap::new();
+    for (path, feature) in facts.features.leaves() {
+        meanings
+            .insert(path.join("."), feature.media_type.clone().unwrap_or_else(|| classes(feature)));
+    }
+    for (path, kinds) in &facts.media {
+        let found = Vec::from_iter(kinds.iter().copied()).join(", ");
+        let meaning = meanings
+            .remove(path)
+            .map_or_else(|| found.clone(), |noted| format!("{noted}: {found}"));
+        meanings.insert(if path.is_empty() { "(the record)" } else { path }.into(), meaning);
+    }
+    let rows = meanings.into_iter().map(|(path, meaning)| [escape(path), escape(meaning)]);
     table("<<", [["Field", "Holds"].map(String::from)].into_iter().chain(rows))
 }
 
