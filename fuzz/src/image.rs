@@ -32,7 +32,7 @@ fn decodes(field: &ImageField, file: &[u8], seed: u64) -> bool {
     let width = if field.dtype() == "f4" { 4 } else { 1 };
     let size = field.shape().iter().product::<u64>() as usize * width;
     let [one, other] = [0x00, 0xff].map(|stale| {
-        let (mut out, mut scratch) = (vec![stale; size], vec![stale; 3 * MAX_PIXELS as usize]);
+        let (mut out, mut scratch) = (vec![stale; size], vec![stale; 4 * MAX_PIXELS as usize]);
         let decoded = field.decode(Value::Bytes(file), seed, &mut out, &mut scratch);
         decoded.map(|()| out).map_err(|error| assert_eq!(error.kind(), ErrorKind::InvalidRecord))
     });

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use recshard::fields::Value;
 use recshard::{Error, FieldDecoder, Result};
 
+use crate::channels::{change_channels, normalize};
 use crate::codecs::{DEFAULT_MAX_PIXELS, room};
 use crate::crop::{Crop, Random};
 use crate::errors::{argument, catch_panic};
@@ -14,6 +15,10 @@ use crate::raster::{Filter, Interpolation};
 
 /// No side of the result may be longer.
 const MAX_OUTPUT_SIDE: u32 = 16_384;
+
+/// Pixels of four bytes are quicker to resize than those of three. With a greater reduction than
+/// this, there are so many of them that their size costs more.
+const PADDING_PAYS_BELOW: f64 = 2.5;
 
 /// The channels of the result. Alpha is dropped, as by Pillow's `convert`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -126,24 +131,33 @@ impl ImageField {
         out: &mut [u8],
         scratch: &mut Vec<u8>,
     ) -> Result<()> {
-        let (picture, mut random) = (Picture::open(value, self.max_pixels)?, Random::new(seed));
+        let (mut picture, mut random) = (Picture::open(value, self.max_pixels)?, Random::new(seed));
         let cutout = Cutout {
             is_flipped: random.below(2) == 1 && self.flips,
             region: self.crop.choose(picture.upright_size(), self.size, &mut random),
             size: self.size,
             filter: Filter { interpolation: self.interpolation, weighs_by_alpha: false },
         };
+        if let Picture::Jpeg(jpeg) = &mut picture
+            && cutout.region.reduction(self.size) < PADDING_PAYS_BELOW
+        {
+            jpeg.pad_pixels();
+        }
         let own = picture.format().channels;
         if own == self.channels() && self.normalization.is_none() {
             return picture.render(cutout, out, scratch);
         }
         let mut pixels = Vec::new();
         picture.render(cutout, room(&mut pixels, self.size.pixels() * own)?, scratch)?;
-        let pixels = with_channels(pixels, own, self.channels());
-        match &self.normalization {
-            None => out.copy_from_slice(&pixels),
-            Some((mean, std)) if self.mode == Mode::Rgb => normalize::<3>(&pixels, mean, std, out),
-            Some((mean, std)) => normalize::<1>(&pixels, mean, std, out),
+        let Some((mean, std)) = &self.normalization else {
+            change_channels(&pixels, own, out);
+            return Ok(());
+        };
+        let levels = room(scratch, self.size.pixels() * self.channels())?;
+        change_channels(&pixels, own, levels);
+        match self.mode {
+            Mode::Rgb => normalize::<3>(levels, mean, std, out),
+            Mode::Grey => normalize::<1>(levels, mean, std, out),
         }
         Ok(())
     }
@@ -179,34 +193,5 @@ impl FieldDecoder for ImageField {
 
     fn decode(&self, value: Value, seed: u64, out: &mut [u8], scratch: &mut Vec<u8>) -> Result<()> {
         catch_panic(|| self.decode_image(value, seed, out, scratch))
-    }
-}
-
-/// Turns `pixels` of `own` channels into grey or RGB ones.
-fn with_channels(pixels: Vec<u8>, own: usize, wanted: usize) -> Vec<u8> {
-    // These are the weights of ITU-R 601, in the fixed point that Pillow uses.
-    let brightness = |pixel: &[u8]| {
-        let weighted =
-            pixel.iter().zip([19_595, 38_470, 7_471]).map(|(&own, by)| u32::from(own) * by);
-        ((weighted.sum::<u32>() + (1 << 15)) >> 16) as u8
-    };
-    let each = pixels.chunks_exact(own);
-    match (own, wanted) {
-        _ if own == wanted => pixels,
-        (1 | 2, 1) => each.map(|pixel| pixel[0]).collect(),
-        (1 | 2, _) => each.flat_map(|pixel| [pixel[0]; 3]).collect(),
-        (_, 1) => each.map(brightness).collect(),
-        _ => each.flat_map(|pixel| [pixel[0], pixel[1], pixel[2]]).collect(),
-    }
-}
-
-fn normalize<const CHANNELS: usize>(pixels: &[u8], mean: &[f32], std: &[f32], out: &mut [u8]) {
-    let floats: [[_; 256]; CHANNELS] = std::array::from_fn(|channel| {
-        let (mean, std) = (mean[channel % mean.len()], std[channel % std.len()]);
-        std::array::from_fn(|level| ((level as f32 / 255.0 - mean) / std).to_le_bytes())
-    });
-    let out = out.as_chunks_mut::<4>().0.as_chunks_mut::<CHANNELS>().0;
-    for (out, pixel) in out.iter_mut().zip(pixels.as_chunks::<CHANNELS>().0) {
-        *out = std::array::from_fn(|channel| floats[channel][usize::from(pixel[channel])]);
     }
 }

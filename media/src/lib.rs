@@ -29,11 +29,12 @@
 //! ```
 
 // A module imports only from those after it in this list: field, shrink, check, picture, codecs,
-// raster, crop, orientation, geometry, media_type, errors.
+// raster, channels, crop, orientation, geometry, media_type, errors.
 
 #![warn(missing_docs)]
 #![forbid(unsafe_code)]
 
+mod channels;
 mod check;
 mod codecs;
 mod crop;

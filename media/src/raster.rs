@@ -1,5 +1,6 @@
 //! Decoded pixels, and their resizing.
 
+use std::cell::RefCell;
 use std::str::FromStr;
 
 use fast_image_resize::images::{CroppedImage, Image, ImageRef};
@@ -8,6 +9,11 @@ use recshard::{Error, Result};
 
 use crate::errors::{argument, bad_image};
 use crate::geometry::{Region, Size, Span};
+
+thread_local! {
+    /// It keeps the buffer between its two passes.
+    static RESIZER: RefCell<Resizer> = RefCell::default();
+}
 
 /// How pixels are combined in resizing. All but `Nearest` antialias, and each matches the filter of
 /// that name in Pillow.
@@ -111,11 +117,9 @@ impl Raster<'_> {
             let visible =
                 CroppedImage::new(&decoded, columns.start, rows.start - first, across, down)?;
             let mut resized = Image::from_slice_u8(output.width, output.height, out, pixel_type)?;
-            Ok(Resizer::new().resize(
-                &visible,
-                &mut resized,
-                &options.crop(left, top, width, height),
-            )?)
+            let options = options.crop(left, top, width, height);
+            Ok(RESIZER
+                .with_borrow_mut(|resizer| resizer.resize(&visible, &mut resized, &options))?)
         };
         run().map_err(|cause| bad_image(format_args!("the image cannot be resized: {cause}")))
     }

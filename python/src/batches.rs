@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
-use recshard::{BatchOptions, TensorMemory, TypedBatch};
+use recshard::{BatchOptions, BufferRing, TypedBatch};
 
 use crate::arrangement::Arrangement;
 use crate::choice::{Choices, ImageForm};
@@ -25,7 +25,7 @@ pub enum Contents {
     Arrays {
         choices: Choices,
         skips_failures: bool,
-        memory: Option<Arc<dyn TensorMemory>>,
+        ring: Option<BufferRing>,
     },
 }
 
@@ -48,7 +48,7 @@ impl Contents {
         match features {
             Some(features) => {
                 let choices = Choices::read(&features, labels, dtype, pad, images)?;
-                Ok(Self::Arrays { choices, skips_failures: on_error == "skip", memory: None })
+                Ok(Self::Arrays { choices, skips_failures: on_error == "skip", ring: None })
             }
             None if on_error == "skip" => {
                 Err(errors::argument("on_error is about decoding, so it needs features"))
@@ -128,9 +128,9 @@ impl Batches {
     ) -> Result<Self> {
         let mut options =
             epoch.try_borrow_mut().map_err(PyErr::from)?.arrange(epoch.py(), asked, size)?;
-        if let Contents::Arrays { choices, skips_failures, memory } = &contents {
+        if let Contents::Arrays { choices, skips_failures, ring } = &contents {
             options = choices.apply(options).skip_failures(*skips_failures);
-            options = memory.iter().cloned().fold(options, BatchOptions::memory);
+            options = ring.iter().cloned().fold(options, BatchOptions::buffers);
         }
         let options = Arc::new(options);
         let len = epoch.try_borrow_mut().map_err(PyErr::from)?.choose_batches(&options)?;

@@ -304,8 +304,8 @@ impl Epoch {
     ) -> Result<Batches> {
         let images = if for_device { ImageForm::ForDevice } else { ImageForm::ForHost };
         let mut contents = Contents::choose(features, labels, dtype, pad, on_error, images)?;
-        if let (Contents::Arrays { memory, .. }, Some(ring)) = (&mut contents, ring) {
-            *memory = Some(ring.0.clone());
+        if let Contents::Arrays { ring: own, .. } = &mut contents {
+            *own = ring.map(|ring| ring.0.clone());
         }
         Batches::new(
             this,

@@ -12,10 +12,11 @@ use super::records::until_error;
 use super::shared_read::ReadSettings;
 use super::stage::{RecordFailure, Samples};
 use super::stages::batch::{ArraySource, BatchStage, Draft, TypedBatch, describe};
+use super::stages::buffer_ring::BufferRing;
 use super::stages::columns::Columns;
 use super::stages::decode::{AnyDecoder, FieldDecoder};
 use super::stages::stacker::Stacker;
-use super::stages::tensor::{Tensor, TensorMemory};
+use super::stages::tensor::Tensor;
 use super::task::RecordsUse;
 use crate::error::{Error, Gap, Result};
 use crate::format::encoding::Encoding;
@@ -31,16 +32,7 @@ pub struct BatchOptions {
     drop_last: bool,
     arrays: Vec<ArraySource>,
     skips_failures: bool,
-    memory: Option<SharedMemory>,
-}
-
-#[derive(Clone, Debug)]
-struct SharedMemory(Arc<dyn TensorMemory>);
-
-impl PartialEq for SharedMemory {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
+    ring: Option<BufferRing>,
 }
 
 impl BatchOptions {
@@ -52,13 +44,7 @@ impl BatchOptions {
 
     /// The batches that the epoch has [planned](crate::EpochOptions::plan_batches), with no arrays.
     pub fn planned() -> Self {
-        Self {
-            size: None,
-            drop_last: false,
-            arrays: Vec::new(),
-            skips_failures: false,
-            memory: None,
-        }
+        Self { size: None, drop_last: false, arrays: Vec::new(), skips_failures: false, ring: None }
     }
 
     /// Adds an array to each batch. A missing, null, ragged or non-numeric value is an error.
@@ -80,9 +66,9 @@ impl BatchOptions {
         Self { skips_failures, ..self }
     }
 
-    /// Puts the arrays into buffers of this `memory`, such as pinned ones, whenever it has one.
-    pub fn memory(self, memory: Arc<dyn TensorMemory>) -> Self {
-        Self { memory: Some(SharedMemory(memory)), ..self }
+    /// Puts the arrays into the buffers of `ring`, such as pinned ones, whenever it has one free.
+    pub fn buffers(self, ring: BufferRing) -> Self {
+        Self { ring: Some(ring), ..self }
     }
 
     /// Whether to leave out a last batch that is short.
@@ -213,15 +199,9 @@ impl Batcher {
                 ));
             }
         };
-        let (memory, abandoned) = (options.memory.clone().map(|shared| shared.0), Cancel::new());
-        let stage = BatchStage::new(
-            plan,
-            size,
-            &options.arrays,
-            options.skips_failures,
-            memory,
-            &abandoned,
-        )?;
+        let (ring, abandoned) = (options.ring.clone(), Cancel::new());
+        let stage =
+            BatchStage::new(plan, size, &options.arrays, options.skips_failures, ring, &abandoned)?;
         let records_use =
             if options.arrays.is_empty() { RecordsUse::Lent } else { RecordsUse::Dropped };
         let (route, stacker) = (Route::Epoch(plan.clone()), stage.stacker());

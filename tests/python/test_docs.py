@@ -47,5 +47,9 @@ def test_the_pages_on_views_and_orders(tmp_path):
     run(tmp_path, "".join(blocks("docs/views.md", "python") + blocks("docs/orders.md", "python")))
 
 
+def test_the_page_on_images(tmp_path):
+    run(tmp_path, "".join(blocks("docs/images.md", "python")))
+
+
 def test_the_page_on_parity(tmp_path):
     run(tmp_path, "".join(blocks("docs/parity.md", "python")))

@@ -62,6 +62,15 @@ impl<'a> Jpeg<'a> {
         })
     }
 
+    /// Gives each pixel an opaque fourth byte, if the file has the colours of most photographs.
+    pub fn pad_pixels(&mut self) {
+        if self.decoder.input_colorspace() == Some(ColorSpace::YCbCr) {
+            self.format.channels = 4;
+            self.decoder
+                .set_options(self.decoder.options().jpeg_set_out_colorspace(ColorSpace::RGBA));
+        }
+    }
+
     /// The pixels from which `region` is resized to `output`, and where it lies in them. If it
     /// `may_scale`, they can be fewer than are stored.
     pub fn decode<'b>(

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import torch
 
-from .._images import Images
+from .._images import ImageField, Images
 from .._values import SmallFloat
 
 
@@ -16,7 +16,7 @@ def finish_images(images: Images) -> torch.Tensor:
     """
     pixels, field, dtype = images
     if field.mean is not None and pixels.dtype == torch.uint8:
-        mean, std = (_on_device(numbers, pixels.device) for numbers in (field.mean, field.std))
+        mean, std = _mean_and_std(field, pixels.device)
         pixels = pixels.float().div_(255).sub_(mean).div_(std)
     if isinstance(dtype, SmallFloat):
         pixels = pixels.to(dtype.dtype)
@@ -27,6 +27,7 @@ def finish_images(images: Images) -> torch.Tensor:
 
 
 @functools.lru_cache(maxsize=64)
-def _on_device(numbers: tuple[float, ...], device: torch.device) -> torch.Tensor:
+def _mean_and_std(field: ImageField, device: torch.device) -> torch.Tensor:
     """These are kept, since a copy from ordinary memory would wait for the model's last step."""
-    return torch.tensor(numbers, dtype=torch.float32, device=device)
+    both = np.broadcast_arrays(np.asarray(field.mean), np.asarray(field.std))
+    return torch.tensor(np.stack(both), dtype=torch.float32, device=device)

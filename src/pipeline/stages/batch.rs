@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
+use super::buffer_ring::BufferRing;
 use super::columns::Columns;
 use super::decode::{AnyDecoder, DecodedArray, Decoding};
 use super::stacker::{StackStage, Stacked, Stacker};
-use super::tensor::{Tensor, TensorMemory};
+use super::tensor::Tensor;
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::derive;
 use crate::pipeline::plans::epoch::EpochPlan;
@@ -66,7 +67,9 @@ pub(crate) struct BatchStage {
     stack: StackStage,
     decoded: Vec<DecodedArray>,
     decoding: Decoding,
-    memory: Option<Arc<dyn TensorMemory>>,
+    /// The caller's buffers, which are for all the arrays, and otherwise those for the decoded ones.
+    given_ring: Option<BufferRing>,
+    own_ring: BufferRing,
 }
 
 #[derive(Default)]
@@ -82,7 +85,7 @@ impl BatchStage {
         size: usize,
         arrays: &[ArraySource],
         skips_failures: bool,
-        memory: Option<Arc<dyn TensorMemory>>,
+        given_ring: Option<BufferRing>,
         abandoned: &Cancel,
     ) -> Result<Self> {
         let (known, mut fields) = (plan.fields.as_deref(), Vec::new());
@@ -104,7 +107,16 @@ impl BatchStage {
         let cancels = [plan.options.cancel.clone(), abandoned.clone()];
         let (stack, decoding) =
             (StackStage::new(&stacked, known)?, Decoding { threads, skips_failures, cancels });
-        Ok(Self { plan: Arc::clone(plan), size, fields, stack, decoded, decoding, memory })
+        Ok(Self {
+            plan: Arc::clone(plan),
+            size,
+            fields,
+            stack,
+            decoded,
+            decoding,
+            given_ring,
+            own_ring: BufferRing::allocating(),
+        })
     }
 
     pub(crate) fn stacker(&self) -> Stacker {
@@ -113,8 +125,8 @@ impl BatchStage {
 
     fn stack(&self, samples: &Samples, state: &mut ThreadState) -> Result<Stacked, RecordFailure> {
         let mut stacked = self.stack.run(samples, &mut state.stacker)?;
-        if let Some(memory) = &self.memory {
-            stacked.0.iter_mut().for_each(|(tensor, _)| tensor.move_to(&**memory));
+        if let Some(ring) = &self.given_ring {
+            stacked.0.iter_mut().for_each(|(tensor, _)| tensor.move_to(ring));
         }
         Ok(stacked)
     }
@@ -242,8 +254,8 @@ impl Stage for BatchStage {
         }
         let mut failures = Vec::new();
         if !self.decoded.is_empty() {
-            let allocate =
-                |array: &DecodedArray| array.allocate(samples.len(), self.memory.as_deref());
+            let ring = self.given_ring.as_ref().unwrap_or(&self.own_ring);
+            let allocate = |array: &DecodedArray| array.allocate(samples.len(), ring);
             let tensors = self.decoded.iter().map(allocate).collect::<Result<_>>();
             draft.batch.tensors = tensors.map_err(|error| RecordFailure::from_error(0, error))?;
             let records = list(samples, |all, place| (all.record(place), all.seed(place)))?;

@@ -5,8 +5,9 @@ use std::fmt::Debug;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::buffer_ring::BufferRing;
 use super::number::NumberType;
-use super::tensor::{Tensor, TensorMemory};
+use super::tensor::Tensor;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::fields::{self, Field, Value};
 use crate::pipeline::stage::RecordFailure;
@@ -108,13 +109,9 @@ impl DecodedArray {
     }
 
     /// An array for this many records, which is still to be filled.
-    pub(super) fn allocate(
-        &self,
-        records: usize,
-        memory: Option<&dyn TensorMemory>,
-    ) -> Result<Tensor> {
+    pub(super) fn allocate(&self, records: usize, ring: &BufferRing) -> Result<Tensor> {
         let shape = [&[records as u64], &self.shape[..]].concat();
-        Ok(Tensor::unfilled(self.number_type, shape, memory)?)
+        Ok(Tensor::unfilled(self.number_type, shape, Some(ring))?)
     }
 
     /// Fills the first rows of `tensor`, one for each record and its seed. It returns the failures that

@@ -1,6 +1,7 @@
 //! The library's own stages: batches with arrays of numeric or decoded fields, the lengths of a field, and the digest.
 
 pub(crate) mod batch;
+pub(crate) mod buffer_ring;
 pub(crate) mod columns;
 pub(crate) mod decode;
 pub(crate) mod digest;

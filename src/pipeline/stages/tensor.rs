@@ -2,21 +2,9 @@
 
 use std::fmt::{self, Debug};
 
+use super::buffer_ring::{BufferRing, Loan};
 use super::number::{NumberType, Scalar};
 use crate::support::buffer::NoMemory;
-
-/// Memory of the caller's for the arrays of batches, such as a ring of pinned buffers. See
-/// [`BatchOptions::memory`](crate::BatchOptions::memory).
-pub trait TensorMemory: Debug + Send + Sync {
-    /// A buffer of at least `size` bytes, if one is free. It is dropped with its [`Tensor`]. The
-    /// reading threads call this, so it must not wait.
-    fn lend(&self, size: usize) -> Option<Box<dyn TensorBuffer>>;
-}
-
-/// The memory of a [`Tensor`]. It is words, so that elements of any type are aligned.
-pub trait TensorBuffer: AsRef<[u64]> + AsMut<[u64]> + Send + Sync {}
-
-impl<T: AsRef<[u64]> + AsMut<[u64]> + Send + Sync> TensorBuffer for T {}
 
 /// An n-dimensional array of numbers, whose first dimension is the records.
 pub struct Tensor {
@@ -26,9 +14,10 @@ pub struct Tensor {
     size: usize,
 }
 
+/// They are words, so that the elements are aligned.
 enum Words {
     Own(Vec<u64>),
-    Lent(Box<dyn TensorBuffer>),
+    Lent(Loan),
 }
 
 impl Tensor {
@@ -36,24 +25,24 @@ impl Tensor {
         Self::unfilled(number_type, shape, None)
     }
 
-    /// An array in a buffer of `memory`, which holds what it last did, or else one of zeros.
+    /// An array in a buffer of `ring`, which holds what it last did, or else one of zeros.
     pub(crate) fn unfilled(
         number_type: NumberType,
         shape: Vec<u64>,
-        memory: Option<&dyn TensorMemory>,
+        ring: Option<&BufferRing>,
     ) -> Result<Self, NoMemory> {
         let size = shape.iter().fold(number_type.size(), |n, &by| n.saturating_mul(by as usize));
-        let words = match memory.and_then(|memory| memory.lend(size)) {
+        let words = match ring.and_then(|ring| ring.lend(size)) {
             Some(buffer) => Words::Lent(buffer),
             None => Words::Own(bytemuck::try_zeroed_vec(size.div_ceil(8)).or(Err(NoMemory(size)))?),
         };
         Ok(Self { number_type, shape, words, size })
     }
 
-    /// Moves the elements into a buffer of `memory`, if it has one.
-    pub(crate) fn move_to(&mut self, memory: &dyn TensorMemory) {
-        if let Some(mut buffer) = memory.lend(self.size) {
-            bytemuck::cast_slice_mut((*buffer).as_mut())[..self.size].copy_from_slice(self.data());
+    /// Moves the elements into a buffer of `ring`, if it has one.
+    pub(crate) fn move_to(&mut self, ring: &BufferRing) {
+        if let Some(mut buffer) = ring.lend(self.size) {
+            bytemuck::cast_slice_mut(buffer.words_mut())[..self.size].copy_from_slice(self.data());
             self.words = Words::Lent(buffer);
         }
     }
@@ -102,7 +91,7 @@ impl Tensor {
     pub fn data_mut(&mut self) -> &mut [u8] {
         let words = match &mut self.words {
             Words::Own(words) => words,
-            Words::Lent(buffer) => (**buffer).as_mut(),
+            Words::Lent(buffer) => buffer.words_mut(),
         };
         &mut bytemuck::cast_slice_mut(words)[..self.size]
     }
@@ -110,7 +99,7 @@ impl Tensor {
     fn words(&self) -> &[u64] {
         match &self.words {
             Words::Own(words) => words,
-            Words::Lent(buffer) => (**buffer).as_ref(),
+            Words::Lent(buffer) => buffer.words(),
         }
     }
 
