@@ -34,6 +34,7 @@
 #![warn(missing_docs)]
 
 mod columns;
+mod condition;
 mod conversion;
 mod detect;
 mod error;
@@ -73,6 +74,7 @@ pub use write::{Outcome, Shrunk, Written};
 pub mod internal {
     pub use recshard::internal::json::Checker;
 
+    pub use crate::condition::{Matches, find_where};
     pub use crate::export::json::write as write_json;
     pub use crate::field_choice::FieldChoice;
     pub use crate::formats::find as find_format;

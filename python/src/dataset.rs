@@ -259,6 +259,31 @@ impl Dataset {
         Ok(array.call_method1("astype", ("i8",))?)
     }
 
+    /// The indices of the records that have `value` in `field`, as an ascending list.
+    ///
+    /// With a key index (`recshard.index(path, key=field)`) this takes a few small reads, and without
+    /// one a parallel scan. A field that no record has is an error, and so is a lost record.
+    ///
+    /// field: the name of the field.
+    /// value: anything that a record can hold. 7 also finds 7.0, but not "7".
+    fn find(&self, field: String, value: Bound<PyAny>) -> Result<Vec<u64>> {
+        Ok(crate::keys::find_each(self, value.py(), field, vec![value])?.swap_remove(0))
+    }
+
+    /// What `find` gives for each of many values, in one pass. An empty list in the result shows
+    /// that its value matched nothing.
+    ///
+    /// field: the name of the field.
+    /// values: a list, an array or any other iterable of values.
+    fn find_each(&self, field: String, values: &Bound<PyAny>) -> Result<Vec<Vec<u64>>> {
+        protect_thread();
+        if values.is_instance_of::<PyString>() || values.is_instance_of::<PyBytes>() {
+            return Err(errors::argument("find_each takes a list of values; for one, use find"));
+        }
+        let all = values.try_iter()?.collect::<PyResult<_>>()?;
+        crate::keys::find_each(self, values.py(), field, all)
+    }
+
     /// A view that joins the arrays or lists of integers in `field`, and cuts them into records
     /// {field: array} of `length` tokens. Without an index of the lengths, this scans the records.
     ///

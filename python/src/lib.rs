@@ -20,6 +20,7 @@ mod images;
 mod indices;
 mod interruptible;
 mod job;
+mod keys;
 mod open;
 mod pack;
 mod read_into;

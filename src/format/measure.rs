@@ -94,6 +94,14 @@ fn key_of(value: Value) -> u64 {
     hash64(0, &form.0).min(UNKNOWN - 1)
 }
 
+/// Replaces `form` with bytes that equal values share, and no other value has.
+pub(crate) fn normal_form(value: Value, form: &mut Vec<u8>) {
+    form.clear();
+    let mut encoder = NormalForm(std::mem::take(form));
+    encoder.value(value);
+    *form = encoder.0;
+}
+
 /// An encoding in which equal values have equal bytes, whatever types they were stored with.
 struct NormalForm(Vec<u8>);
 

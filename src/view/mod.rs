@@ -10,6 +10,7 @@ pub(crate) mod column;
 mod concat;
 pub(crate) mod description;
 mod features;
+mod find;
 mod kind;
 mod lengths;
 pub(crate) mod mix;
@@ -47,7 +48,7 @@ use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, Result};
 use crate::format::encoding::Encoding;
 use crate::format::fields::schema::Summary;
-use crate::format::fields::{self, Field};
+use crate::format::fields::{self, Field, Value};
 use crate::format::hash::Digest;
 use crate::format::manifest::ShardInfo;
 use crate::pipeline::epoch::Epoch;
@@ -354,6 +355,39 @@ impl Dataset {
             return Err(Error::argument("cannot split into 0 parts"));
         }
         self.split_between_chunks(self.resolve(range)?, parts)
+    }
+}
+
+/// # Finding records
+impl Dataset {
+    /// The indices of the records that have `value` in `field`, ascending.
+    ///
+    /// Numbers are equal if they are the same number, whatever their types, and a time is found in any
+    /// unit. Text never equals a number. A field that no record has is an error.
+    ///
+    /// With a key index that takes a few small reads, and without one a parallel scan. A lost record
+    /// that must be read is an error, even if damage is skipped.
+    pub fn find(&self, field: &str, value: Value) -> Result<Vec<u64>> {
+        self.find_any(field, &[value])
+    }
+
+    /// Like [`find`](Self::find), for the records that have any of the `values`, in one pass.
+    pub fn find_any(&self, field: &str, values: &[Value]) -> Result<Vec<u64>> {
+        let mut indices = self.find_each(field, values, &Cancel::new())?.concat();
+        indices.sort_unstable();
+        indices.dedup();
+        Ok(indices)
+    }
+
+    /// What [`find`](Self::find) gives for each of the `values`, in one pass that `cancel` stops. An
+    /// empty list shows that its value matched nothing.
+    pub fn find_each(
+        &self,
+        field: &str,
+        values: &[Value],
+        cancel: &Cancel,
+    ) -> Result<Vec<Vec<u64>>> {
+        self.find_values(field, values, cancel)
     }
 }
 

@@ -3,12 +3,14 @@
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use recshard::{Dataset, Encoding, Gap, StreamReader};
 use recshard_convert::internal::FieldChoice;
 use recshard_convert::{ExportFormat, ExportOptions, Exporter, export_formats, export_table};
 
+use super::condition::{Condition, describe_unmatched};
 use super::dataset::{Location, Paths, no_such_record, reading};
 use super::losses;
 use super::output_file::OutputFile;
@@ -18,6 +20,8 @@ use crate::{console, interrupt, text};
 const EXAMPLES: &str = "\
 Examples:
   recshard cat train --range ..5
+  recshard cat train --where id=1042
+  recshard cat train --where url=@urls.txt
   recshard cat train --to jsonl | gzip > train.jsonl.gz
   recshard cat images --to tar > images.tar
   recshard cat train --fields text,label --to parquet -o train.parquet
@@ -32,6 +36,9 @@ pub struct Args {
     /// Only these records, numbered from 0: A..B (without B), A.., ..B or one number
     #[arg(long, value_name = "A..B", value_parser = text::parse_range)]
     range: Option<Range<u64>>,
+    /// Only the records with this value in this field. FIELD=@FILE takes a value from each line
+    #[arg(long = "where", value_name = "FIELD=VALUE", conflicts_with = "skip_damaged")]
+    condition: Option<Condition>,
     /// The output format [default: jsonl for json and fields, lines for text or a terminal, else
     /// frames]
     #[arg(long, value_name = "FORMAT", value_parser = format_names())]
@@ -71,7 +78,7 @@ fn copy(args: &Args, out: &mut (dyn Write + Send)) -> Result<()> {
     let options = args.max_lost.into_iter().fold(options, recshard::OpenOptions::max_lost);
     let copied = match args.paths.location()? {
         location if args.is_table() => copy_table(&location.open(&options)?, args, &mut out),
-        Location::Stream(name, stream) if !args.skip_damaged => {
+        Location::Stream(name, stream) if !args.skip_damaged && args.condition.is_none() => {
             copy_stream(StreamReader::new(name, stream)?, args, &mut out)
         }
         location => copy_dataset(&location.open(&options)?, args, &mut out),
@@ -114,6 +121,24 @@ impl Args {
         }
         Ok(())
     }
+
+    /// The part of `dataset` that the range asks for.
+    fn range_in(&self, dataset: &Dataset) -> Result<Range<u64>> {
+        self.check_range(dataset.len())?;
+        let Range { start, end } = self.range();
+        Ok(start..end.min(dataset.len()))
+    }
+
+    /// With `--where`, the indices of the records in the range that it selects.
+    fn matches_in(&self, dataset: &Dataset) -> Result<Option<Vec<u64>>> {
+        let Some(condition) = &self.condition else { return Ok(None) };
+        let range = self.range_in(dataset)?;
+        let matches = condition.find(&dataset.slice(range.clone())?)?;
+        if let Some(unmatched) = describe_unmatched(&matches) {
+            console::say(format_args!("warning: {unmatched}"));
+        }
+        Ok(Some(matches.indices.into_iter().map(|index| range.start + index).collect()))
+    }
 }
 
 fn report(gap: &Gap) {
@@ -121,9 +146,10 @@ fn report(gap: &Gap) {
 }
 
 fn copy_table(dataset: &Dataset, args: &Args, out: &mut (dyn Write + Send)) -> Result<()> {
-    args.check_range(dataset.len())?;
-    let Range { start, end } = args.range();
-    let view = dataset.slice(start..end.min(dataset.len()))?;
+    let view = match args.matches_in(dataset)? {
+        Some(indices) => dataset.select(indices)?,
+        None => dataset.slice(args.range_in(dataset)?)?,
+    };
     let mut gaps = Vec::new();
     export_table(&view, &args.fields, &args.export_options(), out, &interrupt::cancel(), |gap| {
         report(gap);
@@ -138,9 +164,11 @@ fn copy_dataset(dataset: &Dataset, args: &Args, out: &mut dyn Write) -> Result<(
         // This refuses a name that the manifest does not list.
         dataset.select_columns(&args.fields)?;
     }
-    args.check_range(dataset.len())?;
-    let Range { start, end } = args.range();
-    let mut records = dataset.range(start..end.min(dataset.len()))?;
+    let matches = args.matches_in(dataset)?.map(Arc::new);
+    let mut records = match &matches {
+        Some(indices) => dataset.select(Arc::clone(indices))?.iter(),
+        None => dataset.range(args.range_in(dataset)?)?,
+    };
     let mut reported = 0;
     loop {
         let more = records.prepare();
@@ -151,7 +179,8 @@ fn copy_dataset(dataset: &Dataset, args: &Args, out: &mut dyn Write) -> Result<(
             return losses::check_complete(records.gaps());
         }
         while records.is_ready() {
-            let number = records.next_number();
+            let at = records.next_number();
+            let number = matches.as_ref().map_or(at, |indices| indices[at as usize]);
             export.write(number, records.next_record()?.unwrap_or_default())?;
         }
     }

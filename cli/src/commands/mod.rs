@@ -3,6 +3,7 @@
 
 mod cat;
 mod completions;
+mod condition;
 mod convert;
 mod dataset;
 mod folder_job;
