@@ -26,6 +26,7 @@ const QUALITY: u8 = 90;
 
 /// A file whose headers have been read.
 pub struct Jpeg<'a> {
+    file: &'a [u8],
     decoder: JpegDecoder<ZCursor<&'a [u8]>>,
     pub size: Size,
     pub format: PixelFormat,
@@ -55,6 +56,7 @@ impl<'a> Jpeg<'a> {
         decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(colours));
         let orientation = Orientation::of_exif(decoder.exif().map(Vec::as_slice));
         Ok(Self {
+            file,
             decoder,
             size,
             format: PixelFormat::of_bytes(colours.num_components()),
@@ -87,12 +89,16 @@ impl<'a> Jpeg<'a> {
             && let Some((width, height)) = self.decoder.scaled_dimensions(scale)
         {
             let size = Size { width: width as u32, height: height as u32 };
-            let data = room(scratch, size.pixels() * self.format.size())?;
-            self.decoder.decode_scaled_into(scale, data).map_err(refusal)?;
-            return Ok((
-                Raster { data, format: self.format, size, first_row: 0 },
-                region.scaled(1.0 / by),
-            ));
+            let len = size.pixels() * self.format.size();
+            if self.decoder.decode_scaled_into(scale, room(scratch, len)?).is_ok() {
+                let raster =
+                    Raster { data: &scratch[..len], format: self.format, size, first_row: 0 };
+                return Ok((raster, region.scaled(1.0 / by)));
+            }
+            // Scaling also refuses faults that follow the last row, so the rows decide on every file.
+            let options = *self.decoder.options();
+            self.decoder = Self::open(self.file, u64::MAX)?.decoder;
+            self.decoder.set_options(options);
         }
         Ok((self.decode_rows(region.pixels(self.size, output).1, scratch)?, region))
     }
