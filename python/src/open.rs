@@ -11,7 +11,7 @@ use crate::errors::{self, Result};
 use crate::interruptible::wait_for;
 use crate::shutdown::protect_thread;
 
-/// Opens a dataset's folder or URL, a shard, a glob of shards, or a list of shards or folders.
+/// Opens a dataset's or a saved view's folder or URL, a shard, a glob of shards, or a list of shards or folders.
 ///
 /// mmap: whether to map files; by default those on local disks, if they fit in memory.
 /// skip_damaged: iterate around damage, with a DamageWarning, instead of raising CorruptError.

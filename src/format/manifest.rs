@@ -14,6 +14,8 @@ pub(crate) const MAX_MANIFEST_SIZE: u64 = 256 << 20;
 /// This many shards fit in [`MAX_MANIFEST_SIZE`], whatever their names.
 pub(crate) const MAX_SHARDS: usize = 500_000;
 const FORMAT: &str = "recshard";
+/// The manifest of a saved view has this in the place of an encoding.
+pub(super) const VIEW_ENCODING: &str = "view";
 /// What follows the 32 digits of the checksum.
 const CLOSING: &str = "\"\n}\n";
 /// Put before a manifest, this line makes its dataset unreadable and keeps its list of shards.
@@ -67,13 +69,7 @@ struct VersionOnly {
 impl Manifest {
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         let fields = self.fields.as_ref().map_or(String::new(), |fields| list("fields", fields));
-        let covered = format!(
-            "{{\n  \"format\": \"{FORMAT}\",\n  \"version\": {VERSION},\n  \"encoding\": \"{}\",\n\
-             {fields}{}  \"checksum\": \"",
-            self.encoding,
-            list("shards", &self.shards),
-        );
-        format!("{covered}{}{CLOSING}", Digest::of(covered.as_bytes())).into_bytes()
+        seal(self.encoding.name(), &format!("{fields}{}", list("shards", &self.shards)))
     }
 
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
@@ -89,6 +85,12 @@ impl Manifest {
         let stored = stored.map_err(|error| invalid(format!("is malformed: {error}")))?;
         if stored.format != FORMAT {
             return Err(invalid("is not recshard's"));
+        }
+        if stored.encoding == VIEW_ENCODING {
+            return Err(Error::argument("this is a saved view, which has no shards of its own")
+                .with_remedy(
+                    "give another folder, or one of the sources that `recshard inspect` lists",
+                ));
         }
         let encoding =
             Encoding::from_name(&stored.encoding).ok_or(DecodeError::Newer("record encoding"))?;
@@ -154,6 +156,15 @@ impl Manifest {
     }
 }
 
+/// A manifest with these `entries`, each of which ends with a comma and a line end.
+pub(super) fn seal(encoding: &str, entries: &str) -> Vec<u8> {
+    let covered = format!(
+        "{{\n  \"format\": \"{FORMAT}\",\n  \"version\": {VERSION},\n  \"encoding\": \"{encoding}\",\n\
+         {entries}  \"checksum\": \""
+    );
+    format!("{covered}{}{CLOSING}", Digest::of(covered.as_bytes())).into_bytes()
+}
+
 /// Formats the manifest's list `key`, with each item on a line of its own.
 fn list(key: &str, items: &[impl Serialize]) -> String {
     let json = |item| serde_json::to_string(item).expect("plain fields always serialise");
@@ -161,7 +172,7 @@ fn list(key: &str, items: &[impl Serialize]) -> String {
     format!("  \"{key}\": [\n    {}\n  ],\n", items.join(",\n    "))
 }
 
-fn verify(bytes: &[u8]) -> Result<()> {
+pub(super) fn verify(bytes: &[u8]) -> Result<()> {
     let parts = bytes.strip_suffix(CLOSING.as_bytes()).and_then(|b| b.split_last_chunk::<32>());
     if parts.is_some_and(|(covered, sum)| Digest::of(covered).to_string().as_bytes() == sum) {
         Ok(())

@@ -23,6 +23,11 @@ impl Slice {
         Self { first: if len == 0 { 0 } else { first }, step: if len > 1 { step } else { 1 }, len }
     }
 
+    /// Numbers from a file, which are of use only through [`within`](Self::within).
+    pub(crate) fn unchecked(first: u64, step: i64, len: u64) -> Self {
+        Self { first, step, len }
+    }
+
     /// `index` must be below the length.
     #[inline]
     pub(crate) fn at(self, index: u64) -> u64 {

@@ -13,7 +13,6 @@ use super::Dataset;
 use super::description::{Description, ListedStep, Recipe, Step};
 use super::kind::Summary;
 use super::mix::Mix;
-use crate::dataset::read::StoredDataset;
 use crate::dataset::read::catalog::Catalog;
 use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, ErrorKind, Result};
@@ -173,18 +172,10 @@ impl Remaker {
         let (mut places, mut records) = (HashMap::new(), 0_u64);
         for (view, description) in descriptions.iter().enumerate() {
             let Some(Description { steps, slice }) = description else { continue };
-            for (at, ListedStep { step, parents }) in steps.iter().enumerate() {
+            for (at, ListedStep { step, parents, .. }) in steps.iter().enumerate() {
                 match step {
                     Step::Open(arguments) => {
-                        let dataset = match arguments.catalog.0.upgrade() {
-                            Some(catalog) => Dataset::from_stored(Summary {
-                                recipe: Recipe::new(step.clone(), &[]),
-                                ..Summary::of_stored(StoredDataset { catalog })
-                            }),
-                            // The view reads nothing of it, as of a zip's part that was left out.
-                            None => options.apply_step(step, Vec::new())?,
-                        };
-                        opened.insert((view, at), dataset);
+                        opened.insert((view, at), options.revive(step, arguments)?);
                     }
                     Step::Concat | Step::Zip | Step::SelectColumns(_) => {}
                     _ => {
@@ -255,7 +246,7 @@ impl Remaker {
                 })
             };
             let mut made = Vec::new();
-            for (at, ListedStep { step, parents }) in steps.iter().enumerate() {
+            for (at, ListedStep { step, parents, .. }) in steps.iter().enumerate() {
                 let parents = parents.iter().map(|&(at, slice)| take(&made, at, slice));
                 let Some(parents) = parents.collect() else { return Ok(None) };
                 made.push(match self.opened.get(&(view, at)) {

@@ -72,6 +72,22 @@ impl Dataset {
         Self::whole(Kind::Stored(summary.first_dataset.clone()), Structure::default(), summary)
     }
 
+    /// Notes the call that has made this new view, for `inspect` to show once it is saved.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_note(self, note: String) -> Self {
+        self.summary().recipe.iter().for_each(|recipe| drop(recipe.note.set(note.clone())));
+        self
+    }
+
+    /// Gives a view that nothing else has yet the name by which messages call it.
+    pub(super) fn with_name(mut self, name: String) -> Self {
+        if let Some(base) = Arc::get_mut(&mut self.base) {
+            base.summary.name = name;
+        }
+        self
+    }
+
     /// The view that this is a slice of, and `None` for a stored dataset.
     pub(super) fn view(&self) -> Option<&dyn View> {
         if let Kind::View(view) = &self.base.kind { Some(&**view) } else { None }

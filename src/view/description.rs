@@ -5,19 +5,21 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::Dataset;
 use super::appended::CatalogLink;
 use super::kind::Summary;
 use super::pack::pack;
 use super::pack_options::{PackArguments, PackedField};
+use crate::dataset::read::StoredDataset;
 use crate::dataset::read::open::{Mapping, OpenOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::hash::Digest;
 use crate::storage::location::absolute;
+use crate::support::index_set::IndexSet;
 use crate::support::slice::Slice;
 
 /// How a [`Dataset`] was opened, and which views were made of it. It holds absolute paths, the
@@ -49,6 +51,7 @@ pub(super) struct ListedStep {
     pub step: Step,
     /// The places of the steps that made its parents, and which slice of each it takes.
     pub parents: Vec<(usize, Slice)>,
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,9 +62,10 @@ pub(super) enum Step {
     Given(usize),
     /// A stored dataset as it was when it had only this many shards.
     BeforeAppend(usize),
-    Select(
-        #[serde(serialize_with = "write_shared", deserialize_with = "read_shared")] Arc<Vec<u64>>,
-    ),
+    Select(Arc<Vec<u64>>),
+    Drop(Arc<IndexSet>),
+    /// The records that are null, and the fields that they have.
+    Blank(Arc<IndexSet>, Vec<String>),
     SelectColumns(Vec<String>),
     Concat,
     Zip,
@@ -83,6 +87,10 @@ impl Step {
         match self {
             Self::Open(_) | Self::Given(_) | Self::BeforeAppend(_) => ("open", String::new()),
             Self::Select(all) => ("select", Digest::of(bytemuck::cast_slice(all)).to_string()),
+            Self::Drop(set) => ("drop", digest_of(set).to_string()),
+            Self::Blank(set, names) => {
+                ("blank", format!("{} {}", digest_of(set), serde_json::json!(names)))
+            }
             Self::SelectColumns(names) => ("select_columns", serde_json::json!(names).to_string()),
             Self::Concat => ("concat", String::new()),
             Self::Zip => ("zip", String::new()),
@@ -93,14 +101,24 @@ impl Step {
             Self::PackFields(arguments) => ("pack", arguments.spelling()),
         }
     }
+
+    /// `None` unless it makes a pack.
+    pub(super) fn pack_arguments(&self) -> Option<PackArguments> {
+        match *self {
+            Self::Pack { ref field, length, separator, segments } => {
+                let fields =
+                    vec![PackedField { name: field.into(), separator, pad: 0, first: None }];
+                Some(PackArguments { fields, length, segments, positions: false, whole: None })
+            }
+            Self::PackFields(ref arguments) => Some(PackArguments::clone(arguments)),
+            _ => None,
+        }
+    }
 }
 
-fn write_shared<S: Serializer>(indices: &Arc<Vec<u64>>, out: S) -> Result<S::Ok, S::Error> {
-    Vec::serialize(indices, out)
-}
-
-fn read_shared<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Vec<u64>>, D::Error> {
-    Vec::deserialize(input).map(Arc::new)
+/// The sum of the hashes of the members, each as 8 little-endian bytes.
+fn digest_of(set: &IndexSet) -> Digest {
+    set.iter().map(|index| Digest::of(&index.to_le_bytes())).sum()
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -145,13 +163,19 @@ impl AnyPath {
 pub(super) struct Recipe {
     step: Step,
     parents: Vec<(Arc<Recipe>, Slice)>,
+    /// The call that has led to this step, such as `unique text`. It is no part of the identity.
+    pub note: OnceLock<String>,
 }
 
 impl Recipe {
     /// `None` if a parent has no recipe.
     pub(super) fn new(step: Step, parents: &[Dataset]) -> Option<Arc<Self>> {
         let parents = parents.iter().map(|one| Some((one.summary().recipe.clone()?, one.slice)));
-        Some(Arc::new(Self { step, parents: parents.collect::<Option<_>>()? }))
+        Some(Arc::new(Self {
+            step,
+            parents: parents.collect::<Option<_>>()?,
+            note: OnceLock::new(),
+        }))
     }
 
     /// For the stored dataset of this `summary`, which `options` have opened at `paths`.
@@ -180,7 +204,11 @@ impl Recipe {
             cache,
             catalog: CatalogLink(Arc::downgrade(&first_dataset.catalog)),
         };
-        Ok(Arc::new(Self { step: Step::Open(arguments.into()), parents: Vec::new() }))
+        Ok(Arc::new(Self {
+            step: Step::Open(arguments.into()),
+            parents: Vec::new(),
+            note: OnceLock::new(),
+        }))
     }
 
     /// The description of this `slice` of what it makes.
@@ -198,7 +226,11 @@ impl Recipe {
             }
             let parents =
                 recipe.parents.iter().map(|(parent, slice)| (places[&Arc::as_ptr(parent)], *slice));
-            steps.push(ListedStep { step: recipe.step.clone(), parents: parents.collect() });
+            steps.push(ListedStep {
+                step: recipe.step.clone(),
+                parents: parents.collect(),
+                note: recipe.note.get().cloned(),
+            });
             places.insert(std::ptr::from_ref(recipe), steps.len() - 1);
         }
         Description { steps, slice }
@@ -255,7 +287,7 @@ impl OpenOptions {
         for (at, step) in steps.iter().enumerate() {
             last_uses.extend(step.parents.iter().map(|&(place, _)| (place, at)));
         }
-        for (at, ListedStep { step, parents }) in steps.iter().enumerate() {
+        for (at, ListedStep { step, parents, note }) in steps.iter().enumerate() {
             let datasets = parents.iter().map(|(place, slice)| slice_of(made.get(place), *slice));
             let dataset = match step {
                 Step::Given(place) => stored.get(*place).cloned().ok_or_else(invalid)?,
@@ -264,7 +296,7 @@ impl OpenOptions {
             for (place, _) in parents.iter().filter(|(place, _)| last_uses[place] == at) {
                 made.remove(place);
             }
-            made.insert(at, dataset);
+            made.insert(at, note.iter().cloned().fold(dataset, Dataset::with_note));
         }
         slice_of(made.get(&steps.len().wrapping_sub(1)), *slice)
     }
@@ -277,18 +309,26 @@ impl OpenOptions {
             (Step::Zip, _) => Dataset::zip(parents),
             (Step::Select(indices), [parent]) => parent.select(Arc::clone(indices)),
             (Step::SelectColumns(names), [parent]) => parent.select_columns(names),
-            (&Step::Pack { ref field, length, separator, segments }, [parent]) => {
-                let fields =
-                    vec![PackedField { name: field.into(), separator, pad: 0, first: None }];
-                let arguments =
-                    PackArguments { fields, length, segments, positions: false, whole: None };
+            (Step::Drop(set), [parent]) => parent.without(Arc::clone(set)),
+            (Step::Blank(set, names), [parent]) => parent.with_blanks(Arc::clone(set), names),
+            (_, [parent]) if let Some(arguments) = step.pack_arguments() => {
                 pack(parent, arguments, &self.cancel)
-            }
-            (Step::PackFields(arguments), [parent]) => {
-                pack(parent, PackArguments::clone(arguments), &self.cancel)
             }
             _ => Err(invalid()),
         }
+    }
+
+    /// The dataset of an `Open` step that this process has made. It is opened again only if no view
+    /// reads from it any more, as from a zip's part that was left out.
+    pub(super) fn revive(&self, step: &Step, arguments: &OpenArguments) -> Result<Dataset> {
+        let Some(catalog) = arguments.catalog.0.upgrade() else {
+            return self.open_again(arguments);
+        };
+        let recipe = Recipe::new(step.clone(), &[]);
+        Ok(Dataset::from_stored(Summary {
+            recipe,
+            ..Summary::of_stored(StoredDataset { catalog })
+        }))
     }
 
     fn open_again(&self, arguments: &OpenArguments) -> Result<Dataset> {

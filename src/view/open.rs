@@ -7,13 +7,14 @@ use super::Dataset;
 use super::description::Recipe;
 use super::kind::Summary;
 use crate::dataset::read::open::{OpenOptions, copy_to_file};
+use crate::dataset::view_folder::ViewFolder;
 use crate::error::Result;
 use crate::format::names::MANIFEST;
 use crate::storage::ByteSource;
 use crate::storage::location::pin_commits;
 
 impl OpenOptions {
-    /// Opens a dataset's folder, one shard, or a glob pattern of shards. With the feature
+    /// Opens a dataset's folder, a [saved view](Dataset::save), one shard, or a glob pattern of shards. With the feature
     /// `object-store`, each may be an `s3://`, `gs://`, `az://` or `http(s)://` URL.
     ///
     /// A folder costs one read, of its manifest, and its shards open when first needed. Shards
@@ -30,8 +31,11 @@ impl OpenOptions {
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Dataset> {
         let paths = self.with_commits(paths)?;
-        let locations = paths.iter().map(|path| self.locate(path)).collect::<Result<_>>()?;
-        let mut summary = Summary::of_stored(self.open_locations(locations)?);
+        let locations = paths.iter().map(|path| self.locate(path)).collect::<Result<Vec<_>>>()?;
+        let mut summary = match self.open_locations(locations.clone()) {
+            Ok(stored) => Summary::of_stored(stored),
+            Err(error) => return self.open_view(&ViewFolder::behind(error, &locations)?),
+        };
         summary.recipe = Some(Recipe::opened(self, paths, &summary)?);
         Ok(Dataset::from_stored(summary))
     }

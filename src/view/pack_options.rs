@@ -32,7 +32,7 @@ pub enum Overlong {
 }
 
 impl Overlong {
-    fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
             Self::Error => "error",
             Self::Truncate => "truncate",

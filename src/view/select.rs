@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::Dataset;
 use super::base::FLATTENING_DEPTH;
 use super::description::Step;
+use super::find::{Candidates, Search};
 use super::kind::{Structure, Summary, View};
 use super::pack::Pack;
 use crate::error::Result;
@@ -137,6 +138,20 @@ impl View for Select {
         Ok(Some(parent.inner_select(Arc::clone(&self.indices), self.is_sorted)))
     }
 
+    fn candidates(&self, search: &mut Search) -> Result<Candidates> {
+        let Some(ranges) = self.parent.candidates(search)? else { return Ok(None) };
+        let all = 0..self.indices.len() as u64;
+        if self.is_sorted {
+            return Ok(Some(ranges.iter().filter_map(|own| self.numbers_in(own, &all)).collect()));
+        }
+        let is_candidate = |&number: &u64| {
+            let index = self.at(number);
+            let next = ranges.get(ranges.partition_point(|range| range.end <= index));
+            next.is_some_and(|range| range.start <= index)
+        };
+        Ok(Some(all.filter(is_candidate).map(|number| number..number + 1).collect()))
+    }
+
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
         let indices = Vec::from_iter(request.indices().iter().map(|&number| self.at(number)));
         self.parent.read(&request.with_indices(&indices), batch)
@@ -159,17 +174,32 @@ impl View for Select {
         if !self.is_sorted {
             return Ok(ranges.iter().flat_map(|range| cut(range, self.run_length())).collect());
         }
-        let span = |range: &Range<u64>| self.at(range.start)..self.at(range.end - 1) + 1;
-        let spans = Vec::from_iter(ranges.iter().map(span));
-        let (mut chunks, mut found) = (self.parent.chunk_ranges(&spans)?.into_iter(), Vec::new());
-        for (range, span) in ranges.iter().zip(spans) {
-            for chunk in chunks.by_ref() {
-                found.extend(self.numbers_in(&chunk, range));
-                if chunk.end == span.end {
-                    break;
-                }
+        chunks_in_parent(
+            &self.parent,
+            ranges,
+            |number| self.at(number),
+            |chunk, range| self.numbers_in(chunk, range),
+        )
+    }
+}
+
+/// Cuts the `ranges` of a view whose indices in `parent` never fall, where that has its chunks. `at` gives
+/// the index of a number, and `numbers_in` those of a range whose indices lie in a chunk.
+pub(super) fn chunks_in_parent(
+    parent: &Dataset,
+    ranges: &[Range<u64>],
+    at: impl Fn(u64) -> u64,
+    numbers_in: impl Fn(&Range<u64>, &Range<u64>) -> Option<Range<u64>>,
+) -> Result<Vec<Range<u64>>> {
+    let spans = Vec::from_iter(ranges.iter().map(|range| at(range.start)..at(range.end - 1) + 1));
+    let (mut chunks, mut found) = (parent.chunk_ranges(&spans)?.into_iter(), Vec::new());
+    for (range, span) in ranges.iter().zip(spans) {
+        for chunk in chunks.by_ref() {
+            found.extend(numbers_in(&chunk, range));
+            if chunk.end == span.end {
+                break;
             }
         }
-        Ok(found)
     }
+    Ok(found)
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
-use recshard::{Dataset, OpenOptions};
+use recshard::{Dataset, OpenOptions, ViewStep};
 
 use crate::error::{Error, Result};
 use crate::{console, text};
@@ -28,6 +28,15 @@ pub enum Location<'a> {
 }
 
 impl Paths {
+    /// How the view was made, if the one path is that of a saved view.
+    pub fn view_steps(&self) -> Option<Vec<ViewStep>> {
+        match &self.paths[..] {
+            // Opening it says what is wrong with a manifest.
+            [path] if !is_pipe(path) => reading().view_steps(path).ok()?,
+            _ => None,
+        }
+    }
+
     pub fn location(&self) -> Result<Location<'_>> {
         let is_stdin = |path: &PathBuf| path.as_os_str() == "-";
         match &self.paths[..] {

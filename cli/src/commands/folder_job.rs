@@ -10,9 +10,9 @@ use super::dataset::reading;
 use crate::error::{Error, Result};
 use crate::interrupt;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct FolderJob {
-    /// A dataset's folder or URL
+    /// A dataset's folder or URL, or a saved view for its sources
     #[arg(value_name = "PATH")]
     pub path: PathBuf,
     /// How many threads to work with [default: one for each core]
@@ -24,6 +24,25 @@ pub struct FolderJob {
 }
 
 impl FolderJob {
+    /// This job or, for a saved view, one for each of its sources. With a `field`, those that lack it
+    /// are left out, unless all do.
+    pub fn each(&self, field: Option<&str>) -> Vec<Self> {
+        // The job itself says what is wrong with a manifest.
+        let Ok(Some(steps)) = reading().view_steps(&self.path) else { return vec![self.clone()] };
+        let mut paths = Vec::from_iter(steps.into_iter().flat_map(|step| step.paths));
+        paths.sort();
+        paths.dedup();
+        let lacks = |path: &PathBuf| {
+            field.is_some_and(|name| {
+                reading().open(path).is_ok_and(|source| source.require_field(name).is_err())
+            })
+        };
+        if !paths.iter().all(lacks) {
+            paths.retain(|path| !lacks(path));
+        }
+        paths.into_iter().map(|path| Self { path, ..self.clone() }).collect()
+    }
+
     /// Runs `work` under a progress `bar`, and lets a signal cancel it.
     pub fn run<T>(
         &self,

@@ -26,19 +26,19 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let protection = args.job.run(
+    args.job.each(None).iter().try_for_each(|job| protect(args, job))
+}
+
+fn protect(args: &Args, job: &FolderJob) -> Result<()> {
+    let protection = job.run(
         || console::progress("Protecting", Some(0)),
         |options, path, progress| options.protect(path, args.parity, progress),
     )?;
     if let Some(warning) = protection.warning() {
         console::say(format_args!("warning: {warning}"));
     }
-    if !args.job.quiet {
-        console::say(format_args!(
-            "{}: parity of {}",
-            args.job.path.display(),
-            describe(&protection)
-        ));
+    if !job.quiet {
+        console::say(format_args!("{}: parity of {}", job.path.display(), describe(&protection)));
     }
     if args.json { console::print_json(&protection) } else { Ok(()) }
 }

@@ -23,17 +23,21 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let outcome = args.job.run(
+    args.job.each(None).iter().try_for_each(|job| restore(args, job))
+}
+
+fn restore(args: &Args, job: &FolderJob) -> Result<()> {
+    let outcome = job.run(
         || console::progress("Restoring", Some(0)),
         |options, path, progress| options.restore(path, progress),
     )?;
     let printed = if args.json { console::print_json(&outcome) } else { Ok(()) };
     let Restored { restored, renewed, unrestored, .. } = outcome;
-    if !args.job.quiet {
+    if !job.quiet {
         restored.iter().for_each(|file| console::say(format_args!("restored: {file}")));
         renewed.iter().for_each(|file| console::say(format_args!("renewed: {file}")));
         if restored.len() + renewed.len() + unrestored.len() == 0 {
-            console::say(format_args!("{}: nothing is damaged", args.job.path.display()));
+            console::say(format_args!("{}: nothing is damaged", job.path.display()));
         }
     }
     unrestored.iter().for_each(|fault| console::say(format_args!("not restored: {fault}")));

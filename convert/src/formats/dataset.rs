@@ -60,7 +60,21 @@ pub fn is_shard(path: &Path) -> bool {
 }
 
 fn is_manifest(manifest: &Path) -> bool {
-    manifest.is_file() && probe().open(manifest).is_ok()
+    manifest.is_file() && (probe().open(manifest).is_ok() || is_saved_view(manifest))
+}
+
+/// A view whose source has changed does not open, but is no folder of JSON either.
+pub fn is_saved_view(path: &Path) -> bool {
+    matches!(probe().view_steps(path), Ok(Some(_)))
+}
+
+/// About how many bytes are read for all the records of `dataset`.
+pub fn stored_size(dataset: &Dataset) -> u64 {
+    if dataset.is_view() {
+        dataset.record_bytes()
+    } else {
+        dataset.shards().iter().map(|shard| shard.bytes).sum()
+    }
 }
 
 /// Options for a look at a dataset. Its damage is reported when it is read.
@@ -86,8 +100,11 @@ pub fn read(
     if sink.offer_count(dataset.len()) {
         return Ok(());
     }
-    sink.report(Report::Dataset(dataset.metadata()?, Some(dataset.digest())));
-    let size: u64 = dataset.shards().iter().map(|shard| shard.bytes).sum();
+    sink.report(Report::Dataset(
+        dataset.metadata()?,
+        (!dataset.is_view()).then(|| dataset.digest()),
+    ));
+    let size = stored_size(&dataset);
     let (mut records, mut reported) = (dataset.iter(), 0);
     while records.prepare()? {
         cancel.check()?;

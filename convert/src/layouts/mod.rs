@@ -58,8 +58,7 @@ pub fn plan(arguments: Vec<Argument>, options: &Options) -> Result<Plan> {
             }
             Argument::Files(tree) => add_tree(&mut plan, tree, options)?,
             Argument::Dataset(paths) => {
-                let dataset = dataset::open(&paths, &options.cancel)?;
-                let size = dataset.shards().iter().map(|shard| shard.bytes).sum();
+                let size = dataset::stored_size(&dataset::open(&paths, &options.cancel)?);
                 plan.inputs.push(Input::Dataset { paths, size });
             }
         }

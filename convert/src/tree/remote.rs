@@ -98,7 +98,12 @@ pub(super) fn matches(url: &str, cancel: &Cancel) -> Result<Option<Vec<(PathBuf,
     let mut classify = |one: &Listed| -> Result<Found> {
         if one.is_folder {
             let children = listings.list(&one.url)?;
-            if children.iter().any(|child| is_shard(child.url.as_ref())) {
+            let is_view = |child: &Listed| {
+                child.name() == "manifest.json" && dataset::is_saved_view(child.url.as_ref())
+            };
+            if children.iter().any(|child| is_shard(child.url.as_ref()))
+                || children.iter().any(is_view)
+            {
                 return Ok(Found::Dataset);
             }
             let is_table = children.iter().any(|child| child.name() == "_delta_log");
@@ -150,6 +155,13 @@ fn opens(url: &str, cancel: &Cancel) -> Result<bool> {
     match dataset::probe().cancel(cancel).open(url) {
         // After a timeout, trying the URL as a plain file would only double the wait.
         Err(error) if has_kind(&error, TimedOut) => Err(error.into()),
+        // The error may be about a source of the view that is there.
+        Err(error)
+            if error.file().is_some_and(|file| !file.starts_with(url))
+                && dataset::is_saved_view(url.as_ref()) =>
+        {
+            Ok(true)
+        }
         opened => Ok(opened.err().is_none_or(|error| error.kind() != ErrorKind::Io)),
     }
 }

@@ -1,6 +1,6 @@
 //! Works out which files a path means.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 
 use super::catalog::{missing, read_manifest};
@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::format::manifest::{MAX_SHARDS, Manifest, REBUILD};
 use crate::format::names::{self, ShardName, is_side_file};
 use crate::format::parity::is_list;
+use crate::format::revised_name::original;
 use crate::storage::location::Location;
 
 pub(crate) enum Contents {
@@ -47,6 +48,11 @@ pub(crate) fn discover(location: &Location) -> Result<Contents> {
     } else {
         return Ok(Contents::Files(vec![ShardFile { location: location.clone(), absence: None }]));
     };
+    discover_folder(folder)
+}
+
+/// Like [`discover`], for what must be a dataset's folder.
+pub(crate) fn discover_folder(folder: Location) -> Result<Contents> {
     match read_manifest(&folder) {
         Ok(manifest) => Ok(Contents::Listed { folder, manifest }),
         Err(fault) if fault.is_corrupt() => Ok(Contents::Unlisted { folder, fault }),
@@ -95,10 +101,17 @@ pub(crate) fn shards_in(folder: &Location) -> Result<Vec<Location>> {
 /// Adds the shards that `-of-N` calls for and `files` lack, each before its next sibling.
 pub(crate) fn with_missing_shards(files: Vec<Location>) -> Vec<ShardFile> {
     // Paths are compared, not their text, since one folder can be spelled in several ways.
-    let present: HashSet<_> = files.iter().map(Location::absolute).collect();
+    let untagged = |file: &Location| file.parent().join(&original(&file.name())).absolute();
+    let present: HashMap<_, _> = files.iter().map(|file| (untagged(file), file.name())).collect();
     let (mut all, mut seen_sets) = (Vec::new(), HashSet::new());
     for location in files {
         let (folder, name) = (location.parent(), location.name());
+        if present[&untagged(&location)] != name {
+            let error = Error::corrupt("there are two versions of this shard").in_file(&location);
+            let absence = error.with_remedy("open the folder, or finish the delete or the copy");
+            all.push(ShardFile { location, absence: Some(absence) });
+            continue;
+        }
         let Some(name) = ShardName::parse(&name).filter(|name| name.count as usize <= MAX_SHARDS)
         else {
             all.push(ShardFile { location, absence: None });
@@ -106,7 +119,7 @@ pub(crate) fn with_missing_shards(files: Vec<Location>) -> Vec<ShardFile> {
         };
         let sibling = |number| folder.join(&ShardName { number, ..name }.to_string());
         let if_missing = |location: Location| {
-            let absence = (!present.contains(&location.absolute())).then(|| missing(&location))?;
+            let absence = (!present.contains_key(&location.absolute())).then(|| missing(&location))?;
             Some(ShardFile { location, absence: Some(absence) })
         };
         // Each missing shard is added once: with the sibling before it, or with the first of them

@@ -41,6 +41,11 @@ pub(super) fn malformed() -> Error {
 }
 
 impl<'a> List<'a> {
+    /// The stored items, which are equal for equal lists.
+    pub(crate) fn as_bytes(&self) -> &'a [u8] {
+        self.0
+    }
+
     /// The values, in order.
     pub fn iter(&self) -> impl Iterator<Item = Value<'a>> + Clone + use<'a> {
         let mut rest = self.0;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use recshard::fields::{self, Field, Value};
 use recshard::internal::Features;
-use recshard::{ChunkInfo, Dataset, Digest, Encoding, Protection, ShardInfo};
+use recshard::{ChunkInfo, Dataset, Digest, Encoding, Protection, ShardInfo, ViewStep};
 use serde::Serialize;
 
 use super::args::Args;
@@ -25,7 +25,12 @@ pub struct Facts {
     pub encoding: &'static str,
     pub codecs: BTreeSet<&'static str>,
     pub layouts: BTreeSet<&'static str>,
-    pub digest: Digest,
+    /// That of a view would take a scan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
+    /// How a saved view was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub view: Option<Vec<ViewStep>>,
     pub metadata: BTreeMap<String, String>,
     /// The note of this name, which `metadata` has as text.
     #[serde(skip_serializing_if = "Features::is_empty")]
@@ -89,13 +94,19 @@ pub struct Preview {
 
 impl Facts {
     /// Opens every shard, so that one that is missing or swapped does not pass for present.
-    pub fn gather(dataset: &Dataset, args: &Args) -> Result<Self> {
+    pub fn gather(dataset: &Dataset, view: Option<Vec<ViewStep>>, args: &Args) -> Result<Self> {
         let (mut codecs, mut layouts, mut shards) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
-        for (index, info) in dataset.shards().iter().enumerate() {
-            let chunks: Vec<_> = dataset.chunks(index)?.iter().map(Chunk::new).collect();
-            codecs.extend(chunks.iter().map(|chunk| chunk.codec));
-            layouts.extend(chunks.iter().map(|chunk| chunk.layout));
-            shards.push(Shard::new(info, args.chunks.then_some(chunks)));
+        for source in if view.is_some() { dataset.sources()? } else { vec![dataset.clone()] } {
+            for (index, info) in source.shards().iter().enumerate() {
+                let chunks: Vec<_> = source.chunks(index)?.iter().map(Chunk::new).collect();
+                codecs.extend(chunks.iter().map(|chunk| chunk.codec));
+                layouts.extend(chunks.iter().map(|chunk| chunk.layout));
+                let mut shard = Shard::new(info, args.chunks.then_some(chunks));
+                if view.is_some() && !source.name().ends_with(".recs") {
+                    shard.name = format!("{}/{}", source.name(), shard.name);
+                }
+                shards.push(shard);
+            }
         }
         let metadata = dataset.metadata()?;
         let features = Features::of_notes(&metadata);
@@ -103,7 +114,8 @@ impl Facts {
             (key, String::from_utf8(value).unwrap_or_else(|binary| text::escape(binary.as_bytes())))
         });
         let sampled = dataset.len().min(FIELDS_SAMPLE);
-        let (fields, fields_sample) = match dataset.fields() {
+        // The counts in the summary of a view are those of its sources.
+        let (fields, fields_sample) = match dataset.fields().filter(|_| !dataset.is_view()) {
             None if dataset.encoding() == Encoding::Fields => {
                 (dataset.survey_fields(..sampled)?, Some(sampled).filter(|&n| n < dataset.len()))
             }
@@ -115,11 +127,12 @@ impl Facts {
             fields_sample,
             records: dataset.len(),
             bytes: shards.iter().map(|shard| shard.bytes).sum(),
-            record_bytes: shards.iter().map(|shard| shard.record_bytes).sum(),
+            record_bytes: dataset.record_bytes(),
             encoding: dataset.encoding().name(),
             codecs,
             layouts,
-            digest: dataset.digest(),
+            digest: (!dataset.is_view()).then(|| dataset.digest()),
+            view,
             metadata: metadata.collect(),
             features,
             shards,
@@ -174,8 +187,7 @@ fn preview(dataset: &Dataset, number: u64) -> Result<Preview> {
 
 /// Counts the records by size, with a bucket for each power of two that is in use.
 fn histogram(dataset: &Dataset) -> Result<Vec<Bucket>> {
-    let total = dataset.shards().iter().map(|shard| shard.record_bytes).sum();
-    let bar = console::progress("Reading", Some(total));
+    let bar = console::progress("Reading", Some(dataset.record_bytes()));
     let mut by_bits = [0; usize::BITS as usize + 1];
     let (mut records, mut unreported) = (dataset.iter(), 0);
     while let Some(record) = records.next_record()? {

@@ -21,9 +21,8 @@ pub fn find(dataset: &Dataset, fields: Option<&[Field]>) -> Result<Media> {
     if dataset.encoding() != Encoding::Bytes && !fields.is_some_and(may_hold_bytes) {
         return Ok(media);
     }
-    let stored: u64 = dataset.shards().iter().map(|shard| shard.record_bytes).sum();
-    let record_size = (stored / dataset.len().max(1)).max(1);
-    let count = (SAMPLE_SIZE / record_size).clamp(1, SAMPLE_RECORDS).min(dataset.len());
+    let count =
+        (SAMPLE_SIZE / dataset.record_size().max(1)).clamp(1, SAMPLE_RECORDS).min(dataset.len());
     for place in 0..count {
         let record = match dataset.get(place * (dataset.len() / count)) {
             // Finding damage is the job of `validate`.

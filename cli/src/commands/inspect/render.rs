@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use recshard::Protection;
 use recshard::fields::Field;
 use recshard::internal::{Feature, Features};
+use recshard::{Protection, ViewStep};
 
 use super::facts::{Bucket, Chunk, Facts, Preview, Shard};
 use crate::commands::protect;
@@ -15,6 +15,7 @@ const CLASSES_SHOWN: usize = 10;
 
 pub fn report(facts: &Facts) -> String {
     let mut sections = vec![summary(facts)];
+    sections.extend(facts.view.as_deref().map(steps));
     sections.extend(facts.fields.as_ref().map(|list| fields(list, facts)));
     sections
         .extend((!facts.features.is_empty() || !facts.media.is_empty()).then(|| meanings(facts)));
@@ -40,14 +41,25 @@ fn summary(facts: &Facts) -> String {
         ("Ratio", ratio(facts.record_bytes, facts.bytes)),
         ("Codec", list(&facts.codecs)),
         ("Layout", list(&facts.layouts)),
-        ("Digest", facts.digest.to_string()),
+        ("Digest", facts.digest.map(|digest| digest.to_string()).unwrap_or_default()),
     ];
     let parity = facts.parity.as_ref().map_or("none".into(), protect::describe);
-    let rows = rows.into_iter().chain([("Parity", parity)]);
+    // A view has none of these of its own.
+    let applies = |(label, _): &(&str, String)| {
+        facts.digest.is_some() || !["Decoded", "Ratio", "Digest", "Parity"].contains(label)
+    };
+    let rows = rows.into_iter().chain([("Parity", parity)]).filter(applies);
     let is_shown_below = |key: &str| key == Features::KEY && !facts.features.is_empty();
     let notes = facts.metadata.iter().filter(|(key, _)| !is_shown_below(key));
     let notes = notes.map(|(key, value)| ("Note", escape(format!("{key}={value}"))));
     table("<<", rows.chain(notes).map(|(label, value)| [label.into(), value]))
+}
+
+pub fn steps(steps: &[ViewStep]) -> String {
+    let rows = steps.iter().enumerate().map(|(number, ViewStep { kind, of, detail, .. })| {
+        [format!("#{number}"), kind.to_string(), of.join(", "), escape(detail)]
+    });
+    table("<<<<", [["View", "Step", "Of", ""].map(String::from)].into_iter().chain(rows))
 }
 
 fn fields(fields: &[Field], facts: &Facts) -> String {
