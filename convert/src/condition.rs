@@ -47,7 +47,7 @@ pub fn find_where(dataset: &Dataset, condition: &str, cancel: &Cancel) -> Result
                 }
                 entries.push(entry);
             }
-            if entries.is_empty() {
+            if entries.iter().all(Entry::is_unreadable) {
                 return Err(Error::usage(format!("{path} lists no values")));
             }
         }

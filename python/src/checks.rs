@@ -16,7 +16,7 @@ use crate::interruptible::Waiter;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Runs `work` without the GIL. An exception from `progress` or from a signal handler cancels it.
-fn run<'py>(
+pub fn run<'py>(
     py: Python<'py>,
     threads: usize,
     progress: Option<Py<PyAny>>,
@@ -119,22 +119,34 @@ pub fn restore(
     Err(error.into())
 }
 
-/// Stores the lengths, numbers or small values of the field `lengths` beside the dataset at `path`, as the
-/// command `recshard index` does, so that `pack`, `lengths`, `by_length` and `bucket` need no scan.
+/// Stores an index of a field beside the dataset at `path`, as the command `recshard index` does, and
+/// returns the counts `records`, `total_length`, `shards` and `scanned_shards`.
 ///
-/// Returns the counts `records`, `total_length`, `shards` and `scanned_shards`.
+/// lengths: the field for which `pack`, `lengths`, `by_length` and `bucket` should need no scan.
+/// key: the field for which `find` should need no scan.
+/// threads: how many threads read the records. 0 is one for each core.
 #[pyfunction]
-#[pyo3(signature = (path, lengths, *, threads=0))]
+#[pyo3(signature = (path, lengths=None, *, key=None, threads=0))]
 pub fn index<'py>(
     py: Python<'py>,
     path: PathBuf,
-    lengths: &str,
+    lengths: Option<&str>,
+    key: Option<&str>,
     threads: usize,
 ) -> Result<Bound<'py, PyDict>> {
     let waiter = Waiter::interruptible();
     let options =
         OpenOptions::new().threads(threads).cancel(&waiter.cancel).on_rebuild(errors::note_rebuilt);
-    let indexed = waiter.wait(py, || options.index_lengths(&path, lengths, |_, _| {}))?;
+    let indexed = waiter.wait(py, || {
+        let lengths = lengths.map(|field| options.index_lengths(&path, field, |_, _| {}));
+        let lengths = lengths.transpose()?;
+        let key = key.map(|field| options.index_key(&path, field, |_, _| {})).transpose()?;
+        Ok(lengths.into_iter().chain(key).reduce(|mut both, key| {
+            both.scanned_shards = both.scanned_shards.max(key.scanned_shards);
+            both
+        }))
+    })?;
+    let indexed = indexed.ok_or_else(|| errors::argument("give lengths=FIELD or key=FIELD"))?;
     errors::warn_of_rebuilt(py)?;
     let counts = PyDict::new(py);
     counts.set_item("records", indexed.records)?;

@@ -1,36 +1,35 @@
-//! Writes the side files of lengths, sizes and keys, and finds those that are of no use.
+//! Writes the side files of lengths, sizes and the keys of buckets.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 
-use crate::dataset::read::StoredDataset;
-use crate::dataset::read::length_file::{
-    INDEX_AGAIN, SideFile, find, is_unusable, read, read_totals,
-};
-use crate::dataset::read::lengths::{Lengths, summary_of};
-use crate::dataset::read::open::OpenOptions;
-use crate::error::{Error, ErrorKind, Result};
+use super::read::StoredDataset;
+use super::read::length_file::LengthFile;
+use super::read::lengths::{Lengths, summary_of};
+use super::read::open::OpenOptions;
+use super::read::side_file::{find, read};
+use super::side_files::{SideFiles, store, stored_wrongly};
+use crate::error::{Error, Result};
 use crate::format::encoding::Encoding;
 use crate::format::fields::{Field, Kind};
-use crate::format::hash::Digest;
-use crate::format::length_index::{Encoder, Subject, encode_totals, is_index_file};
+use crate::format::length_index::{Encoder, Subject, encode_totals};
 use crate::format::measure::{Measure, UNKNOWN};
-use crate::format::names::Naming;
+use crate::format::names::{Naming, SideKind, SideName};
 use crate::pipeline::stages::lengths::LengthStage;
-use crate::storage::location::{Access, Location, OpenFile};
-use crate::storage::sink::replace;
+use crate::storage::location::{Location, OpenFile};
 
 /// A shard's keys are stored unless it has an array, a list, text or bytes that is longer than this.
 const MAX_KEYED_ITEMS: u64 = 8;
 const MAX_KEYED_TEXT: u64 = 256;
 
-/// What [`OpenOptions::index_lengths`] did.
+/// What [`OpenOptions::index_lengths`] or [`OpenOptions::index_key`] did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Indexed {
     /// The dataset's records.
     pub records: u64,
     /// The sum of their lengths. A shard with a value that has none, such as a number, adds nothing.
+    /// For a key index it is 0.
     pub total_length: u64,
     /// The dataset's shards.
     pub shards: u64,
@@ -51,22 +50,32 @@ impl OpenOptions {
         &self,
         path: impl AsRef<Path>,
         field: &str,
-        mut progress: impl FnMut(u64, u64),
+        progress: impl FnMut(u64, u64),
     ) -> Result<Indexed> {
         // A record in a map could change after its check, and its length would get a fresh checksum.
-        let dataset = self.without_lending().open_location(&self.locate(path)?)?;
-        let folder = indexable_folder(&dataset, field)?;
-        let (records, shards) = (dataset.len(), dataset.shards().len() as u64);
+        self.without_lending().open_location(&self.locate(path)?)?.index_lengths(field, progress)
+    }
+}
+
+impl StoredDataset {
+    /// See [`OpenOptions::index_lengths`].
+    pub(crate) fn index_lengths(
+        &self,
+        field: &str,
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<Indexed> {
+        let folder = indexable_folder(self, field)?;
+        let (records, shards) = (self.len(), self.shards().len() as u64);
         let (mut indexed, mut totals) =
             (Indexed { records, shards, ..Indexed::default() }, Vec::new());
         let mut kept = HashSet::new();
-        for (place, shard) in dataset.shards().iter().enumerate() {
-            let before = dataset.catalog.ranges.range(place).start;
+        for (place, shard) in self.shards().iter().enumerate() {
+            let before = self.catalog.ranges.range(place).start;
             let mut advance = |done| {
                 progress(before + done, records);
-                self.cancel.check()
+                self.catalog.options.cancel.check()
             };
-            let indexer = ShardIndexer { dataset: &dataset, folder, field, place };
+            let indexer = ShardIndexer { dataset: self, folder, field, place };
             let (mut files, is_complete) = indexer.stored_files()?;
             if !is_complete {
                 indexed.scanned_shards += 1;
@@ -78,12 +87,13 @@ impl OpenOptions {
             }
             for IndexFile { measure, bytes, is_in_place } in files {
                 let subject = indexer.subject(measure);
-                let name = subject.file_name(Naming::Visible);
+                let name = file_name(subject);
                 if !is_in_place {
-                    store(folder, &name, &bytes)?;
+                    store_checked(&folder.join(&name), &bytes)?;
                 }
                 if measure == Measure::Length {
-                    let file = SideFile::of(OpenFile::new(folder, bytes), subject, shard.records)?;
+                    let file =
+                        LengthFile::of(OpenFile::new(folder, bytes), subject, shard.records)?;
                     indexed.total_length = indexed.total_length.saturating_add(file.blocks.total());
                     totals.push((shard.identity, file.blocks.total()));
                 }
@@ -92,22 +102,21 @@ impl OpenOptions {
             advance(shard.records)?;
         }
         if !totals.is_empty() || shards == 0 {
-            let name = Subject::totals(field).file_name(Naming::Visible);
-            store(folder, &name, &encode_totals(field, &totals))?;
+            let name = file_name(Subject::totals(field));
+            store_checked(&folder.join(&name), &encode_totals(field, &totals))?;
             kept.insert(name);
         }
-        let subjects =
-            Measure::ALL.map(|measure| Subject::shard(field, measure, Digest::default()));
-        let mut stale = folder.list()?;
-        stale.retain(|name| {
-            subjects.iter().any(|subject| subject.shares_field_with(name)) && !kept.contains(name)
-        });
-        match folder.remove(&stale) {
-            // Another process that indexes this field has removed or renamed the file.
-            Err(error) if error.is_not_found() => Ok(indexed),
-            removed => removed.map(|()| indexed),
-        }
+        SideFiles::list(folder)?.remove_others(
+            SideKind::Lengths,
+            &Subject::hashes_of(field),
+            &kept,
+        )?;
+        Ok(indexed)
     }
+}
+
+fn file_name(subject: Subject) -> String {
+    SideName::from(subject).spell(Naming::Visible)
 }
 
 struct IndexFile {
@@ -159,10 +168,10 @@ impl ShardIndexer<'_> {
     /// The stored file of `measure` and its greatest word, if it is sound.
     fn load(&self, measure: Measure) -> Result<Option<(IndexFile, u64)>> {
         let (subject, records) = (self.subject(measure), self.dataset.shards()[self.place].records);
-        let visible = self.folder.join(&subject.file_name(Naming::Visible)).to_string();
+        let visible = self.folder.join(&file_name(subject)).to_string();
         find(self.folder, subject, |file| {
             let bytes = read(&file, 0..file.size())?;
-            let copy = SideFile::of(OpenFile::new(&file.name, bytes.clone()), subject, records)?;
+            let copy = LengthFile::of(OpenFile::new(&file.name, bytes.clone()), subject, records)?;
             let greatest = copy.holding(measure)?.check()?;
             Ok((IndexFile { measure, bytes, is_in_place: file.name == visible }, greatest))
         })
@@ -206,7 +215,10 @@ impl ShardIndexer<'_> {
     }
 }
 
-fn indexable_folder<'a>(dataset: &'a StoredDataset, field: &str) -> Result<&'a Location> {
+pub(super) fn indexable_folder<'a>(
+    dataset: &'a StoredDataset,
+    field: &str,
+) -> Result<&'a Location> {
     let refuse = |problem: String| Error::argument(problem).in_file(&dataset.catalog.name);
     let Some(folder) = &dataset.catalog.folder else {
         return Err(refuse("only a dataset's folder can be indexed, not single shards".into()));
@@ -222,54 +234,12 @@ fn indexable_folder<'a>(dataset: &'a StoredDataset, field: &str) -> Result<&'a L
 }
 
 /// Writes the file and reads it back, twice if need be.
-fn store(folder: &Location, name: &str, bytes: &[u8]) -> Result<()> {
-    let target = folder.join(name);
+fn store_checked(target: &Location, bytes: &[u8]) -> Result<()> {
     for _ in 0..2 {
-        match replace(target.clone(), bytes) {
-            // Another process has finished the index, and took the partial file for a leftover.
-            Err(error) if error.is_not_found() && target.path().is_some_and(Path::exists) => {}
-            replaced => replaced?,
-        }
+        store(target, |write| write(bytes))?;
         if target.read(bytes.len() as u64 + 1)? == bytes {
             return Ok(());
         }
     }
-    let error = Error::new(ErrorKind::Io, "the file reads back differently than it was written");
-    Err(error.in_file(target).with_remedy("check the storage, and run `recshard index` again"))
-}
-
-impl StoredDataset {
-    /// What is wrong with each side file of lengths that readers cannot use. A failure to read one is an
-    /// error.
-    pub(crate) fn index_problems(&self) -> Result<Vec<Error>> {
-        let Some(folder) = &self.catalog.folder else { return Ok(Vec::new()) };
-        let records: HashMap<_, _> =
-            self.shards().iter().map(|s| (s.identity, s.records)).collect();
-        let mut names = folder.list_if_allowed()?.unwrap_or_default();
-        names.retain(|name| is_index_file(name));
-        names.sort();
-        let mut problems = Vec::new();
-        for name in names {
-            self.catalog.options.cancel.check()?;
-            match check_file(&folder.join(&name), &records) {
-                Err(problem) if is_unusable(&problem) => problems.push(problem),
-                checked => checked?,
-            }
-        }
-        Ok(problems)
-    }
-}
-
-/// Checks every byte of a file of the index. `records` has the count of each listed shard.
-fn check_file(location: &Location, records: &HashMap<Digest, u64>) -> Result<()> {
-    let open = || location.open(&Access::default(), None);
-    let useless = |why| Error::corrupt(why).in_file(location).with_remedy(INDEX_AGAIN);
-    let subject = Subject::from_file_name(&location.name());
-    let subject = subject.ok_or_else(|| useless("an interrupted run has left this file"))?;
-    if subject.is_totals() {
-        return read_totals(&open()?, subject).map(drop);
-    }
-    let stale = || useless("the length index is stale: its shard is not listed");
-    let &records = records.get(&subject.shard).ok_or_else(stale)?;
-    SideFile::of(open()?, subject, records)?.check().map(drop)
+    Err(stored_wrongly(target))
 }

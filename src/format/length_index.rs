@@ -6,10 +6,9 @@ use std::ops::Range;
 
 use super::hash::{Digest, hash64};
 use super::measure::Measure;
-use super::names::{Naming, is_hidden_with_prefix};
+use super::names::SideName;
 use super::{DecodeError, MAX_RECORD_SIZE, array_at, ensure, varint};
 
-const PREFIX: &str = ".lengths-";
 pub(crate) const HEADER_SIZE: usize = 64;
 const MAGIC: &[u8; 8] = b"\x89RECLEN\n";
 const ENTRY_SIZE: usize = 24;
@@ -32,11 +31,6 @@ impl Layout {
     pub(crate) fn of(measure: Measure) -> Self {
         if measure == Measure::Length { Self::Lengths } else { Self::Words }
     }
-}
-
-/// Whether `name` is that of a side file of lengths, or of what an interrupted run has left of one.
-pub(crate) fn is_index_file(name: &str) -> bool {
-    Subject::from_file_name(name).is_some() || is_hidden_with_prefix(name, PREFIX)
 }
 
 /// What a side file is about. Its name and its header both say so.
@@ -67,22 +61,9 @@ impl Subject {
         self.shard == Digest::default()
     }
 
-    pub(crate) fn file_name(self, naming: Naming) -> String {
-        naming.apply(&format!("{PREFIX}{}-{}", self.field, self.shard))
-    }
-
-    pub(crate) fn from_file_name(name: &str) -> Option<Self> {
-        let (naming, hidden) = Naming::split(name);
-        let (field, shard) = hidden.strip_prefix(PREFIX)?.split_once('-')?;
-        let digest = |hex| u128::from_str_radix(hex, 16).ok().map(Digest);
-        let subject = Self { field: digest(field)?, shard: digest(shard)? };
-        (subject.file_name(naming) == name).then_some(subject)
-    }
-
-    /// Whether `name` is that of a side file of this field, or of what an interrupted run has left of one.
-    pub(crate) fn shares_field_with(self, name: &str) -> bool {
-        Self::from_file_name(name).is_some_and(|other| other.field == self.field)
-            || is_hidden_with_prefix(name, &format!("{PREFIX}{}-", self.field))
+    /// The hash by which the files of each measure of `field` name it.
+    pub(crate) fn hashes_of(field: &str) -> [Digest; 3] {
+        Measure::ALL.map(|measure| Self::shard(field, measure, Digest::default()).field)
     }
 
     /// The header, followed by `table`.
@@ -96,6 +77,12 @@ impl Subject {
         file.extend(hash64(0, &file).to_le_bytes());
         file.extend(table);
         file
+    }
+}
+
+impl From<Subject> for SideName {
+    fn from(Subject { field, shard }: Subject) -> Self {
+        Self::Lengths { field, shard }
     }
 }
 

@@ -8,19 +8,16 @@ use std::ops::Range;
 
 use super::hash::{hash64, mix};
 use super::manifest::{MAX_MANIFEST_SIZE, MAX_SHARDS, Manifest, ShardInfo};
-use super::names::{Naming, is_hidden_with_prefix};
+use super::names::{Naming, PARITY_PARTS, SideKind, SideName};
 use super::{DecodeError, array_at, ensure};
 use crate::error::Result;
 
-const PREFIX: &str = ".parity-";
-/// The headers of all sets, for readers that cannot list the folder.
-const LIST: &str = ".parity-list";
 /// This empty file exists while parity is being changed.
 pub(crate) const UNFINISHED: &str = ".parity-unfinished";
 /// Starts the name of a shard's copy that `restore` has set aside.
 pub(crate) const SET_ASIDE: &str = ".restore-";
 
-pub(crate) const PARTS: usize = 4;
+pub(crate) const PARTS: usize = PARITY_PARTS;
 pub(crate) const ALL_PARTS: [usize; PARTS] = [0, 1, 2, 3];
 pub(crate) const HEADER_SIZE: usize = 64;
 /// The size of a block is a multiple of this.
@@ -37,28 +34,26 @@ const MAX_STRIPES: u64 = 1 << 24;
 const MAX_PARITY_PER_STRIPE: u64 = 16 << 20;
 const BEYOND_LIMITS: &str = "the parity states sizes beyond the limits of the format";
 
-pub(crate) fn part_name(id: u64, part: usize, naming: Naming) -> String {
-    naming.apply(&format!("{PREFIX}{id:016x}-{part}"))
+pub(crate) fn part_name(set: u64, part: usize, naming: Naming) -> String {
+    SideName::ParityPart { set, part }.spell(naming)
 }
 
 pub(crate) fn list_name(naming: Naming) -> String {
-    naming.apply(LIST)
+    SideName::ParityList.spell(naming)
 }
 
 pub(crate) fn is_list(name: &str) -> bool {
-    Naming::split(name).1 == LIST
+    SideName::parse(name) == Some(SideName::ParityList)
 }
 
 /// The set that the file `name` is a part of.
 pub(crate) fn id_in_name(name: &str) -> Option<u64> {
-    let (naming, hidden) = Naming::split(name);
-    let id = u64::from_str_radix(hidden.strip_prefix(PREFIX)?.get(..16)?, 16).ok()?;
-    (0..PARTS).any(|part| name == part_name(id, part, naming)).then_some(id)
+    if let SideName::ParityPart { set, .. } = SideName::parse(name)? { Some(set) } else { None }
 }
 
 /// Whether `name` is that of a part, a list, or what an interrupted run has left.
 pub(crate) fn is_parity_file(name: &str) -> bool {
-    is_list(name) || id_in_name(name).is_some() || is_hidden_with_prefix(name, PREFIX)
+    SideKind::of(name) == Some(SideKind::Parity)
 }
 
 /// The first and last bytes of every part of a set.

@@ -6,6 +6,7 @@ use super::Dataset;
 use super::base::FLATTENING_DEPTH;
 use super::description::Step;
 use super::features::{check_classes, features_of};
+use super::find::{Candidates, Search};
 use super::kind::{Structure, Summary, View};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_NUMBER;
@@ -122,6 +123,19 @@ impl View for Concat {
         // Only leaving out a part of a zip changes the size.
         let record_size = (!self.structure().has_zip).then_some(self.record_size);
         Ok((!is_same).then(|| Self::inner(parts, record_size)))
+    }
+
+    fn candidates(&self, search: &mut Search) -> Result<Candidates> {
+        let (mut numbers, mut is_narrowed) = (Vec::new(), false);
+        for (place, part) in self.parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
+            let (own, all) = (part.candidates(search)?, self.ranges.range(place));
+            is_narrowed |= own.is_some();
+            match own {
+                Some(own) => numbers.extend(shifted(own, all.start)),
+                None => numbers.push(all),
+            }
+        }
+        Ok(is_narrowed.then_some(numbers))
     }
 
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {

@@ -8,6 +8,7 @@ use once_cell::race::OnceBox;
 
 use super::Dataset;
 use super::description::{Recipe, Step};
+use super::find::{Candidates, Search};
 use crate::dataset::read::StoredDataset;
 use crate::error::{Error, Gap, Result};
 use crate::format::fields::Field;
@@ -66,6 +67,12 @@ pub(super) trait View: Any + Send + Sync {
 
     /// A view of the same records that has at least the fields `names`, if one costs less to read.
     fn reduced_to(&self, _names: &[String]) -> Result<Option<Dataset>> {
+        Ok(None)
+    }
+
+    /// The numbers of the records that may have a wanted value. A view that gives none of its own is
+    /// scanned, whatever indexes its parents have.
+    fn candidates(&self, _search: &mut Search) -> Result<Candidates> {
         Ok(None)
     }
 }

@@ -9,7 +9,7 @@ use super::Dataset;
 use super::concat::Concat;
 use super::kind::View;
 use crate::dataset::read::StoredDataset;
-use crate::dataset::read::length_file::SideFile;
+use crate::dataset::read::length_file::LengthFile;
 use crate::dataset::read::lengths::{Lengths, running_sums};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::MAX_NUMBER;
@@ -75,7 +75,7 @@ impl Run {
         Ok(Some(Self { before: run.sum_before(first)?, ..run }))
     }
 
-    fn side_file(&self) -> Result<&SideFile> {
+    fn side_file(&self) -> Result<&LengthFile> {
         self.lengths.side_file(self.place, self.shard_total)
     }
 

@@ -28,7 +28,7 @@ pub struct Report {
     pub problems: Vec<Error>,
     /// Shard files in the folder that are not part of the dataset. They are not checked.
     pub unlisted: Vec<String>,
-    /// Side files of lengths that are stale or damaged. Readers scan instead, so no data is lost.
+    /// Files of indexes that are stale or damaged. Readers scan instead, so no data is lost.
     pub index_problems: Vec<Error>,
     /// Parity that is stale or unfinished, or that leaves shards out. No data is lost. Parity that
     /// is damaged counts among the `problems`.

@@ -14,9 +14,8 @@ use super::reports::Restored;
 use super::validate::foreign_manifest;
 use crate::dataset::read::open::OpenOptions;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::length_index::is_index_file;
 use crate::format::manifest::{Manifest, RETIRED, ShardInfo};
-use crate::format::names::MANIFEST;
+use crate::format::names::{MANIFEST, SideKind};
 use crate::format::parity::{ALL_PARTS, SET_ASIDE, UNFINISHED, id_in_name, list_name};
 use crate::parity::block_store::BlockStore;
 use crate::parity::folder::{List, Parity};
@@ -55,7 +54,8 @@ impl OpenOptions {
         folder.restore_manifest(&mut outcome)?;
         let Ok(manifest) = &folder.manifest else { return Ok(outcome) };
         // What a killed run has left may be taking the room that this one needs.
-        folder.remove_hidden(|name| name.contains(PARTIAL) && !is_index_file(name))?;
+        let is_index = |name: &str| SideKind::of(name).is_some_and(|kind| kind != SideKind::Parity);
+        folder.remove_hidden(|name| name.contains(PARTIAL) && !is_index(name))?;
         folder.expect_bytes(manifest.shards.iter().map(|shard| shard.bytes).sum());
         let damaged = folder.damaged_shards(0..manifest.shards.len())?;
         if !damaged.is_empty()

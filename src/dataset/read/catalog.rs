@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use once_cell::race::OnceBox;
 
+use super::key_file::KeyIndex;
 use super::lengths::LengthCaches;
 use super::open::{Mapping, OpenOptions};
 use crate::error::{Error, ErrorKind, Gap, RESTORE_OR_REPAIR, Result};
@@ -27,6 +28,7 @@ use crate::support::try_cache::TryCache;
 /// This many shards stay open and are reached with no lock. The others share a smaller cache.
 const MAX_RESIDENT: usize = 8192;
 const OVERFLOW_SLOTS: usize = 1024;
+const OPEN_KEY_INDEXES: usize = 7;
 /// Threads that read a remote dataset mostly wait, so there are at least this many.
 const REMOTE_THREADS: usize = 16;
 
@@ -51,6 +53,8 @@ pub(crate) struct Catalog {
     /// The last solid chunks that single gets decoded, by their first record.
     pub solid_chunks: TryCache<Batch>,
     pub lengths: LengthCaches,
+    /// The key indexes that lookups have opened, by the hashes of their fields.
+    pub key_indexes: TryCache<KeyIndex>,
     access: Access,
     /// `None` without a folder, and where damage is to be seen as it is.
     healer: Option<Arc<Healer>>,
@@ -96,6 +100,7 @@ impl Catalog {
             solid_chunks: TryCache::new(1),
             access: Access { map, cache: options.cache.clone() },
             lengths: LengthCaches::default(),
+            key_indexes: TryCache::new(OPEN_KEY_INDEXES),
             resident_count: AtomicUsize::new(0),
             overflow: OnceBox::new(),
             confirmed_ending: Mutex::new(None),

@@ -14,7 +14,8 @@ use once_cell::race::OnceBox;
 
 use super::StoredDataset;
 use super::length_column::Column;
-use super::length_file::{SideFile, find, if_usable, read_totals};
+use super::length_file::{LengthFile, read_totals};
+use super::side_file::{find, if_usable};
 use crate::error::{Error, Result};
 use crate::format::fields::Field;
 use crate::format::hash::{Digest, mix};
@@ -53,9 +54,9 @@ struct FieldCache {
 
 #[derive(Default)]
 struct ShardCache {
-    stored: OnceBox<Option<SideFile>>,
+    stored: OnceBox<Option<LengthFile>>,
     /// Made by a scan, if the totals list the shard but its own side file is unusable.
-    rebuilt: OnceBox<SideFile>,
+    rebuilt: OnceBox<LengthFile>,
     segments: OnceBox<Vec<Segment>>,
     /// The words in each chunk that has been scanned.
     scanned: OnceBox<Vec<OnceBox<Column>>>,
@@ -84,8 +85,8 @@ struct Lookup<'a> {
 }
 
 enum Unit<'a> {
-    Segment(&'a SideFile, &'a Segment),
-    Block(&'a SideFile, usize),
+    Segment(&'a LengthFile, &'a Segment),
+    Block(&'a LengthFile, usize),
     /// A chunk of a shard that has no side file.
     Chunk(usize),
 }
@@ -123,12 +124,12 @@ impl Lengths {
         Subject::shard(&self.cache.field, measure, self.dataset.shards()[place].identity)
     }
 
-    fn parse(&self, place: usize, measure: Measure, file: OpenFile) -> Result<SideFile> {
+    fn parse(&self, place: usize, measure: Measure, file: OpenFile) -> Result<LengthFile> {
         let records = self.dataset.shards()[place].records;
-        SideFile::of(file, self.subject(place, measure), records)?.holding(measure)
+        LengthFile::of(file, self.subject(place, measure), records)?.holding(measure)
     }
 
-    fn stored(&self, place: usize) -> Result<Option<&SideFile>> {
+    fn stored(&self, place: usize) -> Result<Option<&LengthFile>> {
         let Some(folder) = &self.dataset.catalog.folder else { return Ok(None) };
         let open = |measure| {
             find(folder, self.subject(place, measure), |file| self.parse(place, measure, file))
@@ -168,7 +169,7 @@ impl Lengths {
 
     /// The side file of a shard that has this [`total`](Self::total).
     #[inline]
-    pub(crate) fn side_file(&self, place: usize, total: u64) -> Result<&SideFile> {
+    pub(crate) fn side_file(&self, place: usize, total: u64) -> Result<&LengthFile> {
         let side_file = match self.stored(place)? {
             Some(stored) => stored,
             None => self.cache.shards[place].rebuilt.get_or_try_init(|| {
@@ -190,7 +191,7 @@ impl Lengths {
     pub(crate) fn sums(
         &self,
         place: usize,
-        side_file: &SideFile,
+        side_file: &LengthFile,
         block: usize,
     ) -> Result<Arc<Vec<u64>>> {
         // The low half picks the slot, so that neighbouring blocks never evict each other.
@@ -207,7 +208,7 @@ impl Lengths {
         })
     }
 
-    fn records_of(&self, place: usize, side_file: &SideFile, block: usize) -> Range<u64> {
+    fn records_of(&self, place: usize, side_file: &LengthFile, block: usize) -> Range<u64> {
         let (base, bounds) =
             (self.dataset.catalog.ranges.range(place).start, &side_file.blocks.bounds);
         base + bounds[block].record..base + bounds[block + 1].record
@@ -346,7 +347,7 @@ impl Lengths {
     fn look_up_in_block(
         &self,
         place: usize,
-        side_file: &SideFile,
+        side_file: &LengthFile,
         block: usize,
         indices: impl Iterator<Item = usize>,
     ) -> Result<Vec<u64>> {
@@ -364,7 +365,7 @@ impl Lengths {
     pub(crate) fn read_records(
         &self,
         place: usize,
-        side_file: &SideFile,
+        side_file: &LengthFile,
         records: &Range<u64>,
     ) -> Result<Vec<u64>> {
         let base = self.dataset.catalog.ranges.range(place).start;

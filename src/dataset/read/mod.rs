@@ -4,11 +4,13 @@
 pub(crate) mod catalog;
 pub(crate) mod discover;
 mod get;
+pub(crate) mod key_file;
 mod length_column;
 pub(crate) mod length_file;
 pub(crate) mod lengths;
 pub(crate) mod mapped_copy;
 pub(crate) mod open;
+pub(crate) mod side_file;
 mod source;
 
 use std::collections::BTreeMap;

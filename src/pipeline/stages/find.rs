@@ -1,9 +1,10 @@
-//! Finds the records that have one of some values in a field.
+//! Finds the records that have one of some values in a field, and hashes values for the key index.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::format::fields::{self, Array, Dtype, Element, Value};
+use crate::format::key_index::{Entry, key_hash};
 use crate::format::measure::normal_form;
 use crate::pipeline::stage::{RecordFailure, Samples, Stage};
 
@@ -46,6 +47,13 @@ impl Wanted {
         }
         let longest = places.keys().map(Vec::len).max().unwrap_or(0);
         Self { field: field.into(), places, longest }
+    }
+
+    /// The hashes under which a key index lists the values, sorted.
+    pub(crate) fn hashes(&self) -> Vec<u64> {
+        let mut hashes = Vec::from_iter(self.places.keys().map(|form| key_hash(form)));
+        hashes.sort_unstable();
+        hashes
     }
 
     /// The places of the wanted values that equal `value`. `form` is a buffer to reuse.
@@ -129,5 +137,34 @@ impl Stage for FindStage {
             }
         }
         Ok(hits)
+    }
+}
+
+/// Makes the key index's entry for each record that has this field.
+pub(crate) struct HashStage(pub String);
+
+impl Stage for HashStage {
+    /// How many records there were, and their entries.
+    type Output = (u64, Vec<Entry>);
+    type State = Vec<u8>;
+
+    fn batch_size(&self) -> Option<usize> {
+        None
+    }
+
+    fn output_size(&self, _: u64) -> u64 {
+        size_of::<Entry>() as u64
+    }
+
+    fn run(&self, samples: &Samples, form: &mut Vec<u8>) -> Result<Self::Output, RecordFailure> {
+        let mut entries = Vec::with_capacity(samples.len());
+        for (place, record) in samples.records().enumerate() {
+            let value = fields::get(record, &self.0);
+            if let Some(value) = value.map_err(|error| RecordFailure::from_error(place, error))? {
+                normal_form(value, form);
+                entries.push(Entry { hash: key_hash(form), number: samples.index(place) });
+            }
+        }
+        Ok((samples.len() as u64, entries))
     }
 }
