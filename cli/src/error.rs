@@ -20,6 +20,8 @@ pub enum Error {
     Io(String),
     /// The work is done, but records were lost or skipped.
     Incomplete(String),
+    /// `diff --exit-code` has found differences, and has printed them.
+    Differs,
     /// This signal asked the command to stop.
     Interrupted(u8),
     /// This signal cut a step short, which then failed with this message.
@@ -36,6 +38,7 @@ impl Error {
             Self::Usage(_) => 2,
             Self::Io(_) => 3,
             Self::Incomplete(_) => 4,
+            Self::Differs => 5,
             Self::Interrupted(signal) | Self::CutShort(signal, _) => 128 + signal,
         }
     }
@@ -62,6 +65,7 @@ impl fmt::Display for Error {
             | Self::CutShort(_, message)
             | Self::Incomplete(message) => f.write_str(message),
             Self::Interrupted(_) => f.write_str("interrupted; nothing was published"),
+            Self::Differs => f.write_str("the datasets differ"),
             Self::OutputClosed => f.write_str("standard output was closed"),
         }
     }

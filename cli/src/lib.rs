@@ -30,6 +30,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
     };
     match outcome {
         Ok(()) | Err(Error::OutputClosed) => 0,
+        Err(error @ Error::Differs) => error.status(),
         Err(error @ Error::Incomplete(_)) => {
             console::say(format_args!("warning: {error}"));
             error.status()
