@@ -45,6 +45,8 @@ pub use dataset::index::Indexed;
 pub use dataset::job::{Job, Receipt};
 pub use dataset::read::ChunkInfo;
 pub use dataset::read::open::OpenOptions;
+pub use dataset::rewrite::copy::Copied;
+pub use dataset::rewrite::delete::{DeleteOptions, Deleted};
 pub use dataset::write::reservation::Reservation;
 pub use dataset::write::sealed::Sealed;
 pub use dataset::write::writer::Writer;
@@ -84,13 +86,17 @@ pub use view::Dataset;
 pub use view::base::MAX_VIEW_DEPTH;
 pub use view::column::Column;
 pub use view::description::Description;
+pub use view::diff::{Change, Diff, Difference};
+pub use view::join::{JoinOptions, MissingKey, RepeatedKey};
 pub use view::mix::Mix;
 pub use view::origin::Origin;
 pub use view::pack_options::{Overlong, PackOptions};
+pub use view::saved::ViewStep;
 
 /// What the other crates of this project share with the library. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::dataset::job::resumable::FinishedPart;
     pub use crate::dataset::publish::append::{Added, Published};
     pub use crate::dataset::publish::resumable::ReaderState;
     pub use crate::dataset::write::reservation::{Difference, Earlier, Resumed, Run, resume};
@@ -119,6 +125,11 @@ pub mod internal {
     pub use crate::support::buffer::try_reserve;
     pub use crate::support::pool::{Pool, Task};
     pub use crate::support::process::threads;
+    pub use crate::view::map::blocks::{Block, Blocks, check_map_losses};
+    pub use crate::view::map::merge::Merge;
+    pub use crate::view::map::options::{MapOptions, map_parts};
+    pub use crate::view::map::part::PartWriter;
+    pub use crate::view::map::{MapPlan, MapRun};
 }
 
 /// For types whose insides are threads and buffers.

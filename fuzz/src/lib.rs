@@ -1,6 +1,7 @@
 //! What the fuzz targets do. Each takes the fuzzer's bytes, and panics if a promise is broken.
 
 mod allocator;
+pub mod cleanup;
 pub mod containers;
 mod damage;
 pub mod delta;

@@ -39,6 +39,13 @@ class RecordTypeError(RecordError, TypeError):
     """A record or a field has a type that cannot be stored."""
 
 
+class FunctionError(Error):
+    """The function of `map`, `add_columns` or `filter` has raised, or its process has died.
+
+    `records` has the record's index, the message has the traceback, and the cause is its error.
+    """
+
+
 class OutOfRangeError(Error, IndexError):
     """There is no record with that index."""
 

@@ -35,6 +35,15 @@ pub struct Dataset {
     gil_policy: Arc<GilPolicy>,
 }
 
+/// A name, or a list of names.
+pub fn read_names(names: &Bound<PyAny>) -> PyResult<Vec<String>> {
+    protect_thread();
+    match names.cast::<PyString>() {
+        Ok(name) => Ok(vec![name.extract()?]),
+        Err(_) => names.try_iter()?.map(|name| name?.extract()).collect(),
+    }
+}
+
 impl Dataset {
     pub fn new(inner: recshard::Dataset, unpickle: bool) -> Self {
         let gives_bytes = inner.encoding() != Encoding::Fields && !unpickle;
@@ -232,12 +241,105 @@ impl Dataset {
 
     /// A view of the same records with only these fields: a name, or a list of names.
     fn select_columns(&self, names: &Bound<PyAny>) -> Result<Self> {
-        protect_thread();
-        let names: Vec<String> = match names.cast::<PyString>() {
-            Ok(name) => vec![name.extract()?],
-            Err(_) => names.try_iter()?.map(|name| name?.extract()).collect::<PyResult<_>>()?,
-        };
-        Ok(self.with_view(self.inner.select_columns(names)?))
+        Ok(self.with_view(self.inner.select_columns(read_names(names)?)?))
+    }
+
+    /// A view of all the records but those with these indices, or those that a mask selects.
+    #[pyo3(name = "drop")]
+    fn drop_records(&self, indices: &Bound<PyAny>) -> Result<Self> {
+        let dropped = indices::many_places(indices, &self.inner)?;
+        Ok(self.with_view(indices.py().detach(|| self.inner.drop(dropped))?))
+    }
+
+    /// A view of the first record with each value, in their order. It is exact, and sorts on disk.
+    ///
+    /// fields: the name of a field, or a list of names. By default, whole records are compared.
+    #[pyo3(signature = (fields=None))]
+    fn unique(&self, py: Python, fields: Option<&Bound<PyAny>>) -> Result<Self> {
+        let names = fields.map(read_names).transpose()?;
+        if names.as_ref().is_some_and(Vec::is_empty) {
+            return Err(errors::argument("fields is empty; leave it out to compare whole records"));
+        }
+        let view =
+            self.scan(py, move |all, cancel| all.unique(&names.unwrap_or_default(), cancel))?;
+        Ok(self.with_view(view))
+    }
+
+    /// Saves how this view was made in the folder `path`, for `open` and every command. No record is
+    /// copied. It moves with its sources, and refuses to open once one of them has been replaced.
+    ///
+    /// overwrite: replace a view that is saved there. A stored dataset is never replaced.
+    #[pyo3(signature = (path, *, overwrite=false))]
+    fn save(&self, py: Python, path: std::path::PathBuf, overwrite: bool) -> Result<()> {
+        let waiter = crate::interruptible::Waiter::interruptible();
+        let if_exists = recshard::IfExists::from_switches(overwrite, false)?;
+        let options = recshard::WriteOptions::new().if_exists(if_exists).cancel(&waiter.cancel);
+        waiter.wait(py, || self.inner.save(path, &options))
+    }
+
+    /// This new view, with the call that has made it for `inspect` to show once it is saved.
+    fn _with_note(&self, note: String) -> Self {
+        self.with_view(self.inner.clone().with_note(note))
+    }
+
+    /// Stores what `fn` makes of each record as a dataset at `out`, in order, and opens it. The bytes
+    /// are the same for any number of workers. If `fn` raises, a FunctionError names the record.
+    ///
+    /// fn: gives a record, None to leave it out, or a list of records. It goes to the workers by
+    ///     cloudpickle, so a lambda or a closure will do.
+    /// workers: how many processes run `fn`; one for each core by default. 0 runs it in this process.
+    ///     With an executor, how many parts that is given at a time (256).
+    /// batch_size: give `fn` a list of this many records, for which it gives a list of any length.
+    ///     After an error it is called again with fewer, to find the record.
+    /// fields: give `fn` only these fields: a name, or a list of names.
+    /// resume: keep the finished parts if the run stops, and go on from those of an earlier run. It
+    ///     is your word that `fn` is the same. Without overwrite, a run that has finished is opened.
+    /// overwrite: replace a dataset at `out`, in one step.
+    /// executor: a concurrent.futures.Executor to run the parts, whose workers share the storage.
+    /// progress: whether to show it, by default on a terminal or in a notebook; or a function of the
+    ///     records done and of all.
+    /// options: compression, solid, sync, shards, shard_size, chunk_size, name, shuffle, seed, pickle,
+    ///     encoding and metadata, as for `Writer`.
+    #[pyo3(signature = (*arguments, **keywords), text_signature = "($self, fn, out, *, workers=None, \
+        batch_size=None, fields=None, resume=False, overwrite=False, executor=None, \
+        progress=None, **options)")]
+    fn map<'py>(
+        this: &Bound<'py, Self>,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        crate::map::call("map_records", this, arguments, keywords)
+    }
+
+    /// Stores only the fields that `fn` adds, and saves a view of the old and the new ones at `out`.
+    /// The view refuses to open once this dataset has been replaced.
+    ///
+    /// fn: gives a dict of new fields for a record, or a list of as many dicts for a batch. A new
+    ///     field replaces an old one of its name, in the records for which it is given.
+    /// The other arguments are those of `map`. With `fields`, the other fields are not decoded.
+    #[pyo3(signature = (*arguments, **keywords), text_signature = "($self, fn, out, *, workers=None, \
+        batch_size=None, fields=None, resume=False, overwrite=False, executor=None, \
+        progress=None, **options)")]
+    fn add_columns<'py>(
+        this: &Bound<'py, Self>,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        crate::map::call("add_columns", this, arguments, keywords)
+    }
+
+    /// A view of the records for which `fn` is true, in their order. Nothing is stored.
+    ///
+    /// fn: gives a truth value for a record, or a list of as many for a batch.
+    /// The other arguments are those of `map`. The view has all the fields, whatever `fields` is.
+    #[pyo3(signature = (*arguments, **keywords), text_signature = "($self, fn, *, workers=None, \
+        batch_size=None, fields=None, executor=None, progress=None)")]
+    fn filter<'py>(
+        this: &Bound<'py, Self>,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        crate::map::call("filter_records", this, arguments, keywords)
     }
 
     /// One field of all the records, as a NumPy array. Numbers are stacked as in a batch, and times

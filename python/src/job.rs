@@ -11,7 +11,7 @@ use crate::interruptible::Waiter;
 use crate::open::is_remote;
 use crate::writer::Published;
 
-const HURRY: Duration = Duration::from_secs(2);
+pub const HURRY: Duration = Duration::from_secs(2);
 
 fn malformed(error: serde_json::Error) -> Failure {
     errors::argument(format_args!("not a job or a receipt: {error}"))

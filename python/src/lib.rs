@@ -20,11 +20,14 @@ mod images;
 mod indices;
 mod interruptible;
 mod job;
+mod join;
 mod keys;
+mod map;
 mod open;
 mod pack;
 mod read_into;
 mod records;
+mod rewrite;
 mod shutdown;
 mod writer;
 
@@ -44,8 +47,12 @@ mod _native {
         epoch::Epoch,
         images::check_image_field,
         job::{abort_job, begin_job, commit_job},
+        join::join,
+        keys::diff,
+        map::{MapPart, MapRun, check_map_losses, map_parts, merge_parts},
         open::{Mixture, concat, is_remote, open, reopen, zip},
         records::Records,
+        rewrite::{copy, delete},
         writer::{Published, Writer},
     };
     #[pymodule_export]

@@ -58,18 +58,26 @@ pub(crate) struct AppendNote {
 pub(crate) struct Extension {
     pub first_shard: usize,
     pub contents: Contents,
+    /// What each delete since has left of them, or was about to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reduced: Vec<Contents>,
 }
 
 impl Extension {
     /// The places of its shards among those `listed`, if it was published.
     pub(crate) fn find_in(&self, listed: &[ShardInfo]) -> Option<Range<usize>> {
+        let mut versions = [&self.contents].into_iter().chain(&self.reduced);
+        versions.find_map(|&contents| self.find_contents(listed, contents))
+    }
+
+    fn find_contents(&self, listed: &[ShardInfo], contents: Contents) -> Option<Range<usize>> {
         let mut records = 0;
         let last = listed.get(self.first_shard..)?.iter().position(|shard| {
             records += shard.records;
-            records >= self.contents.records
+            records >= contents.records
         })?;
         let range = self.first_shard..self.first_shard + last + 1;
-        (Contents::of(&listed[range.clone()]) == self.contents).then_some(range)
+        (Contents::of(&listed[range.clone()]) == contents).then_some(range)
     }
 }
 

@@ -60,6 +60,14 @@ pub(crate) fn body_is_intact(header: &ChunkHeader, body: &[u8]) -> bool {
     })
 }
 
+/// Whether the check words of an intact `body` agree with the chunk's digest. Each holds the low bits of
+/// a record's hash, and the digest is the sum of those hashes, so no record has to be decoded.
+pub(crate) fn checks_add_up(header: &ChunkHeader, body: &[u8]) -> bool {
+    let entries = body[..table_len(header)].as_chunks::<ENTRY_LEN>().0.iter().zip(0..);
+    let hash = |(&entry, index)| (u64::from_le_bytes(entry) >> 32) as u32 ^ mask(header, index);
+    entries.map(hash).fold(0, u32::wrapping_add) == header.digest as u32
+}
+
 /// Fills in the check words, once the header has its CRC.
 pub(crate) fn seal_table(header: &ChunkHeader, table: &mut [u8], record_hashes: &[u32]) {
     for ((entry, hash), index) in table.chunks_exact_mut(ENTRY_LEN).zip(record_hashes).zip(0..) {

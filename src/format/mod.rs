@@ -4,6 +4,7 @@
 
 pub(crate) mod checkpoint;
 pub(crate) mod chunk;
+pub(crate) mod cleanup_note;
 pub(crate) mod codec;
 pub(crate) mod direct;
 pub(crate) mod encoding;
@@ -11,11 +12,14 @@ pub(crate) mod envelope;
 pub mod fields;
 pub(crate) mod hash;
 pub mod json;
+pub(crate) mod key_index;
 pub(crate) mod length_index;
 pub(crate) mod manifest;
 pub(crate) mod measure;
 pub(crate) mod names;
 pub(crate) mod parity;
+pub(crate) mod revised_name;
+pub(crate) mod saved_view;
 pub(crate) mod section;
 pub(crate) mod sniff;
 pub(crate) mod solid;

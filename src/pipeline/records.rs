@@ -162,6 +162,13 @@ impl Records {
         Self { cursor: Cursor::new(input, route, progress), offset, has_failed: false }
     }
 
+    /// The records in `range`, which lies within one shard.
+    pub(crate) fn in_shard(input: Input, range: Range<u64>) -> Self {
+        let (offset, progress) = (range.start, Progress::new(&input));
+        let route = Route::Ranges([range].into_iter().filter(|range| !range.is_empty()).collect());
+        Self { cursor: Cursor::new(input, route, progress), offset, has_failed: false }
+    }
+
     /// The next record, or `None` at the end. An error repeats on every later call.
     #[inline]
     pub fn next_record(&mut self) -> Result<Option<&[u8]>> {

@@ -1,6 +1,8 @@
 //! One shard file. `write` makes one, `read` opens a sound one and reads its records, and `recover`
-//! opens one that may be damaged. Nothing here knows of manifests on disk or of other shards.
+//! opens one that may be damaged. `checked_bytes` reads the file as it is stored, for a copy. Nothing
+//! here knows of manifests on disk or of other shards.
 
+pub(crate) mod checked_bytes;
 pub(crate) mod read;
 pub(crate) mod recover;
 pub(crate) mod write;

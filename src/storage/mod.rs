@@ -11,6 +11,7 @@ pub(crate) mod location;
 pub(crate) mod map;
 #[cfg_attr(not(feature = "object-store"), expect(dead_code))]
 pub(crate) mod merge;
+mod relative;
 #[cfg(feature = "object-store")]
 pub(crate) mod remote;
 pub(crate) mod sigbus;

@@ -176,6 +176,34 @@ impl Drop for Replacement {
     }
 }
 
+/// Like [`replace`], but it fails if there is a file at `target`.
+pub(crate) fn create_new(target: Location, bytes: &[u8]) -> Result<()> {
+    let created = match &target {
+        Location::Local(_) => {
+            let mut file = Replacement::create(target.clone())?;
+            file.write_all(bytes).map_err(|error| target.error("write", error))?;
+            file.close()?;
+            let partial = file.partial.as_ref().map(Location::absolute).unwrap_or_default();
+            match fs::hard_link(partial, target.absolute()) {
+                // Some mounts have no hard links.
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                    return file.install();
+                }
+                linked => linked.and_then(|()| RealDisk.sync_folder(&target.parent().absolute())),
+            }
+        }
+        #[cfg(feature = "object-store")]
+        Location::Remote(remote) => remote.put_if(None, bytes.to_vec()).or_else(|failure| {
+            use super::remote::PutFailure::{Refused, Unknown};
+            // An attempt whose answer was lost may have written it.
+            let is_written = target.read(bytes.len() as u64 + 1).is_ok_and(|found| found == bytes);
+            let (Refused(error) | Unknown(error)) = failure;
+            if is_written { Ok(()) } else { Err(error) }
+        }),
+    };
+    created.map_err(|error| target.error("create", error))
+}
+
 /// Makes `bytes` the file `target` in one step.
 pub(crate) fn replace(target: Location, bytes: &[u8]) -> Result<()> {
     let mut file = Replacement::create(target)?;

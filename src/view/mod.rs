@@ -6,13 +6,20 @@
 
 mod appended;
 pub(crate) mod base;
+mod blank;
 pub(crate) mod column;
 mod concat;
+mod delete;
 pub(crate) mod description;
+pub(crate) mod diff;
+mod drop;
 mod features;
 mod find;
+mod groups;
+pub(crate) mod join;
 mod kind;
 mod lengths;
+pub(crate) mod map;
 pub(crate) mod mix;
 mod open;
 pub(crate) mod origin;
@@ -22,6 +29,7 @@ mod pack_layout;
 pub(crate) mod pack_options;
 mod pack_record;
 mod pack_whole;
+pub(crate) mod saved;
 mod select;
 mod select_columns;
 mod zip;
@@ -39,6 +47,8 @@ use serde::de::DeserializeOwned;
 use self::base::Base;
 use self::column::Column;
 use self::description::Description;
+use self::diff::Diff;
+use self::join::JoinOptions;
 use self::origin::Origin;
 use self::pack_options::PackOptions;
 use crate::dataset::check::reports::Protection;
@@ -60,6 +70,7 @@ use crate::pipeline::source::{Request, Source};
 use crate::pipeline::stage::Stage;
 use crate::pipeline::stages::digest::DigestStage;
 use crate::shard::read::batch::{Batch, check_batch_size};
+use crate::shard::write::options::WriteOptions;
 use crate::support::buffer::try_to_vec;
 use crate::support::cancel::Cancel;
 use crate::support::slice::Slice;
@@ -193,6 +204,16 @@ impl Dataset {
     pub fn description(&self) -> Result<Description> {
         let description = self.summary().recipe.as_ref().map(|recipe| recipe.describe(self.slice));
         description.ok_or_else(|| self.argument_error("it was not opened by a path"))
+    }
+
+    /// Whether it is anything but all of one stored dataset, in order.
+    pub fn is_view(&self) -> bool {
+        self.whole_stored().is_none() || !self.is_whole()
+    }
+
+    /// The stored datasets that it is made of. That fails as [`description`](Self::description) does.
+    pub fn sources(&self) -> Result<Vec<Self>> {
+        self.list_sources()
     }
 
     /// The *number* of the record at `index`: the index that it had before any slicing.
@@ -358,15 +379,15 @@ impl Dataset {
     }
 }
 
-/// # Finding records
+/// # Finding and comparing records
 impl Dataset {
     /// The indices of the records that have `value` in `field`, ascending.
     ///
     /// Numbers are equal if they are the same number, whatever their types, and a time is found in any
     /// unit. Text never equals a number. A field that no record has is an error.
     ///
-    /// With a key index that takes a few small reads, and without one a parallel scan. A lost record
-    /// that must be read is an error, even if damage is skipped.
+    /// With a [key index](OpenOptions::index_key) this takes a few small reads, and without one a
+    /// parallel scan. A lost record that must be read is an error, even if damage is skipped.
     pub fn find(&self, field: &str, value: Value) -> Result<Vec<u64>> {
         self.find_any(field, &[value])
     }
@@ -388,6 +409,16 @@ impl Dataset {
         cancel: &Cancel,
     ) -> Result<Vec<Vec<u64>>> {
         self.find_values(field, values, cancel)
+    }
+
+    /// Which records `later` has gained and lost, whatever their order. With a `key`, records that have
+    /// one value in that field are paired, and count as changed if their digests differ.
+    ///
+    /// Shards that both have are not read. Among the other records, one that is lost is an error, and
+    /// so is a key that is missing, null or repeated. They are sorted through temporary files, in about
+    /// 200 MB of memory. `cancel` stops it.
+    pub fn diff(&self, later: &Self, key: Option<&str>, cancel: &Cancel) -> Result<Diff> {
+        diff::diff([self, later], key, cancel)
     }
 }
 
@@ -411,6 +442,60 @@ impl Dataset {
     /// In ascending order, as from a filter, windows and lanes still read each chunk once.
     pub fn select(&self, indices: impl Into<Arc<Vec<u64>>>) -> Result<Self> {
         select::select(self, indices.into())
+    }
+
+    /// All the records but those at `indices`, which may repeat and be in any order. It takes 8 bytes
+    /// for each index, or little more than a bit for each record if that is less.
+    pub fn drop(&self, indices: impl Into<Vec<u64>>) -> Result<Self> {
+        self.without(self.index_set(indices.into())?)
+    }
+
+    /// The first record with each value of `fields`, or each distinct record if there are no `fields`.
+    /// Values are equal only if their types and bytes are, and a record that lacks one is an error.
+    ///
+    /// This sorts the keys in a temporary file, in about 150 MB of memory and a bit for each record.
+    /// `cancel` stops it.
+    pub fn unique(&self, fields: &[impl AsRef<str>], cancel: &Cancel) -> Result<Self> {
+        self.without_repeats(
+            &Vec::from_iter(fields.iter().map(|name| name.as_ref().to_owned())),
+            cancel,
+        )
+    }
+
+    /// These records in their order, each with the other fields of the record of `right` that has its
+    /// key. Several may have the same one. Keys are sorted as for [`unique`](Self::unique), but a float
+    /// equals the integer of its value. The view takes 8 bytes for each record, unless both sides are
+    /// in one order.
+    ///
+    /// ```
+    /// # use std::collections::BTreeMap;
+    /// # let folder = tempfile::tempdir()?;
+    /// # let write = |name: &str, ids: [u8; 2]| -> recshard::Result<recshard::Dataset> {
+    /// #     let options = recshard::WriteOptions::new().encoding(recshard::Encoding::Fields);
+    /// #     let mut writer = options.create(folder.path().join(name))?;
+    /// #     for id in ids { writer.write(recshard::fields::to_record(&BTreeMap::from([("id", id), (name, id)]))?)?; }
+    /// #     writer.finish()?;
+    /// #     recshard::Dataset::open(folder.path().join(name))
+    /// # };
+    /// # let (texts, labels) = (write("text", [1, 2])?, write("label", [2, 3])?);
+    /// use recshard::{Dataset, JoinOptions, MissingKey, WriteOptions};
+    ///
+    /// let labelled = texts.join(&labels, &JoinOptions::on(["id"]).missing(MissingKey::Drop))?;
+    /// labelled.save(folder.path().join("labelled"), &WriteOptions::new())?;
+    /// assert_eq!(Dataset::open(folder.path().join("labelled"))?.len(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn join(&self, right: &Self, options: &JoinOptions) -> Result<Self> {
+        join::join(self, right, options)
+    }
+
+    /// Saves how this view was made in the folder `path`, which then opens as a dataset does. No record
+    /// is copied. The view names its sources by relative path and identity, so it moves with them, and
+    /// refuses to open once one has been replaced. Records that are appended to a source are no part of it.
+    ///
+    /// Of the `options`, `if_exists`, `store` and `cancel` apply. A view never replaces a stored dataset.
+    pub fn save(&self, path: impl AsRef<Path>, options: &WriteOptions) -> Result<()> {
+        self.save_view(path.as_ref(), options)
     }
 
     /// The same records with only the fields `names`. The others are stepped over, not decoded,

@@ -180,3 +180,21 @@ def test_only_the_columns_that_are_used_are_decoded(out):
     assert (frame["n"].sum().compute(), len(frame[[]].compute())) == (45, 10)
     with pytest.raises(recshard.RecordError, match="field 'at'"):
         frame.compute()
+
+
+def test_a_cluster_runs_map_add_columns_and_filter(client, out, tmp_path):
+    source, step = recshard.convert(({"n": n} for n in range(24)), out), 3
+    options = {"executor": client.get_executor(), "batch_size": 4}
+
+    def scale(records):
+        return [{"m": step * record["n"]} for record in records]
+
+    here = source.map(scale, tmp_path / "here", workers=0, batch_size=4)
+    assert source.map(scale, tmp_path / "there", **options).identity == here.identity
+    assert source.add_columns(scale, tmp_path / "added", **options)[23] == {"n": 23, "m": 69}
+    parent = os.getpid()
+    in_workers = source.filter(lambda rs: [os.getpid() != parent for _ in rs], **options)
+    assert len(in_workers) == 24
+    with pytest.raises(recshard.FunctionError, match="record 17: .* ZeroDivisionError"):
+        source.map(lambda rs: [{"x": 1 / (r["n"] - 17)} for r in rs], tmp_path / "no", **options)
+    assert not (tmp_path / "no" / "manifest.json").exists()

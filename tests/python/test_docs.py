@@ -51,5 +51,9 @@ def test_the_page_on_images(tmp_path):
     run(tmp_path, "".join(blocks("docs/images.md", "python")))
 
 
+def test_the_page_on_curating(tmp_path):
+    run(tmp_path, "".join(blocks("docs/curating.md", "python")))
+
+
 def test_the_page_on_parity(tmp_path):
     run(tmp_path, "".join(blocks("docs/parity.md", "python")))

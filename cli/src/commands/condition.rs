@@ -27,6 +27,11 @@ impl std::str::FromStr for Condition {
 }
 
 impl Condition {
+    /// The argument as it was given.
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
     /// The records that have the value or one of the file's values, and the values that none has.
     pub fn find(&self, dataset: &Dataset) -> Result<Matches> {
         Ok(find_where(dataset, &self.0, &interrupt::cancel())?)

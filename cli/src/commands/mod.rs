@@ -5,7 +5,10 @@ mod cat;
 mod completions;
 mod condition;
 mod convert;
+mod copy;
 mod dataset;
+mod delete;
+mod diff;
 mod folder_job;
 mod index;
 mod inspect;
@@ -48,6 +51,9 @@ enum Command {
     Inspect(inspect::Args),
     Validate(validate::Args),
     Cat(cat::Args),
+    Diff(diff::Args),
+    Copy(copy::Args),
+    Delete(delete::Args),
     Index(index::Args),
     Protect(protect::Args),
     Restore(restore::Args),
@@ -62,6 +68,9 @@ impl Cli {
             Command::Inspect(args) => inspect::run(&args),
             Command::Validate(args) => validate::run(&args),
             Command::Cat(args) => cat::run(&args),
+            Command::Diff(args) => diff::run(&args),
+            Command::Copy(args) => copy::run(&args),
+            Command::Delete(args) => delete::run(&args),
             Command::Index(args) => index::run(&args),
             Command::Protect(args) => protect::run(&args),
             Command::Restore(args) => restore::run(&args),

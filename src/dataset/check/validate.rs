@@ -13,6 +13,8 @@ use crate::dataset::read::StoredDataset;
 use crate::dataset::read::catalog::Catalog;
 use crate::dataset::read::discover::shards_in;
 use crate::dataset::read::open::{OpenOptions, copy_to_file};
+use crate::dataset::side_files::SideFiles;
+use crate::dataset::view_folder::ViewFolder;
 use crate::error::{Error, Result};
 use crate::format::manifest::{Manifest, ShardInfo};
 use crate::format::names::{MANIFEST, Naming};
@@ -53,6 +55,18 @@ impl OpenOptions {
     pub fn validate_shards(
         &self,
         paths: &[impl AsRef<Path>],
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<Report> {
+        self.validate_stored(paths, &mut progress).or_else(|error| {
+            let locations =
+                paths.iter().map(|path| self.locate(path)).collect::<Result<Vec<_>>>()?;
+            ViewFolder::behind(error, &locations)?.validate(self, &mut progress)
+        })
+    }
+
+    pub(crate) fn validate_stored(
+        &self,
+        paths: &[impl AsRef<Path>],
         progress: impl FnMut(u64, u64),
     ) -> Result<Report> {
         let DamagedDataset { dataset, manifest_fault, is_unfinished } =
@@ -64,8 +78,9 @@ impl OpenOptions {
             let present = shards_in(folder).unwrap_or_default().into_iter();
             report.unlisted =
                 present.filter(|f| !listed.contains(&f.name())).map(|f| f.to_string()).collect();
+            report.index_problems =
+                SideFiles::list(folder)?.index_problems(&dataset.catalog.manifest, &self.cancel)?;
         }
-        report.index_problems = dataset.index_problems()?;
         let damaged = dataset.validate_some(0..dataset.shards().len(), &mut report, progress)?;
         if let Some(folder) = &dataset.catalog.folder {
             report.restorable =
@@ -86,7 +101,7 @@ impl OpenOptions {
 
     /// Whether every byte of `file` is sound, and it is the shard that is `listed`. `advance` gets the
     /// bytes done so far.
-    pub(super) fn is_exactly(
+    pub(crate) fn is_exactly(
         &self,
         file: OpenFile,
         listed: &ShardInfo,

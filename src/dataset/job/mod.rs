@@ -3,7 +3,8 @@
 
 pub(super) mod local_commit;
 #[cfg(feature = "object-store")]
-mod remote_commit;
+pub(super) mod remote_commit;
+pub(crate) mod resumable;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -24,6 +25,7 @@ use crate::format::checkpoint::Contents;
 use crate::format::encoding::Encoding;
 use crate::format::fields::Field;
 use crate::format::manifest::{Manifest, ShardInfo};
+use crate::format::names::JOB_PREFIX;
 use crate::shard::read::{Opening, Shard};
 use crate::shard::write::options::{IfExists, WriteOptions};
 use crate::storage::disk::{Disk, RealDisk, if_present};
@@ -95,9 +97,15 @@ impl WriteOptions {
     /// again.
     pub fn begin_job(&self, path: impl AsRef<Path>) -> Result<Job> {
         drop(self.reserve(&path)?);
+        let job = self.describe_job(path.as_ref())?;
+        job.make_parts_folder().map(|()| job)
+    }
+
+    /// A new job, for which nothing is checked or written yet.
+    fn describe_job(&self, path: &Path) -> Result<Job> {
         let (location, if_exists, sync) = (self.locate(path)?, self.if_exists, self.sync);
         let made_folder = location.path().is_some_and(|path| !path.exists());
-        let job = Job {
+        Ok(Job {
             path: location.absolute().into(),
             id: unique_name(),
             name: self.name.clone(),
@@ -106,12 +114,7 @@ impl WriteOptions {
             made_folder,
             cancel: self.cancel.clone(),
             store: self.store.clone(),
-        };
-        let parts = job.parts_folder()?;
-        if let Some(path) = parts.path() {
-            fs::create_dir_all(path).map_err(|error| parts.error("create", error))?;
-        }
-        Ok(job)
+        })
     }
 }
 
@@ -139,10 +142,18 @@ impl Job {
     fn parts_folder(&self) -> Result<Location> {
         let folder = self.folder()?;
         Ok(if folder.path().is_some() {
-            folder.join(&format!(".recshard-job-{}", self.id))
+            folder.join(&format!("{JOB_PREFIX}{}", self.id))
         } else {
             folder
         })
+    }
+
+    fn make_parts_folder(&self) -> Result<()> {
+        let parts = self.parts_folder()?;
+        parts
+            .path()
+            .map_or(Ok(()), fs::create_dir_all)
+            .map_err(|error| parts.error("create", error))
     }
 
     fn stem(&self) -> String {

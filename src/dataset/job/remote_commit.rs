@@ -89,7 +89,7 @@ fn own_names(folder: &Location, stem: &str) -> Result<HashSet<String>> {
 }
 
 /// Deletes the objects with the job's `stem` that are not published, and never can be.
-pub(super) fn abort(folder: &Location, stem: &str) -> Result<()> {
+pub(crate) fn abort(folder: &Location, stem: &str) -> Result<()> {
     let mut names = own_names(folder, stem)?;
     for shard in listed(folder, read_manifest(folder)?.0.as_deref())? {
         names.remove(&shard.name);

@@ -167,7 +167,8 @@ pub(crate) fn publish(datasets: &mut [Prepared]) -> Result<Published> {
             None => datasets[place].0.find_finished_run(contents)?,
         };
         let first_shard = found.as_ref().map_or(listed.len(), |range| range.start);
-        note.datasets.push(Extension { first_shard, contents });
+        let reduced = earlier.get(number).map(|noted| noted.reduced.clone()).unwrap_or_default();
+        note.datasets.push(Extension { first_shard, contents, reduced });
         if let Some(range) = found {
             published.datasets[place] = Added { shards: listed[range].to_vec(), is_repeat: true };
         }

@@ -106,7 +106,7 @@ pub(crate) fn clear_outdated(folder: &Location) {
 }
 
 /// Like [`clear_outdated`], for a folder that holds `names`.
-pub(super) fn clear_outdated_among(folder: &Location, names: &[String]) -> Result<()> {
+pub(crate) fn clear_outdated_among(folder: &Location, names: &[String]) -> Result<()> {
     let (mut checkpoint, mut receipts, mut outdated) = (None, Vec::new(), Vec::new());
     let mut notes = Vec::new();
     for name in names {

@@ -78,6 +78,23 @@ impl LocalDestination {
         let (stem, sync) = (options.name.clone(), options.sync);
         Ok(Self { staging, folder, stem, sync, old, append_base })
     }
+
+    /// Does all of publishing `manifest` but its last step.
+    pub(super) fn stage_manifest(&self, manifest: &[u8], journal: &Journal) -> Result<()> {
+        let synced = if self.sync { self.folder.sync_parents() } else { Ok(()) };
+        synced
+            .and_then(|()| self.staging.prepare(manifest, journal))
+            .map_err(|error| self.folder.error("publish", error))
+    }
+
+    /// Publishes the staged manifest and acts on its journal, so that another can be staged.
+    pub(super) fn publish_and_clear(&self) -> Result<()> {
+        let LockedFolder { disk, path, .. } = &self.folder;
+        self.staging
+            .publish()
+            .and_then(|()| self.staging.clear(Leftovers::find(&**disk, path)?))
+            .map_err(|error| self.folder.error("publish", error))
+    }
 }
 
 /// Refuses a second writer in `folder` at once. `None` if the mount has no locks; a writer's claim is
@@ -215,11 +232,7 @@ impl Destination for LocalDestination {
             Journal { added: names(&written.shards), replaced: names(&self.old.replaced) };
         let mut manifest = std::mem::take(&mut self.old.kept);
         manifest.extend(&written)?;
-        let synced = if self.sync { self.folder.sync_parents() } else { Ok(()) };
-        synced
-            .and_then(|()| self.staging.prepare(&manifest.to_bytes(), &journal))
-            .map_err(|error| self.folder.error("publish", error))?;
-        Ok(written)
+        self.stage_manifest(&manifest.to_bytes(), &journal).map(|()| written)
     }
 
     fn set_retired(&mut self, is_retired: bool) -> Result<()> {

@@ -9,6 +9,7 @@ pub(crate) mod local;
 #[cfg(feature = "object-store")]
 pub(crate) mod object_store;
 pub(crate) mod resumable;
+pub(crate) mod revision;
 mod side_files;
 pub(crate) mod staging;
 pub(crate) mod unpublished;

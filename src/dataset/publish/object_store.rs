@@ -37,7 +37,7 @@ pub(crate) struct StoreDestination {
     pub may_be_published: bool,
 }
 
-fn manifest_in(folder: &Location) -> Remote {
+pub(super) fn manifest_in(folder: &Location) -> Remote {
     let Location::Remote(manifest) = folder.join(MANIFEST) else {
         unreachable!("the location is in an object store")
     };
@@ -48,6 +48,12 @@ fn manifest_in(folder: &Location) -> Remote {
 pub(crate) fn read_manifest(folder: &Location) -> Result<(Option<Vec<u8>>, Option<Version>)> {
     let found = if_present(manifest_in(folder).read_with_version(MAX_MANIFEST_SIZE));
     Ok(found.map_err(|error| folder.join(MANIFEST).error("read", error))?.unzip())
+}
+
+pub(super) fn conflict(folder: &Location) -> Error {
+    Error::new(ErrorKind::Busy, "another writer has published here meanwhile")
+        .in_file(folder)
+        .with_remedy("run again, or choose another place")
 }
 
 impl StoreDestination {
@@ -91,7 +97,7 @@ impl StoreDestination {
                 return Ok(());
             }
             self.may_be_published = false;
-            return Err(self.conflict());
+            return Err(conflict(&self.folder));
         }
         if is_refused {
             self.may_be_published = false;
@@ -102,15 +108,9 @@ impl StoreDestination {
 
     fn refused(&self, error: io::Error) -> Error {
         match error.kind() {
-            io::ErrorKind::AlreadyExists => self.conflict(),
+            io::ErrorKind::AlreadyExists => conflict(&self.folder),
             _ => self.folder.error("publish", error),
         }
-    }
-
-    fn conflict(&self) -> Error {
-        Error::new(ErrorKind::Busy, "another writer has published here meanwhile")
-            .in_file(&self.folder)
-            .with_remedy("run again, or choose another place")
     }
 }
 
@@ -154,7 +154,7 @@ impl Destination for StoreDestination {
             return Ok(());
         }
         Err(match put {
-            Ok(()) => self.conflict(),
+            Ok(()) => conflict(&self.folder),
             Err(PutFailure::Refused(error) | PutFailure::Unknown(error)) => self.refused(error),
         })
     }

@@ -119,7 +119,8 @@ pub(crate) fn with_missing_shards(files: Vec<Location>) -> Vec<ShardFile> {
         };
         let sibling = |number| folder.join(&ShardName { number, ..name }.to_string());
         let if_missing = |location: Location| {
-            let absence = (!present.contains_key(&location.absolute())).then(|| missing(&location))?;
+            let absence =
+                (!present.contains_key(&location.absolute())).then(|| missing(&location))?;
             Some(ShardFile { location, absence: Some(absence) })
         };
         // Each missing shard is added once: with the sibling before it, or with the first of them

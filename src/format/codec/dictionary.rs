@@ -21,8 +21,8 @@ const MAX_COPY: usize = 1 << 20;
 
 pub(crate) struct Dictionary {
     shared: DDict<'static>,
-    bytes: Vec<u8>,
-    hash: u128,
+    pub bytes: Vec<u8>,
+    pub hash: u128,
 }
 
 pub(crate) fn load_dictionary(bytes: &[u8]) -> Result<Dictionary, DecodeError> {

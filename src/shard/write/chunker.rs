@@ -15,7 +15,7 @@ use crate::support::pool::Pool;
 use crate::support::process;
 
 /// What a record counts toward the chunk size besides its bytes, so that empty ones fill it too.
-const RECORD_OVERHEAD: usize = 8;
+pub(crate) const RECORD_OVERHEAD: usize = 8;
 
 /// Takes encoded chunks, in order.
 pub(crate) trait ChunkSink {
@@ -118,7 +118,7 @@ impl<S: ChunkSink> Chunker<S> {
     }
 
     #[inline(never)]
-    fn end_chunk(&mut self) -> Result<()> {
+    pub(crate) fn end_chunk(&mut self) -> Result<()> {
         if self.filling.ends.is_empty() && !self.filling.ends_shard {
             return Ok(());
         }

@@ -6,10 +6,11 @@ use crate::format::chunk::Kind;
 use crate::format::codec::{Compression, Compressor, EncodingDictionary};
 use crate::format::section::Section;
 
-/// How much input a writer holds back to train on.
-pub(super) const TRAINING_SIZE: usize = 4 << 20;
+/// How much input a writer holds back to train on. A delete relies on this and on [`MAX_RECORD`] to
+/// tell which records a stored dictionary may quote, so a change must still cover earlier writers.
+pub(crate) const TRAINING_SIZE: usize = 4 << 20;
 /// Longer records are not trained on, since they compress well without a dictionary.
-const MAX_RECORD: usize = 64 << 10;
+pub(crate) const MAX_RECORD: usize = 64 << 10;
 /// One record in this many is kept out of training, to measure the gain on.
 const HOLDOUT_EVERY: usize = 8;
 

@@ -4,6 +4,6 @@
 
 pub(crate) mod chunk_encode;
 pub(crate) mod chunker;
-mod dictionary_training;
+pub(crate) mod dictionary_training;
 pub(crate) mod options;
 pub(crate) mod shard_writer;
