@@ -66,12 +66,12 @@ impl View for Blank {
         let mut place = 0;
         for &number in numbers.iter() {
             if kept.get(place) != Some(&number) {
-                batch.add_record([&self.nulls[..]].into_iter())?;
+                batch.add_record([&self.nulls[..]])?;
                 continue;
             }
             match others.gap_at(place) {
                 Some(gap) => batch.add_lost(gap),
-                None => batch.add_record([&others[place]].into_iter())?,
+                None => batch.add_record([&others[place]])?,
             }
             place += 1;
         }

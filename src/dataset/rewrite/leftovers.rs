@@ -73,16 +73,15 @@ pub(super) fn find(
     for (path, verdict, dictionary) in judged {
         let holds_bytes =
             verdict == Verdict::HoldsRecord || dictionary.is_some_and(|d| tainted.contains(&d));
+        let is_stray = is_shard(&path) && !is_named_by_a_writer(&path);
         match path.split_once('/') {
             Some((job, _)) if holds_bytes => _ = doomed.insert(job.into()),
-            None if is_shard(&path) && !is_named_by_a_writer(&path) => {
-                if holds_bytes {
-                    let problem =
-                        "this file is no part of the dataset, but has bytes of the records";
-                    let error = Error::argument(problem).in_file(folder.join(&path));
-                    return Err(error.with_remedy("remove it, and delete again"));
-                }
+            None if is_stray && holds_bytes => {
+                let problem = "this file is no part of the dataset, but has bytes of the records";
+                let error = Error::argument(problem).in_file(folder.join(&path));
+                return Err(error.with_remedy("remove it, and delete again"));
             }
+            None if is_stray => {}
             _ if holds_bytes || verdict == Verdict::Unreadable => _ = doomed.insert(path),
             _ => {}
         }
