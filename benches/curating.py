@@ -1,7 +1,8 @@
 """Measures `map` and `add_columns` beside `datasets`, and `copy`: curating.py SCRATCH [JOB ...]
 
-The jobs are tokenize, cheap, images, growth and copy. Both libraries get two worker processes, whose
-start is included. Every figure is the median of its rounds. `tokenize` downloads GPT-2's tokenizer.
+The jobs are tokenize, cheap, images, growth and copy. Both libraries get two worker processes,
+whose start is included. Every figure is the median of its rounds. `tokenize` downloads GPT-2's
+tokenizer.
 """
 
 import itertools
@@ -179,7 +180,10 @@ def copy(folder: Path) -> None:
     for copies in 1, 10:
         source = folder / f"{copies}"
         size = recshard.convert(files[:2000] * copies, source).record_bytes
-        lines = f"{sys.executable} -m recshard copy -q {source} {out}", f"cp -r {source} {out} && sync"
+        lines = (
+            f"{sys.executable} -m recshard copy -q {source} {out}",
+            f"cp -r {source} {out} && sync",
+        )
         seconds: dict[str, list[float]] = {line: [] for line in lines}
         for line in lines * 5:
             os.sync()
