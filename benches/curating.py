@@ -49,7 +49,10 @@ def compare(
     """Times the two in turn, and checks that they agree on a sample of the new `field`."""
     out, seconds = folder / "out", dict[str, list[float]](ours=[], theirs=[])
     options = {"num_proc": WORKERS, "cache_file_name": str(out / "mapped.arrow")}
-    ways = {"ours": lambda: ours(out), "theirs": lambda: theirs(**options)}
+    ways: dict[str, Callable[[], Any]] = {
+        "ours": lambda: ours(out),
+        "theirs": lambda: theirs(**options),
+    }
     samples = {}
     for way in list(ways) * ROUNDS:
         out.mkdir()

@@ -22,7 +22,7 @@ pub fn run(input: &[u8]) {
         others.iter().for_each(|file| fs::write(file, "mine").unwrap());
         fs::write(folder.join(".recshard-cleanup-0"), note).unwrap();
 
-        let none = |_: &Dataset| recshard::Result::Ok(Vec::new());
+        let none = |_: &Dataset| Ok::<_, recshard::Error>(Vec::new());
         assert!(strict().delete(&folder, &DeleteOptions::new(), none, |_, _| {}).is_err());
         let records = strict().open(&folder).unwrap().iter().map(Result::unwrap);
         assert!(records.eq(RECORDS));

@@ -128,7 +128,8 @@ fn failure(error: io::Error) -> Error {
 #[test]
 fn rows_come_back_sorted_whatever_the_memory() {
     let row = |n: u64| {
-        crate::format::hash::mix(n % 700).to_le_bytes().repeat(2)[..n as usize % 17].to_vec()
+        (n % 700).wrapping_mul(0x9e37_79b9_7f4a_7c15).to_le_bytes().repeat(2)[..n as usize % 17]
+            .to_vec()
     };
     let mut expected = Vec::from_iter((0..2000).map(row));
     expected.sort();

@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from reader import Cursor, h128, need, read_dataset, read_fields, read_shard
+from reader import Cursor, need, read_dataset, read_fields, read_shard
+from xxhash import xxh3_128_intdigest as h128
 
 Record = dict[str, object]
 

@@ -75,6 +75,7 @@ impl Revision {
     }
 
     /// Where to write the new shard with this `number`, which is to have this `name`.
+    #[cfg_attr(not(feature = "object-store"), expect(unused_variables))]
     pub(crate) fn staged(&self, number: usize, name: &str) -> Location {
         match &self.guard {
             Guard::Claim(claim) => {
