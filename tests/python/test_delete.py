@@ -149,14 +149,15 @@ def test_a_dictionary_goes_from_all_the_shards_of_its_writer_and_no_others(place
 
 def test_only_the_first_stored_records_are_training_records(out):
     place, records = Folder(out), prose(range(2000), words=240)
-    records[0]["text"] *= 30
+    for record in records[::200]:
+        record["text"] *= 30
     recshard.convert(records, out, shards=8, shuffle=True, sync=False)
     stored = list(recshard.open(out))
     ids, sizes = [r["id"] for r in stored], np.cumsum([len(r["text"]) + 22 for r in stored])
-    border = int(np.searchsorted(sizes, 4 << 20))
-    assert ids.index(0) < border < 1750
+    border, long = int(np.searchsorted(sizes, 4 << 20)), min(map(ids.index, range(0, 2000, 200)))
+    assert long < border < 1750
     # A record past the border, one that is too long to train on, and the same shards again.
-    for at, is_trained in [(border + 2, False), (ids.index(0), False), (border - 2, True)]:
+    for at, is_trained in [(border + 2, False), (long, False), (border - 2, True)]:
         before = place.files()
         recshard.delete(out, {"id": ids[at]})
         after = place.files()

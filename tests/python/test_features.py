@@ -206,7 +206,7 @@ def datasets(monkeypatch, tmp_path):
     monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:9")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("USE_TORCH", "0")
-    return pytest.importorskip("datasets")
+    return need("datasets")
 
 
 @pytest.fixture

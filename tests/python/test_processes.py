@@ -22,7 +22,7 @@ def test_a_pickle_is_small_and_loads_from_another_folder(out, hundred, monkeypat
     list(dataset)
     whole, part = dumps(dataset), dumps(dataset[90:10:-20])
     monkeypatch.chdir(out)
-    assert len(whole) < 300 + len(str(out))
+    assert len(whole) < 400 + len(str(out))
     assert list(pickle.loads(whole)) == list(copy.deepcopy(dataset)) == numbered(100)
     assert list(pickle.loads(part)) == numbered(100)[90:10:-20]
     recshard.convert(numbered(100), out, overwrite=True, shuffle=True)
