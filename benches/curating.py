@@ -32,7 +32,7 @@ WORKERS, BATCH, ROUNDS = 2, 1000, 3
 
 def store(table: pa.Table, folder: Path, **features: Any) -> tuple[recshard.Dataset, Any]:
     """The table in each library's own format, with its defaults."""
-    theirs = datasets.Dataset(table)
+    theirs = datasets.Dataset(table, fingerprint=folder.name)
     for name, feature in features.items():
         theirs = theirs.cast_column(name, feature)
     theirs.save_to_disk(folder / "theirs")

@@ -5,11 +5,8 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from . import _native
 from ._errors import ArgumentError
-from ._values import SmallFloat, plan_cast
 
 # This is where Pillow starts to warn of a decompression bomb.
 _DEFAULT_MAX_PIXELS = 89_478_485
@@ -105,6 +102,8 @@ def _count(value: Any, bits: int = 32) -> int:
 
 
 def _size(value: Any) -> tuple[int, int]:
+    import numpy as np
+
     height, width = (value, value) if np.ndim(value) == 0 else value
     return _count(height), _count(width)
 
@@ -115,22 +114,9 @@ def _range(value: Any) -> tuple[float, float]:
 
 
 def _numbers(value: Any) -> tuple[float, ...]:
+    import numpy as np
+
     return tuple(np.asarray(value, float).ravel().tolist())
-
-
-def plan_image_cast(
-    field: ImageField, wanted: Any, casts_integers: bool
-) -> np.dtype[Any] | SmallFloat | None:
-    """The type of the images of `field` if a batch's `dtype` is `wanted`. None keeps their own."""
-    if field.mean is None and not casts_integers:
-        return None
-    name, dtype = plan_cast(wanted)
-    if isinstance(dtype, SmallFloat):
-        return dtype
-    dtype = np.dtype(name) if dtype is None else dtype
-    if dtype.kind != "f" and not (field.mean is None and np.can_cast(np.uint8, dtype)):
-        raise ArgumentError(f"dtype is {dtype}, which cannot hold the images of {field.field!r}")
-    return dtype
 
 
 class Images(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 
 from . import _pillow
 from ._errors import ArgumentError, RecordError
+from ._images import ImageField
 from ._signals import is_interruption
 
 
@@ -155,3 +156,18 @@ def to_indices(items: Any, length: int) -> Any:
     if array.dtype.kind == "u" and array.size and array.max() >= 1 << 63:
         return None
     return array.astype(np.int64, copy=False)
+
+
+def plan_image_cast(
+    field: ImageField, wanted: Any, casts_integers: bool
+) -> np.dtype[Any] | SmallFloat | None:
+    """The type of the images of `field` if a batch's `dtype` is `wanted`. None keeps their own."""
+    if field.mean is None and not casts_integers:
+        return None
+    name, dtype = plan_cast(wanted)
+    if isinstance(dtype, SmallFloat):
+        return dtype
+    dtype = np.dtype(name) if dtype is None else dtype
+    if dtype.kind != "f" and not (field.mean is None and np.can_cast(np.uint8, dtype)):
+        raise ArgumentError(f"dtype is {dtype}, which cannot hold the images of {field.field!r}")
+    return dtype

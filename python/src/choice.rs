@@ -282,7 +282,7 @@ impl Array {
 
     fn cast(&mut self, dtype: &Bound<PyAny>, casts_integers: bool) -> Result<()> {
         if let Some((_, field)) = &self.image {
-            let module = dtype.py().import("recshard._images")?;
+            let module = dtype.py().import("recshard._values")?;
             let planned = module.call_method1("plan_image_cast", (field, dtype, casts_integers))?;
             self.python_dtype = (!planned.is_none()).then(|| planned.unbind());
             return Ok(());

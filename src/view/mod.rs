@@ -453,7 +453,7 @@ impl Dataset {
     /// The first record with each value of `fields`, or each distinct record if there are no `fields`.
     /// Values are equal only if their types and bytes are, and a record that lacks one is an error.
     ///
-    /// This sorts the keys in a temporary file, in about 150 MB of memory and a bit for each record.
+    /// This sorts the keys in a temporary file, in about 80 MB of memory and a bit for each record.
     /// `cancel` stops it.
     pub fn unique(&self, fields: &[impl AsRef<str>], cancel: &Cancel) -> Result<Self> {
         self.without_repeats(

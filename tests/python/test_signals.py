@@ -168,6 +168,11 @@ def test_the_interpreter_ends_cleanly_while_a_daemon_thread_works(out, tmp_path,
         assert done.returncode == 0, done.stderr
 
 
+def test_the_command_starts_without_numpy():
+    program = "import sys, recshard.__main__; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"False"
+
+
 def test_a_first_write_imports_nothing(out):
     """An import can swallow what a signal handler raises."""
     program = """

@@ -141,6 +141,7 @@ end
 
         @test_throws BoundsError view(dataset, 0:3)
         @test_throws BoundsError view(dataset, [31])
+        @test [record["id"] for record in view(golden("views-v1/joined"), 1:3)] == [299, 298, 297]
         @test kind_thrown(() -> vcat(dataset, golden("origin"))) == :invalid_argument
         @test kind_thrown(() -> Recshard.zip(dataset, dataset)) == :invalid_argument
         @test kind_thrown(() -> Recshard.select_columns(dataset, "absent")) == :invalid_argument
