@@ -103,6 +103,7 @@ pub mod internal {
     pub use crate::format::checkpoint::Request;
     pub use crate::format::fields::build::RowBuilder;
     pub use crate::format::fields::cast;
+    pub use crate::format::fields::cells::{CellKind, Cells};
     pub use crate::format::fields::common_type::CommonTypes;
     pub use crate::format::fields::features::{Feature, Features};
     pub use crate::format::fields::schema::{Summary, merge as merge_fields};

@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
+use recshard::internal::Cells;
 use recshard::{Cancel, Dataset, Error, ErrorKind, Gap, Pipeline, RecordFailure, Result};
 use recshard::{Samples, Stage};
 
@@ -38,6 +39,8 @@ pub struct ViewReader {
 struct ArrowStage {
     dataset: Dataset,
     notes: Vec<Note>,
+    /// The field of each column, unless the one column holds whole records.
+    fields: Option<Vec<String>>,
     schema: SchemaRef,
     export: FeatureExport,
     /// How many bytes of a batch each record takes, however small it is.
@@ -66,7 +69,10 @@ impl ViewReader {
         let builder = BatchBuilder::new(&notes, types);
         let (schema, row_size) = (builder.schema(), builder.row_size() as u64);
         let export = FeatureExport::of(dataset, schema.clone(), types)?;
-        let stage = ArrowStage { dataset: dataset.clone(), notes, schema, export, row_size };
+        let has_fields = !matches!(notes[..], [] | [Note::Records { .. }]);
+        let fields = has_fields.then(|| notes.iter().map(|note| note.name().into()).collect());
+        let stage =
+            ArrowStage { dataset: dataset.clone(), notes, fields, schema, export, row_size };
         let runs = dataset.pipe(stage.clone())?;
         Ok(Self { stage, runs, leftover: Leftover::default(), failure: None })
     }
@@ -120,6 +126,25 @@ impl Stage for ArrowStage {
 
     fn run(&self, samples: &Samples, (): &mut ()) -> Result<Self::Output, RecordFailure> {
         Ok(self.first_batch(samples))
+    }
+
+    fn cell_fields(&self, (): &()) -> Option<&[String]> {
+        self.fields.as_deref()
+    }
+
+    /// With no batch size and no losses, a call gets all the rows.
+    fn run_on_cells(
+        &self,
+        _: &Samples,
+        columns: &mut [Cells],
+        rows: Range<usize>,
+        (): &(),
+    ) -> Option<Self::Output> {
+        let encoded: usize = columns.iter().map(Cells::encoded_len).sum();
+        (rows.len() * self.row_size as usize + encoded <= OUTPUT_LIMIT).then_some(())?;
+        let builder = BatchBuilder::with_schema(&self.notes, self.schema.clone());
+        let batch = builder.batch_of_cells(columns).and_then(|batch| self.export.apply(batch));
+        Some(Ok((batch.ok()?, Leftover::default())))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchOptions, make_array};
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use recshard::fields::{Array, Element, Map, Value};
-use recshard::internal::{Shape, StoredValue, cast};
+use recshard::internal::{CellKind, Cells, Shape, StoredValue, cast};
 
 use crate::buffers::Buffers;
 use crate::exact::{self, NOT_A_TIME};
@@ -122,6 +122,28 @@ impl BatchBuilder {
     pub fn finish(&mut self) -> Result<RecordBatch> {
         self.check()?;
         self.take_batch().map_err(Error::invalid)
+    }
+
+    /// A batch of the cells of each column, of which there must be some. It takes their memory.
+    pub(crate) fn batch_of_cells(mut self, all: &mut [Cells]) -> Result<RecordBatch> {
+        let mut arrays = Vec::new();
+        for ((member, column), cells) in self.columns.iter_mut().zip(all) {
+            let words = match member.form {
+                Form::Float => cells.take_words(CellKind::Float),
+                Form::Int => cells.take_words(CellKind::Int),
+                _ => None,
+            };
+            let array = match words {
+                Some(words) => column.of_words(words, &cells.kinds),
+                None => {
+                    let push = |row| push_member(column, member, cells.value(row)?);
+                    (0..cells.kinds.len()).try_for_each(push)?;
+                    column.finish()
+                }
+            };
+            arrays.push(make_array(array.map_err(Error::invalid)?));
+        }
+        RecordBatch::try_new(self.schema, arrays).map_err(Error::invalid)
     }
 
     #[inline]

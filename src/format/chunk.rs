@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use super::codec::Codec;
-use super::hash::hash64;
+use super::hash::{hash64, mix};
+use super::layout::Layout;
 use super::{
     DecodeError, MAX_CHUNK_RECORDS, MAX_CHUNK_SIZE, MAX_CHUNKS, MAX_NUMBER, MAX_RECORD_SIZE,
-    MAX_SECTION_SIZE, array_at, direct, ensure, envelope, section, solid,
+    MAX_SECTION_SIZE, array_at, ensure, envelope, section,
 };
 
 pub(crate) const HEADER_LEN: usize = 72;
@@ -22,9 +23,10 @@ impl Kind {
     pub(crate) const DIRECT: Self = Self(3);
     pub(crate) const SOLID: Self = Self(4);
     pub(crate) const INDEX: Self = Self(5);
+    pub(crate) const PACKED: Self = Self(6);
 
     pub(crate) fn holds_records(self) -> bool {
-        self == Self::DIRECT || self == Self::SOLID
+        Layout::of(self).is_some()
     }
 
     fn is_skippable(self) -> bool {
@@ -102,8 +104,7 @@ impl ChunkHeader {
             && decoded <= if count == 1 { MAX_RECORD_SIZE } else { MAX_CHUNK_SIZE };
         let section_fits = |limit| count == 0 && stored <= decoded && decoded <= limit;
         let fits = match self.kind {
-            Kind::DIRECT => records_fit && direct::body_lens(self).contains(&stored),
-            Kind::SOLID => records_fit && stored <= solid::max_plain_len(self),
+            _ if let Some(layout) = self.layout() => records_fit && layout.allows_size(self),
             Kind::METADATA | Kind::DICTIONARY => section_fits(MAX_SECTION_SIZE),
             Kind::INDEX => section_fits(MAX_CHUNKS * section::INDEX_ENTRY_LEN) && stored == decoded,
             kind if kind.is_skippable() => section_fits(MAX_SECTION_SIZE),
@@ -116,6 +117,12 @@ impl ChunkHeader {
             fits && self.first <= MAX_NUMBER && self.offset <= MAX_NUMBER,
             "a chunk header states sizes beyond the limits of the format",
         )
+    }
+
+    /// Ties the check word with this `number` to one place in one chunk of one shard.
+    #[inline]
+    pub(super) fn check_mask(&self, number: u32) -> u32 {
+        mix(u64::from(self.crc) << 32 | u64::from(number)) as u32
     }
 
     /// Bytes of header and body.
@@ -139,13 +146,15 @@ pub(crate) struct Chain {
     pub offset: u64,
     pub records: u64,
     pub stamp: u64,
+    /// The version of the format that the chunks so far need.
+    pub version: u32,
     link: u32,
 }
 
 impl Chain {
     pub(crate) fn new() -> Self {
         let offset = envelope::HEADER_LEN as u64;
-        Self { offset, records: 0, stamp: 0, link: envelope::header_crc() }
+        Self { offset, records: 0, stamp: 0, version: 1, link: envelope::first_link() }
     }
 
     /// Gives `header` the next place in the shard, and its CRC.
@@ -175,6 +184,7 @@ impl Chain {
 
     fn pass(&mut self, header: &ChunkHeader) {
         let (offset, records) = (header.end(), header.records().end);
-        *self = Self { offset, records, stamp: header.stamp, link: header.crc };
+        let version = self.version.max(header.version());
+        *self = Self { offset, records, stamp: header.stamp, version, link: header.crc };
     }
 }

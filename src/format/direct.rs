@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 
 use super::chunk::ChunkHeader;
 use super::codec::{Codec, Compressor, Decompressor, Dictionary};
-use super::hash::{copy_and_hash128, hash64, hash128, mix};
+use super::hash::{copy_and_hash128, hash64, hash128};
 use super::{DecodeError, ensure, varint};
 use crate::support::buffer::Buffer;
 use crate::support::stored_bytes::StoredBytes;
@@ -25,12 +25,6 @@ pub(crate) fn body_lens(header: &ChunkHeader) -> RangeInclusive<usize> {
     if header.codec == Codec::NONE { raw..=raw } else { table + count..=raw.saturating_add(count) }
 }
 
-/// Ties a check word to one place in one chunk of one shard.
-#[inline]
-fn mask(header: &ChunkHeader, index: u32) -> u32 {
-    mix(u64::from(header.crc) << 32 | u64::from(index)) as u32
-}
-
 /// Appends an entry whose check word is still zero, since the body hash is taken with zeros there.
 #[inline]
 pub(crate) fn push_entry(table: &mut Vec<u8>, end: usize) {
@@ -38,11 +32,11 @@ pub(crate) fn push_entry(table: &mut Vec<u8>, end: usize) {
 }
 
 /// Appends `record` as it stands in a compressed chunk.
-pub(crate) fn push_packed(payload: &mut Vec<u8>, record: &[u8], compressor: &mut Compressor) {
+pub(crate) fn push_compressed(payload: &mut Vec<u8>, record: &[u8], compressor: &mut Compressor) {
     let size = record.len() as u64;
-    let packed = compressor.shrink(record).filter(|p| p.len() + varint::len(size) <= record.len());
-    varint::put(payload, if packed.is_some() { size } else { 0 });
-    payload.extend_from_slice(packed.unwrap_or(record));
+    let shrunk = compressor.shrink(record).filter(|s| s.len() + varint::len(size) <= record.len());
+    varint::put(payload, if shrunk.is_some() { size } else { 0 });
+    payload.extend_from_slice(shrunk.unwrap_or(record));
 }
 
 /// The body hash, from a table whose check words are zero.
@@ -64,14 +58,15 @@ pub(crate) fn body_is_intact(header: &ChunkHeader, body: &[u8]) -> bool {
 /// a record's hash, and the digest is the sum of those hashes, so no record has to be decoded.
 pub(crate) fn checks_add_up(header: &ChunkHeader, body: &[u8]) -> bool {
     let entries = body[..table_len(header)].as_chunks::<ENTRY_LEN>().0.iter().zip(0..);
-    let hash = |(&entry, index)| (u64::from_le_bytes(entry) >> 32) as u32 ^ mask(header, index);
+    let hash =
+        |(&entry, index)| (u64::from_le_bytes(entry) >> 32) as u32 ^ header.check_mask(index);
     entries.map(hash).fold(0, u32::wrapping_add) == header.digest as u32
 }
 
 /// Fills in the check words, once the header has its CRC.
 pub(crate) fn seal_table(header: &ChunkHeader, table: &mut [u8], record_hashes: &[u32]) {
     for ((entry, hash), index) in table.chunks_exact_mut(ENTRY_LEN).zip(record_hashes).zip(0..) {
-        entry[4..].copy_from_slice(&(hash ^ mask(header, index)).to_le_bytes());
+        entry[4..].copy_from_slice(&(hash ^ header.check_mask(index)).to_le_bytes());
     }
 }
 
@@ -107,7 +102,7 @@ impl Entry {
             return Err(OUT_OF_BOUNDS);
         }
         let stored = table + start as usize..table + end as usize;
-        Ok(Self { stored, hash: check ^ mask(header, index) })
+        Ok(Self { stored, hash: check ^ header.check_mask(index) })
     }
 
     #[inline(always)]

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::encoding::Encoding;
 use super::fields::schema::{self, Field};
 use super::hash::{Digest, hash128, hex64};
-use super::{DecodeError, MAX_NUMBER, VERSION, names};
+use super::{DecodeError, MAX_NUMBER, names};
 use crate::error::{Error, Result};
 
+pub(super) const VERSION: u32 = 1;
 pub(crate) const MAX_MANIFEST_SIZE: u64 = 256 << 20;
 /// This many shards fit in [`MAX_MANIFEST_SIZE`], whatever their names.
 pub(crate) const MAX_SHARDS: usize = 500_000;

@@ -13,10 +13,12 @@ pub mod fields;
 pub(crate) mod hash;
 pub mod json;
 pub(crate) mod key_index;
+pub(crate) mod layout;
 pub(crate) mod length_index;
 pub(crate) mod manifest;
 pub(crate) mod measure;
 pub(crate) mod names;
+pub(crate) mod packed;
 pub(crate) mod parity;
 pub(crate) mod revised_name;
 pub(crate) mod saved_view;
@@ -31,7 +33,6 @@ use crate::support::buffer::NoMemory;
 /// The largest record, 1 GiB. Writers refuse more, and readers never allocate more for one.
 pub const MAX_RECORD_SIZE: usize = 1 << 30;
 
-pub(crate) const VERSION: u32 = 1;
 /// The most record bytes in a chunk of several records.
 pub(crate) const MAX_CHUNK_SIZE: usize = 64 << 20;
 pub(crate) const MAX_CHUNK_RECORDS: usize = 1 << 20;

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::hash::Digest;
+use super::manifest::VERSION;
 use super::manifest::{VIEW_ENCODING, seal, verify};
-use super::{DecodeError, MAX_NUMBER, VERSION, varint};
+use super::{DecodeError, MAX_NUMBER, varint};
 use crate::error::{Error, Result};
 
 const VIEW_VERSION: u32 = 1;

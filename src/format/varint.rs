@@ -10,6 +10,17 @@ pub fn put(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
+/// Writes `value` at the start of `out`, which must have room, and returns its length.
+#[inline]
+pub(crate) fn write(out: &mut [u8], mut value: u64) -> usize {
+    let mut len = 0;
+    while value >= 0x80 {
+        (out[len], len, value) = (value as u8 | 0x80, len + 1, value >> 7);
+    }
+    out[len] = value as u8;
+    len + 1
+}
+
 /// The number of bytes that [`put`] appends.
 pub fn len(value: u64) -> usize {
     (value | 1).ilog2() as usize / 7 + 1

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::derive;
 use super::permutation::Permutation;
+use crate::support::gcd::gcd;
 
 const MIN_GROUPS: u64 = 256;
 /// With fewer records than this to sort, the lanes of a group would differ much in length.
@@ -62,8 +63,4 @@ impl Span {
             None => offset,
         }
     }
-}
-
-pub(crate) fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -17,7 +17,8 @@
 //! 4. The **rule for losses** (`losses.rs`) makes a lost record an error, leaves it out, or puts a
 //!    filler in its place.
 //! 5. The **stage** (`stage.rs`, `stages/`) turns the records into what the caller gets, on the
-//!    same thread, while they are still in its cache.
+//!    same thread, while they are still in its cache. From packed chunks, a stage that makes arrays
+//!    gets the *cells* of its fields instead, and no record is made.
 //! 6. The executor hands the results back in order, and checks the losses against their budget.
 //!    `records.rs`, `epoch.rs` and `batches.rs` are the iterators that callers see.
 //!

@@ -140,6 +140,11 @@ impl IndexList {
         self.indices.len()
     }
 
+    /// Whether a shared read has any of the records.
+    pub(super) fn is_shared(&self) -> bool {
+        self.segments.iter().any(|segment| segment.shared.is_some())
+    }
+
     /// Moves the first `count` records, or all that there are, to the end of `other`.
     pub(super) fn move_front(&mut self, count: usize, other: &mut Self) -> Result<(), NoMemory> {
         if count >= self.len() && other.len() == 0 {
@@ -175,8 +180,9 @@ impl IndexList {
         request: &Request,
         batch: &mut Batch,
     ) -> Result<()> {
+        let is_shared = self.is_shared();
         let indices = &*self.indices.make_contiguous();
-        if self.segments.iter().all(|segment| segment.shared.is_none()) {
+        if !is_shared {
             return source.read_in_pieces(&request.with_indices(indices), batch);
         }
         let (mut unshared, mut start) = (Vec::new(), 0);

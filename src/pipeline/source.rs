@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::plans::schedule::ScheduleCache;
 use crate::error::{Error, Gap, Result};
+use crate::format::fields::cells::Cells;
 use crate::shard::read::CheckLevel;
 use crate::shard::read::batch::Batch;
 use crate::support::buffer::{check_available, try_reserve};
@@ -21,6 +22,10 @@ const READ_OVERHEAD: usize = 128;
 pub(crate) trait Source: Send + Sync {
     /// Fills an empty `batch` with a span for each record, and with linked gaps for the lost ones.
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()>;
+
+    /// The cells of the records for each of `names`, straight from packed chunks. `None` if some record
+    /// is stored otherwise or fails a check, so that the caller must [`read`](Self::read) them all.
+    fn read_cells(&self, request: &Request, names: &[String]) -> Result<Option<Vec<Cells>>>;
 
     /// What reading the record `index` takes. This must be quick, and open no shard.
     fn cost(&self, index: u64) -> Cost;

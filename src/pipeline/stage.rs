@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::plans::epoch::EpochPlan;
 use crate::error::{Error, ErrorKind, Gap};
+use crate::format::fields::cells::Cells;
 use crate::order::derive;
 use crate::shard::read::batch::Batch;
 
@@ -73,6 +74,25 @@ pub trait Stage: Send + Sync + 'static {
         samples: &Samples,
         state: &mut Self::State,
     ) -> Result<Self::Output, RecordFailure>;
+
+    /// The fields that [`run_on_cells`](Self::run_on_cells) needs, if it can be of use in this `state`.
+    #[doc(hidden)]
+    fn cell_fields(&self, _state: &Self::State) -> Option<&[String]> {
+        None
+    }
+
+    /// Makes what [`run`](Self::run) would, of the `rows` of packed fields. The `samples` have no records.
+    /// After `None`, the records are read and `run` is called, which then says what is wrong.
+    #[doc(hidden)]
+    fn run_on_cells(
+        &self,
+        _samples: &Samples,
+        _columns: &mut [Cells],
+        _rows: Range<usize>,
+        _state: &Self::State,
+    ) -> Option<Self::Output> {
+        None
+    }
 }
 
 /// Why a [`Stage`] could not use one of its records.

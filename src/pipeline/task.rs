@@ -10,7 +10,7 @@ use super::plans::Work;
 use super::plans::epoch::EpochPlan;
 use super::plans::schedule::Cuts;
 use super::shared_read::{IndexList, ReadSettings, byte_limit};
-use super::source::{Input, Request};
+use super::source::{Input, Request, Selection};
 use super::stage::{RecordFailure, Samples, Stage, TaskRecords};
 use crate::error::{Error, ErrorKind, Result};
 use crate::shard::read::batch::Batch;
@@ -89,7 +89,63 @@ impl<S: Stage> Task<S> {
         self.work.is_some()
     }
 
-    fn try_run(&mut self, work: Work, state: &mut S::State) -> Result<()> {
+    /// Runs the stage on cells that come straight from packed chunks. Returns `false`, with no result, if
+    /// some record is not packed, or needs the rule for losses or a closer look.
+    fn try_run_on_cells(&mut self, work: &mut Work, state: &S::State) -> Result<bool> {
+        let (pass, began) = (&*self.pass, Instant::now());
+        let excludes = pass.epoch.as_ref().is_some_and(|epoch| !epoch.options.exclude.is_empty());
+        let Some(names) = pass.stage.cell_fields(state).filter(|_| !excludes) else {
+            return Ok(false);
+        };
+        let request = pass.settings.request(&[], 1);
+        let (request, first_index) = match work {
+            Work::Range(range, _) => (
+                Request { checks: pass.input.checks, ..request.with_range(range.clone()) },
+                range.start,
+            ),
+            Work::Indices(list) if !list.is_shared() => {
+                (request.with_indices(list.indices.make_contiguous()), 0)
+            }
+            _ => return Ok(false),
+        };
+        let Some(mut columns) = pass.input.source.read_cells(&request, names)? else {
+            return Ok(false);
+        };
+        let (len, indices) = match request.records {
+            Selection::Range(range) => ((range.end - range.start) as usize, Vec::new()),
+            Selection::Indices(indices) => (indices.len(), indices.to_vec()),
+        };
+        let records =
+            TaskRecords { first: self.first, len, indices, first_index, ..Default::default() };
+        let (started, mut results, mut start) = (Instant::now(), Vec::new(), 0);
+        while start < len {
+            let span = next_span(&records, start, pass.cuts());
+            let (record_count, epoch) = (span.len() as u64, pass.epoch.as_deref());
+            let samples = Samples { records: &records, epoch, span: span.clone(), kept: None };
+            start = span.end;
+            let output = pass.stage.run_on_cells(&samples, &mut columns, span, state);
+            if output.is_none() {
+                return Ok(false);
+            }
+            results.push(CallResult { record_count, losses: Vec::new(), output: Ok(output) });
+        }
+        self.note_times(began, started, results.len() as u32);
+        self.results.extend(results);
+        Ok(true)
+    }
+
+    /// The task `began` to read, and then `started` these `calls` of the stage, which are over.
+    fn note_times(&mut self, began: Instant, started: Instant, calls: u32) {
+        let (reading, in_stage) = (started - began, started.elapsed());
+        self.time_per_call = in_stage.checked_div(calls);
+        self.reading_share =
+            reading.div_duration_f64((reading + in_stage).max(Duration::from_nanos(1)));
+    }
+
+    fn try_run(&mut self, mut work: Work, state: &mut S::State) -> Result<()> {
+        if self.try_run_on_cells(&mut work, state)? {
+            return Ok(());
+        }
         let Pass { input, settings, records_use, .. } = &*self.pass;
         let (records, began) = (&mut self.records, Instant::now());
         records.batch.clear();
@@ -131,10 +187,7 @@ impl<S: Stage> Task<S> {
                 break;
             }
         }
-        let (reading, in_stage) = (started - began, started.elapsed());
-        self.time_per_call = in_stage.checked_div(calls);
-        self.reading_share =
-            reading.div_duration_f64((reading + in_stage).max(Duration::from_nanos(1)));
+        self.note_times(began, started, calls);
         Ok(())
     }
 

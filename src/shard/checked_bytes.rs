@@ -8,12 +8,11 @@ use std::ops::Range;
 use super::read::fetch::Window;
 use super::read::open::{foreign, read_index};
 use crate::error::{Error, RESTORE_OR_REPAIR, Result};
+use crate::format::DecodeError;
 use crate::format::chunk::{ChunkHeader, HEADER_LEN, Kind};
 use crate::format::envelope::{self, Footer};
-use crate::format::hash::hash64;
 use crate::format::manifest::ShardInfo;
 use crate::format::section::Index;
-use crate::format::{DecodeError, direct};
 use crate::parity::healer::ShardHealer;
 use crate::storage::location::{Access, Location, OpenFile};
 use crate::support::buffer::Buffer;
@@ -44,6 +43,7 @@ pub(crate) fn read_checked(
         is_listed.then_some(index).ok_or_else(|| foreign(file))
     })?;
     chunks.push(last);
+    let version = chunks.iter().map(ChunkHeader::version).fold(1, u32::max);
 
     let size = if location.path().is_some() { LOCAL_PIECE } else { REMOTE_PIECE };
     let (mut rest, mut start, mut bytes) = (&chunks[..], 0, Buffer::default());
@@ -55,7 +55,7 @@ pub(crate) fn read_checked(
         source.read(|file| {
             bytes.clear();
             file.fetch_into(start..end, &mut bytes)?;
-            first_fault(piece, start..end, &bytes)
+            first_fault(piece, version, start..end, &bytes)
                 .map_or(Ok(()), |(at, cause)| Err(file.place(DecodeError::Damaged(cause), at)))
         })?;
         take(&bytes)?;
@@ -94,25 +94,22 @@ impl Source {
 /// the `chunks`, with the file's header before the first of all and its footer after the index.
 fn first_fault(
     chunks: &[ChunkHeader],
+    version: u32,
     range: Range<u64>,
     bytes: &[u8],
 ) -> Option<(u64, &'static str)> {
     if bytes.len() as u64 != range.end - range.start {
         return Some((range.start, "the shard is cut off"));
-    } else if range.start == 0 && !bytes.starts_with(&envelope::header()) {
+    } else if range.start == 0
+        && !(1..=version).any(|own| bytes.starts_with(&envelope::header(own)))
+    {
         return Some((0, "the file header is damaged"));
     }
     chunks.iter().find_map(|chunk| {
         let (header, rest) = bytes[(chunk.offset - range.start) as usize..].split_at(HEADER_LEN);
         let (body, after) = rest.split_at(chunk.stored as usize);
-        let is_intact = match chunk.kind {
-            Kind::DIRECT => {
-                direct::body_is_intact(chunk, body) && direct::checks_add_up(chunk, body)
-            }
-            _ => hash64(0, body) == chunk.body_hash,
-        };
-        let footer = || Footer { index_offset: chunk.offset, identity: chunk.digest }.to_bytes();
-        if header != chunk.to_bytes() || !is_intact {
+        let footer = || Footer::after(chunk, version).to_bytes();
+        if header != chunk.to_bytes() || !chunk.matches_body(body) {
             Some((chunk.offset, "a chunk is damaged"))
         } else if chunk.kind == Kind::INDEX && after != footer() {
             Some((chunk.end(), "the footer is damaged"))

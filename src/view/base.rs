@@ -12,6 +12,7 @@ use crate::dataset::read::StoredDataset;
 use crate::error::{Error, ErrorKind, Gap, Result};
 use crate::format::encoding::Encoding;
 use crate::format::fields::Field;
+use crate::format::fields::cells::Cells;
 use crate::format::hash::Digest;
 use crate::pipeline::epoch::Epoch;
 use crate::pipeline::plans::epoch::EpochPlan;
@@ -291,6 +292,20 @@ impl Dataset {
         }
     }
 
+    /// Gives `read` the request with numbers in place of the slice's indices.
+    fn with_numbers<T>(&self, request: &Request, read: impl FnOnce(&Request) -> T) -> T {
+        match &request.records {
+            _ if self.is_whole() => read(request),
+            Selection::Range(range) if self.slice.step == 1 => {
+                read(&request.with_range(self.numbers(range)))
+            }
+            _ => {
+                let numbers = Vec::from_iter(request.indices().iter().map(|&at| self.slice.at(at)));
+                read(&request.with_indices(&numbers))
+            }
+        }
+    }
+
     /// The `ranges`, reversed if the slice goes backwards.
     fn in_direction(&self, mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
         if self.slice.step < 0 {
@@ -328,25 +343,20 @@ impl Lookup for Dataset {
 /// Each method turns the slice's indices into numbers, and asks the view or the stored dataset.
 impl Source for Dataset {
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
-        let mut read = |request: &Request| {
-            batch.buffer.limit = request.byte_limit;
-            let read = match &self.base.kind {
-                Kind::Stored(stored) => stored.read(request, batch),
-                Kind::View(view) => view.read(request, batch),
-            };
-            batch.buffer.limit = None;
-            read
-        };
-        match &request.records {
-            _ if self.is_whole() => read(request),
-            Selection::Range(range) if self.slice.step == 1 => {
-                read(&request.with_range(self.numbers(range)))
-            }
-            _ => {
-                let numbers = Vec::from_iter(request.indices().iter().map(|&at| self.slice.at(at)));
-                read(&request.with_indices(&numbers))
-            }
-        }
+        batch.buffer.limit = request.byte_limit;
+        let read = self.with_numbers(request, |request| match &self.base.kind {
+            Kind::Stored(stored) => stored.read(request, batch),
+            Kind::View(view) => view.read(request, batch),
+        });
+        batch.buffer.limit = None;
+        read
+    }
+
+    fn read_cells(&self, request: &Request, names: &[String]) -> Result<Option<Vec<Cells>>> {
+        self.with_numbers(request, |request| match &self.base.kind {
+            Kind::Stored(stored) => stored.read_cells(request, names),
+            Kind::View(view) => view.read_cells(request, names),
+        })
     }
 
     #[inline]

@@ -9,9 +9,10 @@ use super::features::{check_classes, features_of};
 use super::find::{Candidates, Search};
 use super::kind::{Structure, Summary, View};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::MAX_NUMBER;
+use crate::format::fields::cells::Cells;
 use crate::format::fields::features::Features;
 use crate::format::fields::schema;
+use crate::format::{MAX_NUMBER, MAX_RECORD_SIZE};
 use crate::pipeline::source::{Locality, Request, Selection, Source};
 use crate::shard::read::batch::Batch;
 use crate::support::range_index::RangeIndex;
@@ -61,6 +62,24 @@ fn mean_record_size(parts: &[Dataset]) -> u64 {
 }
 
 impl Concat {
+    /// The part that has all of `numbers`, and their indices in it.
+    fn range_in_part(&self, numbers: &Range<u64>) -> (&Dataset, Range<u64>) {
+        let (part, first) = self.stored_in(numbers.start);
+        (part, first..first + (numbers.end - numbers.start))
+    }
+
+    /// The indices that `numbers` have in each part and, for each number, its part and its place among
+    /// that part's.
+    fn sort_out(&self, numbers: &[u64]) -> (Vec<Vec<u64>>, Vec<(usize, usize)>) {
+        let mut wanted = vec![Vec::new(); self.parts.len()];
+        let mut places = Vec::with_capacity(numbers.len());
+        for (part, index) in numbers.iter().map(|&number| self.find(number)) {
+            places.push((part, wanted[part].len()));
+            wanted[part].push(index);
+        }
+        (wanted, places)
+    }
+
     fn new(parts: Vec<Dataset>, record_size: u64) -> Self {
         let height = match &parts[..] {
             [left, right] => 1 + height(left).max(height(right)),
@@ -142,18 +161,11 @@ impl View for Concat {
         let numbers = match request.records {
             Selection::Indices(numbers) => numbers,
             Selection::Range(ref numbers) => {
-                let (part, first) = self.stored_in(numbers.start);
-                let indices = first..first + (numbers.end - numbers.start);
+                let (part, indices) = self.range_in_part(numbers);
                 return part.read(&request.with_range(indices), batch);
             }
         };
-        let mut wanted = vec![Vec::new(); self.parts.len()];
-        // For each record, its part and its place among that part's.
-        let mut places = Vec::with_capacity(numbers.len());
-        for (part, index) in numbers.iter().map(|&number| self.find(number)) {
-            places.push((part, wanted[part].len()));
-            wanted[part].push(index);
-        }
+        let (wanted, places) = self.sort_out(numbers);
         let mut starts = Vec::new();
         for (part, indices) in self.parts.iter().zip(wanted) {
             starts.push(batch.len());
@@ -165,6 +177,34 @@ impl View for Concat {
         }
         batch.spans = places.iter().map(|&(part, at)| batch.spans[starts[part] + at]).collect();
         Ok(())
+    }
+
+    fn read_cells(&self, request: &Request, names: &[String]) -> Result<Option<Vec<Cells>>> {
+        let numbers = match request.records {
+            Selection::Indices(numbers) => numbers,
+            Selection::Range(ref numbers) => {
+                let (part, indices) = self.range_in_part(numbers);
+                return part.read_cells(&request.with_range(indices), names);
+            }
+        };
+        let (wanted, places) = self.sort_out(numbers);
+        let mut read = Vec::new();
+        for (part, indices) in self.parts.iter().zip(wanted) {
+            read.push(match indices.is_empty() {
+                true => Vec::new(),
+                false => match part.read_cells(&request.with_indices(&indices), names)? {
+                    Some(columns) => columns,
+                    None => return Ok(None),
+                },
+            });
+        }
+        let encoded: usize = read.iter().flatten().map(Cells::encoded_len).sum();
+        let merge = |column: usize| {
+            let mut cells = Cells::with_capacity(places.len()).ok()?;
+            places.iter().for_each(|&(part, at)| cells.push_from(&read[part][column], at));
+            Some(cells)
+        };
+        Ok((encoded <= MAX_RECORD_SIZE).then(|| (0..names.len()).map(merge).collect()).flatten())
     }
 
     fn shard_ranges(&self) -> Vec<Range<u64>> {

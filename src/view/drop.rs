@@ -11,6 +11,7 @@ use super::groups::{Key, for_each_member};
 use super::kind::{Structure, Summary, View};
 use super::select::chunks_in_parent;
 use crate::error::Result;
+use crate::format::fields::cells::Cells;
 use crate::pipeline::source::{Locality, Request, Source};
 use crate::shard::read::batch::Batch;
 use crate::support::cancel::Cancel;
@@ -52,6 +53,10 @@ impl Dataset {
 }
 
 impl Remainder {
+    fn parent_indices(&self, request: &Request) -> Vec<u64> {
+        Vec::from_iter(request.indices().iter().map(|&number| self.dropped.nth_outside(number)))
+    }
+
     /// The numbers within `bounds` whose records lie in the parent's `range`.
     fn numbers_in(&self, range: &Range<u64>, bounds: &Range<u64>) -> Option<Range<u64>> {
         let Range { start, end } = self.dropped.places_outside(range);
@@ -88,10 +93,11 @@ impl View for Remainder {
     }
 
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
-        let indices = Vec::from_iter(
-            request.indices().iter().map(|&number| self.dropped.nth_outside(number)),
-        );
-        self.parent.read(&request.with_indices(&indices), batch)
+        self.parent.read(&request.with_indices(&self.parent_indices(request)), batch)
+    }
+
+    fn read_cells(&self, request: &Request, names: &[String]) -> Result<Option<Vec<Cells>>> {
+        self.parent.read_cells(&request.with_indices(&self.parent_indices(request)), names)
     }
 
     fn shard_ranges(&self) -> Vec<Range<u64>> {

@@ -12,6 +12,7 @@ use super::find::{Candidates, Search};
 use crate::dataset::read::StoredDataset;
 use crate::error::{Error, Gap, Result};
 use crate::format::fields::Field;
+use crate::format::fields::cells::Cells;
 use crate::format::fields::features::Features;
 use crate::format::hash::Digest;
 use crate::pipeline::source::{Cost, Locality, ReadPolicy, Request, Source};
@@ -45,6 +46,10 @@ pub(super) trait View: Any + Send + Sync {
     }
 
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()>;
+
+    fn read_cells(&self, _request: &Request, _names: &[String]) -> Result<Option<Vec<Cells>>> {
+        Ok(None)
+    }
 
     fn shard_ranges(&self) -> Vec<Range<u64>>;
 

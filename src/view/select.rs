@@ -11,6 +11,7 @@ use super::find::{Candidates, Search};
 use super::kind::{Structure, Summary, View};
 use super::pack::Pack;
 use crate::error::Result;
+use crate::format::fields::cells::Cells;
 use crate::pipeline::source::{Cost, Locality, Request, Source};
 use crate::shard::read::batch::Batch;
 use crate::support::buffer::try_with_capacity;
@@ -82,6 +83,10 @@ impl Dataset {
 }
 
 impl Select {
+    fn parent_indices(&self, request: &Request) -> Vec<u64> {
+        Vec::from_iter(request.indices().iter().map(|&number| self.at(number)))
+    }
+
     /// The same selection of the parent's parent, if the parent is a deep selection and the chunks,
     /// which orders follow, stay as they are.
     fn without_parent(&self) -> Result<Option<Self>> {
@@ -153,8 +158,11 @@ impl View for Select {
     }
 
     fn read(&self, request: &Request, batch: &mut Batch) -> Result<()> {
-        let indices = Vec::from_iter(request.indices().iter().map(|&number| self.at(number)));
-        self.parent.read(&request.with_indices(&indices), batch)
+        self.parent.read(&request.with_indices(&self.parent_indices(request)), batch)
+    }
+
+    fn read_cells(&self, request: &Request, names: &[String]) -> Result<Option<Vec<Cells>>> {
+        self.parent.read_cells(&request.with_indices(&self.parent_indices(request)), names)
     }
 
     fn cost(&self, number: u64) -> Cost {

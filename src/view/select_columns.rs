@@ -7,6 +7,7 @@ use super::Dataset;
 use super::description::Step;
 use super::kind::{Structure, Summary, View};
 use crate::error::Result;
+use crate::format::fields::cells::Cells;
 use crate::format::fields::features::Features;
 use crate::format::fields::shape::Shape;
 use crate::pipeline::source::{Locality, Request, Source};
@@ -69,6 +70,13 @@ impl View for SelectColumns {
             batch.add_record((0..self.names.len()).filter_map(|place| row.entry(place)))?;
         }
         Ok(())
+    }
+
+    fn read_cells(&self, request: &Request, names: &[String]) -> Result<Option<Vec<Cells>>> {
+        match names.iter().all(|name| self.names.binary_search(name).is_ok()) {
+            true => self.parent.read_cells(request, names),
+            false => Ok(None),
+        }
     }
 
     fn shard_ranges(&self) -> Vec<Range<u64>> {

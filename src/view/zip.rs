@@ -8,6 +8,7 @@ use super::description::Step;
 use super::features::features_of;
 use super::kind::{Structure, Summary, View};
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::fields::cells::Cells;
 use crate::format::fields::features::Features;
 use crate::format::fields::raw_entries;
 use crate::pipeline::source::{Cost, Locality, Request, Source};
@@ -117,6 +118,26 @@ impl View for Zip {
             batch.add_record(entries.drain(..).map(|(_, bytes)| bytes))?;
         }
         Ok(())
+    }
+
+    fn read_cells(&self, request: &Request, names: &[String]) -> Result<Option<Vec<Cells>>> {
+        // Without summaries, only the records show which part has a field.
+        if self.parts.iter().any(|part| part.fields().is_none()) {
+            return Ok(None);
+        }
+        let (numbers, mut columns) = (request.indices(), vec![None; names.len()]);
+        for part in &self.parts {
+            let places =
+                Vec::from_iter((0..names.len()).filter(|&at| part.field(&names[at]).is_ok()));
+            let own = Vec::from_iter(places.iter().map(|&at| names[at].clone()));
+            if !own.is_empty() {
+                let Some(read) = part.read_cells(&request.with_indices(&numbers), &own)? else {
+                    return Ok(None);
+                };
+                places.into_iter().zip(read).for_each(|(at, cells)| columns[at] = Some(cells));
+            }
+        }
+        Ok(columns.into_iter().collect())
     }
 
     fn cost(&self, number: u64) -> Cost {

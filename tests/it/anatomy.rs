@@ -7,6 +7,7 @@ use twox_hash::{XxHash3_64, XxHash3_128};
 pub const HEADER: usize = 72;
 pub const DIRECT: u8 = 3;
 pub const SOLID: u8 = 4;
+pub const PACKED: u8 = 6;
 
 #[derive(Clone, Debug)]
 pub struct Chunk {
@@ -14,7 +15,7 @@ pub struct Chunk {
     pub at: usize,
     pub end: usize,
     pub records: Range<usize>,
-    /// The stored bytes of each record of a direct chunk.
+    /// The stored bytes of each record of a direct chunk, or those of its group in a packed one.
     pub stored: Vec<Range<usize>>,
 }
 
@@ -29,8 +30,16 @@ pub fn chunks(shard: &[u8]) -> Vec<Chunk> {
         let (table, end) = (at + HEADER, at + HEADER + word(shard, at + 8));
         let bound =
             |i: usize| table + 8 * count + if i == 0 { 0 } else { word(shard, table + 8 * i - 8) };
-        let stored =
-            (0..count).filter(|_| kind == DIRECT).map(|i| bound(i)..bound(i + 1)).collect();
+        let group = |i: usize| {
+            let [schema, _, row, rows] = [0, 4, 8, 12].map(|at| word(shard, table + at));
+            let start = table + 16 + schema + 4 + i / rows * (rows * row + 4);
+            start..end.min(start + rows * row + 4)
+        };
+        let stored = match kind {
+            DIRECT => (0..count).map(|i| bound(i)..bound(i + 1)).collect(),
+            PACKED => (0..count).map(group).collect(),
+            _ => Vec::new(),
+        };
         chunks.push(Chunk { kind, at, end, records: first..first + count, stored });
         at = end;
     }
@@ -51,9 +60,11 @@ pub fn records_at(chunks: &[Chunk], at: usize) -> Vec<usize> {
     let depends = |&(i, _): &(usize, usize)| {
         let entries = (8 * i).saturating_sub(8)..8 * i + 8;
         let previous_check = i > 0 && (8 * i - 4..8 * i).contains(&in_body);
-        chunk.kind == SOLID
-            || chunk.stored[i].contains(&at)
-            || (entries.contains(&in_body) && !previous_check)
+        match chunk.kind {
+            SOLID => true,
+            PACKED => at < chunk.stored[0].start || chunk.stored[i].contains(&at),
+            _ => chunk.stored[i].contains(&at) || (entries.contains(&in_body) && !previous_check),
+        }
     };
     chunk.records.clone().enumerate().filter(depends).map(|(_, number)| number).collect()
 }

@@ -62,11 +62,11 @@ fn what_a_later_version_adds_is_skipped_or_named_as_newer() {
     fs::write(folder.path().join("later.recs"), forged.finish()).unwrap();
     assert_holds(&folder.path().join("later.recs"), &[b"hi".to_vec()]);
 
-    let mut version_2 = b"\x89RCS\r\n\x1a\n\x02\0\0\0\0\0\0\0\0\0\0\0".to_vec();
-    version_2.extend(crc32fast::hash(&version_2).to_le_bytes());
+    let mut version_3 = b"\x89RCS\r\n\x1a\n\x03\0\0\0\0\0\0\0\0\0\0\0".to_vec();
+    version_3.extend(crc32fast::hash(&version_3).to_le_bytes());
     for shard in [
-        with_footer(version_2, 0, 0, 2),
-        Forge::new().section(6, b"").finish(),
+        with_footer(version_3, 0, 0, 3),
+        Forge::new().section(7, b"").finish(),
         Forge::new().chunk([SOLID, 9], [1, 2], 0, b"hi\x02").finish(),
         Forge::new().section(1, b"\x01\x08encoding\x05later").finish(),
     ] {

@@ -20,6 +20,7 @@ mod layout;
 mod lies;
 mod mapped;
 mod origin;
+mod packed;
 mod packs;
 mod parity;
 mod parity_appends;

@@ -202,8 +202,8 @@ impl StoredDataset {
         let batch = ShardName::parse(&self.shards()[place].name).map_or(0, |name| name.batch);
         Ok(Some(ShardFormat {
             compression: chunk.codec.parse()?,
-            solid: chunk.solid,
-            dictionary_batch: chunk.dictionary.then_some(batch),
+            solid: chunks.iter().any(|chunk| chunk.solid),
+            dictionary_batch: chunks.iter().any(|chunk| chunk.dictionary).then_some(batch),
         }))
     }
 }

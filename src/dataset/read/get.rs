@@ -6,7 +6,7 @@ use crate::shard::read::batch::Batch;
 use crate::shard::read::{CheckLevel, Pick};
 
 impl StoredDataset {
-    /// Lends the record `number` to `consume`. From a direct chunk, only that record is read.
+    /// Lends the record `number` to `consume`. Unless its chunk is solid, it is read alone.
     #[inline]
     pub(crate) fn lend<T>(&self, number: u64, consume: impl FnOnce(&[u8]) -> T) -> Result<T> {
         let shard = self.catalog.shard_of(number)?;
@@ -34,7 +34,7 @@ impl StoredDataset {
             batch.gaps.pop().map_or(Ok(batch), |gap| Err(Error::from(gap)))
         };
         let index = pick.index();
-        if chunk.is_direct() {
+        if chunk.header.is_seekable() {
             return read(index..index + 1).map(|batch| consume(&batch[0]));
         }
         let first = number - u64::from(index);

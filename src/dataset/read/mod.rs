@@ -18,11 +18,11 @@ use std::sync::Arc;
 
 use self::catalog::Catalog;
 use crate::error::Result;
-use crate::format::chunk::Kind;
 use crate::format::codec::Codec;
 use crate::format::encoding::Encoding;
 use crate::format::fields::Field;
 use crate::format::hash::Digest;
+use crate::format::layout::Layout;
 use crate::format::manifest::ShardInfo;
 use crate::pipeline::source::{Input, Locality};
 
@@ -44,7 +44,9 @@ pub struct ChunkInfo {
     pub codec: &'static str,
     /// Whether it is compressed with the shard's dictionary.
     pub dictionary: bool,
-    /// Whether its layout is solid, not direct.
+    /// `direct`, `solid` or `packed`.
+    pub layout: &'static str,
+    /// Whether its layout is solid.
     pub solid: bool,
 }
 
@@ -116,7 +118,8 @@ impl StoredDataset {
             record_bytes: header.decoded.into(),
             codec: header.codec.name(),
             dictionary: header.codec == Codec::ZSTD_DICTIONARY,
-            solid: header.kind == Kind::SOLID,
+            layout: header.layout().map_or("", Layout::name),
+            solid: header.is_solid(),
         });
         Ok(chunks.collect())
     }

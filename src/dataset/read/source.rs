@@ -7,8 +7,11 @@ use std::sync::Arc;
 use super::StoredDataset;
 use crate::error::{Error, Gap, Result};
 use crate::format::codec::Codec;
+use crate::format::fields::cells::Cells;
 use crate::pipeline::source::{Cost, Request, Selection, Source};
 use crate::shard::read::batch::{Batch, Span};
+use crate::shard::read::gather::Downloads;
+use crate::shard::read::packed_cells::gather_cells;
 use crate::shard::read::{CheckLevel, Chunk, Pick, REMOTE_READ_SIZE, Shard};
 use crate::support::pool::map_in_parallel;
 
@@ -25,6 +28,27 @@ impl Source for StoredDataset {
         }
     }
 
+    fn read_cells(&self, request: &Request, names: &[String]) -> Result<Option<Vec<Cells>>> {
+        let first = match request.records {
+            Selection::Range(ref numbers) => numbers.start,
+            Selection::Indices(&[first, ..]) if !self.catalog.is_remote() => first,
+            Selection::Indices(_) => return Ok(None),
+        };
+        let shard = self.catalog.shard_of(first)?;
+        let read = match request.records {
+            _ if !shard.pick(first).chunk.has_cells() => Ok(None),
+            Selection::Range(ref numbers) => {
+                let wanted = chunks_in(&shard, numbers).map(|part| rows_of(&shard, &part));
+                shard.read_cells(&Vec::from_iter(wanted), names, request.checks)
+            }
+            Selection::Indices(numbers) => {
+                self.with_picks(numbers, |picks| gather_cells(&picks, names))
+            }
+        };
+        // Reading the records heals a file that has changed, or reports it.
+        read.or_else(|error| if shard.is_local_change(&error) { Ok(None) } else { Err(error) })
+    }
+
     /// The size is the mean of the record's chunk or, if its shard is not open, of the shard.
     #[inline]
     fn cost(&self, number: u64) -> Cost {
@@ -37,13 +61,16 @@ impl Source for StoredDataset {
         let chunk = shard.pick(number).chunk;
         let count = chunk.header.count;
         let size = (chunk.header.decoded / count.max(1)).into();
-        Cost { size, is_alone: count == 1, is_solid: !chunk.is_direct() }
+        Cost { size, is_alone: count == 1, is_solid: !chunk.header.is_seekable() }
     }
 
     /// If the shard does not open, reading the record reports that.
     fn is_cheap(&self, number: u64) -> bool {
         !self.catalog.is_remote()
-            && self.catalog.shard_of(number).is_ok_and(|shard| shard.pick(number).chunk.is_direct())
+            && self
+                .catalog
+                .shard_of(number)
+                .is_ok_and(|shard| shard.pick(number).chunk.header.is_seekable())
     }
 
     fn shard_ranges(&self) -> Vec<Range<u64>> {
@@ -106,10 +133,7 @@ impl StoredDataset {
                 batch.gaps.push(Gap { records, ..gap.clone() });
                 continue;
             }
-            let wanted = Vec::from_iter(run.iter().map(|&(chunk, ref numbers)| {
-                let first = shard.base + chunk.header.first;
-                (chunk, (numbers.start - first) as u32..(numbers.end - first) as u32)
-            }));
+            let wanted = Vec::from_iter(run.iter().map(|part| rows_of(&shard, part)));
             let faults =
                 shard.read_chunks(&wanted, request.checks, request.skips_range_merging, batch)?;
             batch.faults.extend(faults);
@@ -125,24 +149,33 @@ impl StoredDataset {
             let request = Request { checks: CheckLevel::Records, ..request.for_parent() };
             return self.read_range(chunk, &request, batch);
         }
-        self.catalog.open_ahead(numbers.iter().map(|&number| self.catalog.ranges.find(number)))?;
-        let mut shards = Vec::with_capacity(numbers.len());
-        for &number in numbers {
-            shards.push(self.catalog.shard_of(number)?);
-        }
-        let mut picks: Vec<Pick> =
-            shards.iter().zip(numbers).map(|(shard, &n)| shard.pick(n)).collect();
-        if picks.iter().all(Pick::is_direct_and_mapped) {
-            read_on_threads(&picks, request, batch)?;
-        } else {
+        self.with_picks(numbers, |mut picks| {
+            if picks.iter().all(Pick::is_seekable_and_mapped) {
+                return read_on_threads(&picks, request, batch);
+            }
             picks.sort_unstable_by_key(|pick| pick.number);
             picks.dedup_by_key(|pick| pick.number);
             read_on_threads(&picks, request, batch)?;
             let place = |number| picks.partition_point(|pick| pick.number < number);
             batch.spans = numbers.iter().map(|&number| batch.spans[place(number)]).collect();
-        }
+            Ok(())
+        })?;
         batch.link_gaps(numbers.iter().copied());
         Ok(())
+    }
+
+    /// Opens the shards of `numbers`, and gives `read` a pick for each.
+    fn with_picks<T>(
+        &self,
+        numbers: &[u64],
+        read: impl FnOnce(Vec<Pick>) -> Result<T>,
+    ) -> Result<T> {
+        self.catalog.open_ahead(numbers.iter().map(|&number| self.catalog.ranges.find(number)))?;
+        let mut shards = Vec::with_capacity(numbers.len());
+        for &number in numbers {
+            shards.push(self.catalog.shard_of(number)?);
+        }
+        read(shards.iter().zip(numbers).map(|(shard, &number)| shard.pick(number)).collect())
     }
 
     /// The `numbers` as a range, if they are all the records of one intact chunk, in order.
@@ -173,10 +206,19 @@ fn chunks_in<'a>(
     places.map(with_numbers).filter(|(_, numbers)| !numbers.is_empty())
 }
 
+/// A chunk of `shard` with some of its numbers, as places in the chunk.
+fn rows_of<'a>(
+    shard: &Shard,
+    (chunk, numbers): &(&'a Chunk, Range<u64>),
+) -> (&'a Chunk, Range<u32>) {
+    let first = shard.base + chunk.header.first;
+    (chunk, (numbers.start - first) as u32..(numbers.end - first) as u32)
+}
+
 /// Roughly how many nanoseconds a record takes to read.
 fn read_cost(pick: &Pick) -> u64 {
     let header = &pick.chunk.header;
-    let size = header.decoded / if pick.chunk.is_direct() { header.count } else { 1 };
+    let size = header.decoded / if pick.chunk.header.is_seekable() { header.count } else { 1 };
     let decoding = if header.codec == Codec::NONE { size / 16 } else { 300 + size };
     u64::from(decoding) + if pick.shard.is_mapped() { 0 } else { 1000 }
 }
@@ -194,6 +236,10 @@ fn worthwhile_parts(picks: &[Pick]) -> u64 {
     }
 }
 
+fn downloads(&Request { skips_range_merging, is_interleaved, .. }: &Request) -> Downloads {
+    Downloads { skips_range_merging, is_interleaved }
+}
+
 fn read_on_threads(picks: &[Pick], request: &Request, batch: &mut Batch) -> Result<()> {
     let Request { threads, skips_range_merging, .. } = *request;
     let is_remote = picks.first().is_some_and(|pick| pick.shard.is_remote());
@@ -207,14 +253,14 @@ fn read_on_threads(picks: &[Pick], request: &Request, batch: &mut Batch) -> Resu
     // There are more parts than threads, so that a thread that starts late does not delay the end.
     let parts = worthwhile_parts(picks).min(8 * threads as u64) as usize;
     if parts <= 1 || threads == 1 {
-        return Pick::gather(picks, skips_range_merging, request.is_interleaved, batch);
+        return Pick::gather(picks, downloads(request), batch);
     }
     let (mut rest, share, mut parts) = (picks, picks.len().div_ceil(parts), Vec::new());
     while !rest.is_empty() {
         // A chunk that must be read whole stays within one part.
         let mut end = share.min(rest.len());
         while rest.get(end).is_some_and(|next| {
-            !next.is_direct_and_mapped() && std::ptr::eq(next.chunk, rest[end - 1].chunk)
+            !next.is_seekable_and_mapped() && std::ptr::eq(next.chunk, rest[end - 1].chunk)
         }) {
             end += 1;
         }
@@ -227,8 +273,7 @@ fn read_parts(parts: &[&[Pick]], request: &Request, batch: &mut Batch) -> Result
     let gather = |part: &&[Pick]| {
         let mut batch = Batch::default();
         batch.buffer.limit = request.byte_limit.map(|all| all / parts.len());
-        Pick::gather(part, request.skips_range_merging, request.is_interleaved, &mut batch)
-            .map(|()| batch)
+        Pick::gather(part, downloads(request), &mut batch).map(|()| batch)
     };
     for part in map_in_parallel(parts, request.threads, gather) {
         batch.append(part?);

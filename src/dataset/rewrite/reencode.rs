@@ -102,7 +102,7 @@ fn settings_of(dataset: &StoredDataset, shard: &Shard) -> Result<WriteOptions> {
     let reading = &dataset.catalog.options;
     Ok(WriteOptions {
         compression,
-        solid: shard.chunks.first().is_some_and(|chunk| !chunk.is_direct()),
+        solid: shard.chunks.iter().any(|chunk| chunk.header.is_solid()),
         chunk_size: MAX_CHUNK_SIZE,
         metadata: shard.metadata.clone().expect("a shard that was opened strictly has metadata"),
         ..WriteOptions::new().threads(reading.threads).cancel(&reading.cancel)
@@ -138,7 +138,7 @@ impl ShardSeries<'_> {
             none => {
                 let shard = none.insert(FileWriter::new(file.create(true)?));
                 let is_needed = |s: &&Section| has_records || s.header.kind != Kind::DICTIONARY;
-                shard.begin(self.sections.iter().filter(is_needed).cloned().collect())?;
+                shard.begin(self.sections.iter().filter(is_needed).cloned().collect());
                 shard
             }
         };

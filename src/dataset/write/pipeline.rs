@@ -310,8 +310,8 @@ impl ShardRotation {
 
     /// Runs `step` on the open shard, starting one if need be.
     fn with_shard<T>(&mut self, step: impl FnOnce(&mut OpenShard) -> Result<T>) -> Result<T> {
-        let (shard, begun) = match &mut self.open {
-            Some(shard) => (shard, Ok(())),
+        let shard = match &mut self.open {
+            Some(shard) => shard,
             none => {
                 if self.written.shards.len() == MAX_SHARDS {
                     return Err(Error::argument(format!(
@@ -320,10 +320,10 @@ impl ShardRotation {
                 }
                 let file = self.destination.create_shard(self.written.shards.len())?;
                 let shard = none.insert(FileWriter::new(file));
-                let begun = shard.begin(Arc::clone(&self.sections));
-                (shard, begun)
+                shard.begin(Arc::clone(&self.sections));
+                shard
             }
         };
-        begun.and_then(|()| step(shard)).map_err(|error| error.in_file(shard.out.name()))
+        step(shard).map_err(|error| error.in_file(shard.out.name()))
     }
 }

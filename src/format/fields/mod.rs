@@ -23,6 +23,7 @@ mod array;
 pub(crate) mod build;
 #[doc(hidden)]
 pub mod cast;
+pub(crate) mod cells;
 pub(crate) mod common_type;
 mod deserialize;
 pub(crate) mod features;
@@ -35,8 +36,8 @@ pub(crate) mod shape;
 pub use array::{Array, Dtype, Element};
 pub use build::{ListBuilder, MapBuilder};
 pub use deserialize::from_record;
-pub(crate) use parse::raw_entries;
 pub use parse::{get, parse};
+pub(crate) use parse::{is_one_value, raw_entries, take_sized};
 pub use schema::{Field, Kind};
 pub use serialize::{ArrayItem, as_array, as_bytes, to_record};
 

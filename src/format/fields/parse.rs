@@ -33,6 +33,11 @@ pub(crate) fn raw_entries(mut record: &[u8]) -> impl Iterator<Item = Result<(&[u
     })
 }
 
+/// Whether `bytes` are as long as the value that starts them says. Its contents are not checked.
+pub(crate) fn is_one_value(mut bytes: &[u8]) -> bool {
+    skip_value(&mut bytes).is_some() && bytes.is_empty()
+}
+
 #[cold]
 pub(super) fn malformed() -> Error {
     invalid(format!(
@@ -98,7 +103,7 @@ fn check_map(mut rest: &[u8], depth: usize) -> Option<()> {
 }
 
 #[inline]
-pub(super) fn take_sized<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+pub(crate) fn take_sized<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let len = usize::try_from(varint::take(rest)?).ok()?;
     rest.split_off(..len)
 }

@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::epoch::EpochPlan;
 use super::ordered::LONG_STRETCH_SIZE;
-use crate::order::by_length::gcd;
 use crate::order::windows::Window;
 use crate::pipeline::shared_read::{ReadSettings, SharedRead, SharedRecords};
 use crate::pipeline::source::Input;
 use crate::storage::map::usable_memory;
+use crate::support::gcd::gcd;
 
 /// What a record takes in a buffer besides its bytes.
 const RECORD_OVERHEAD: u64 = 16;

@@ -13,12 +13,12 @@ use super::order::Order;
 use super::schedule::Cuts;
 use super::{TaskLimits, Work};
 use crate::error::{Error, Gap, Result};
-use crate::order::by_length::gcd;
 use crate::pipeline::shared_read::{
     IndexList, Prefetch, ReadSettings, Segment, SharedRead, SharedRecords,
 };
 use crate::pipeline::source::Locality;
 use crate::storage::map::usable_memory;
+use crate::support::gcd::gcd;
 
 /// About how many bytes of records a task has.
 const TASK_SIZE: u64 = 1 << 20;

@@ -1,6 +1,7 @@
 //! The stage that makes the batches of an epoch: it decodes some arrays, deals with the records that
 //! fail there, and stacks the others.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::buffer_ring::BufferRing;
@@ -9,6 +10,7 @@ use super::decode::{AnyDecoder, DecodedArray, Decoding};
 use super::stacker::{StackStage, Stacked, Stacker};
 use super::tensor::Tensor;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::fields::cells::Cells;
 use crate::order::derive;
 use crate::pipeline::plans::epoch::EpochPlan;
 use crate::pipeline::source::Request;
@@ -124,11 +126,14 @@ impl BatchStage {
     }
 
     fn stack(&self, samples: &Samples, state: &mut ThreadState) -> Result<Stacked, RecordFailure> {
-        let mut stacked = self.stack.run(samples, &mut state.stacker)?;
+        self.stack.run(samples, &mut state.stacker).map(|stacked| self.move_to_ring(stacked))
+    }
+
+    fn move_to_ring(&self, mut stacked: Stacked) -> Stacked {
         if let Some(ring) = &self.given_ring {
             stacked.0.iter_mut().for_each(|(tensor, _)| tensor.move_to(ring));
         }
-        Ok(stacked)
+        stacked
     }
 
     /// Fills the first rows of `tensors`, and returns one failure for each record that has any, in order.
@@ -277,6 +282,22 @@ impl Stage for BatchStage {
             ));
         }
         Ok(draft)
+    }
+
+    fn cell_fields(&self, state: &ThreadState) -> Option<&[String]> {
+        self.stack.cell_fields(&state.stacker).filter(|_| self.decoded.is_empty())
+    }
+
+    fn run_on_cells(
+        &self,
+        samples: &Samples,
+        columns: &mut [Cells],
+        rows: Range<usize>,
+        state: &ThreadState,
+    ) -> Option<Draft> {
+        let stacked = self.stack.run_on_cells(samples, columns, rows, &state.stacker)?;
+        let (batch, stacked) = (describe(samples).ok()?, self.move_to_ring(stacked));
+        Some(Draft { batch, stacked, ..Draft::default() })
     }
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod columns;
 pub(crate) mod decode;
 pub(crate) mod digest;
 pub(crate) mod find;
+mod form;
 pub(crate) mod lengths;
 pub(crate) mod number;
 pub(crate) mod padding;

@@ -4,13 +4,16 @@
 //! known, later batches are written in one pass that only confirms it.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::columns::Columns;
+use super::form::{Form, FormWriter};
 use super::number::{Cast, Number, NumberType, cast_all, with_type};
 use super::padding::{Padder, check_padded_size, enclose};
 use super::tensor::Tensor;
 use crate::error::{Error, Result};
+use crate::format::fields::cells::Cells;
 use crate::format::fields::schema::Numbers;
 use crate::format::fields::shape::StoredValue;
 use crate::format::fields::{Field, Kind, Value};
@@ -36,17 +39,6 @@ pub(crate) struct StackLayout {
     common: Option<NumberType>,
     /// How each column was last stored, unless one holds lists or is padded.
     forms: Option<Vec<Form>>,
-}
-
-#[derive(Clone)]
-enum Form {
-    Scalar,
-    /// `header` is all that comes before the elements, so it holds their type and shape.
-    Array {
-        header: Vec<u8>,
-        element: NumberType,
-        count: usize,
-    },
 }
 
 impl Stack {
@@ -178,8 +170,25 @@ impl Stack {
             return Tensor::from_rows(element, shape, count * element.size() / 8, rows);
         }
         let mut tensor = Tensor::zeroed(output, shape).ok()?;
-        let out = tensor.data_mut();
-        with_type!(output, T => write_forms::<T>(forms, common, may_round, values, out))?;
+        let (writer, out) = (FormWriter::new(common, may_round), tensor.data_mut());
+        with_type!(output, T => writer.write_stored::<T>(forms, values, out))?;
+        Some(tensor)
+    }
+
+    /// Whether a batch has shown how the values are stored, so that the next may come as cells.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.layout.forms.is_some()
+    }
+
+    /// Like [`write_if_unchanged`](Self::write_if_unchanged), for the `rows` of a column for each name.
+    pub(crate) fn fill_from_cells(&self, columns: &[Cells], rows: Range<usize>) -> Option<Tensor> {
+        let layout = &*self.layout;
+        let (forms, common) = layout.forms.as_deref().zip(layout.common)?;
+        let (output, may_round) = self.output(layout);
+        let mut tensor =
+            Tensor::zeroed(output, self.shape(layout, rows.len() * self.width())).ok()?;
+        let (writer, out) = (FormWriter::new(common, may_round), tensor.data_mut());
+        with_type!(output, T => writer.write_cells::<T>(forms, columns, rows, out))?;
         Some(tensor)
     }
 
@@ -257,61 +266,6 @@ fn too_wide(number: Number, dtype: &str, may_round: bool) -> String {
         }
         _ => format!("holds {number}, which {dtype} cannot; choose a wider type"),
     }
-}
-
-impl Form {
-    /// `stored` are the bytes of `value`, which has been measured.
-    fn of(stored: &[u8], value: Value) -> Option<Self> {
-        match value {
-            Value::Array(array) => {
-                let element = NumberType::from_name(array.dtype().name())?;
-                let header = stored[..stored.len() - array.data().len()].to_vec();
-                Some(Self::Array { header, element, count: array.data().len() / element.size() })
-            }
-            Value::List(_) => None,
-            _ => Some(Self::Scalar),
-        }
-    }
-}
-
-/// Fills `out` with `values`, as long as each has its column's form and `common` holds its type.
-fn write_forms<T: Cast>(
-    forms: &[Form],
-    common: NumberType,
-    may_round: bool,
-    values: &[Option<StoredValue>],
-    mut out: &mut [u8],
-) -> Option<()> {
-    let [bools, signed, unsigned, floats] =
-        [NumberType::B1, NumberType::I8, NumberType::U8, NumberType::F8]
-            .map(|own| common.widen(own) == common);
-    for row in values.chunks_exact(forms.len()) {
-        for (value, form) in row.iter().zip(forms) {
-            let is_written = match *form {
-                Form::Scalar => {
-                    let room = out.split_off_mut(..size_of::<T>())?;
-                    let mut write = |number| T::write(number, may_round, room);
-                    match (*value)?.try_decode()? {
-                        Value::Float(float) => floats && write(Number::Float(float)),
-                        Value::Int(int) => {
-                            (if int > i64::MAX.into() { unsigned } else { signed })
-                                && write(Number::Int(int))
-                        }
-                        Value::Bool(truth) => bools && write(Number::Int(truth.into())),
-                        _ => false,
-                    }
-                }
-                Form::Array { ref header, element, count } => {
-                    let data = (*value)?.bytes().strip_prefix(&header[..])?;
-                    let room = out.split_off_mut(..count * size_of::<T>())?;
-                    (element != NumberType::B1 || data.iter().all(|&byte| byte <= 1))
-                        && cast_all::<T>(element, data, may_round, room).is_ok()
-                }
-            };
-            is_written.then_some(())?;
-        }
-    }
-    Some(())
 }
 
 #[inline]

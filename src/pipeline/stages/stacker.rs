@@ -4,6 +4,7 @@
 //! each batch against all those before it, so that the result does not depend on the threads.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::columns::Columns;
@@ -11,6 +12,7 @@ use super::stack::{Stack, StackLayout};
 use super::tensor::Tensor;
 use crate::error::Result;
 use crate::format::fields::Field;
+use crate::format::fields::cells::Cells;
 use crate::format::fields::shape::Shape;
 use crate::pipeline::stage::{RecordFailure, Samples, Stage};
 use crate::support::buffer::{NoMemory, try_with_capacity};
@@ -75,6 +77,25 @@ impl Stage for StackStage {
             stacker
         });
         stacker.stack(samples.records())
+    }
+
+    fn cell_fields(&self, stacker: &Self::State) -> Option<&[String]> {
+        stacker.as_ref()?.stacks.iter().all(Stack::is_settled).then_some(&self.names)
+    }
+
+    fn run_on_cells(
+        &self,
+        _: &Samples,
+        columns: &mut [Cells],
+        rows: Range<usize>,
+        stacker: &Self::State,
+    ) -> Option<Stacked> {
+        let mut rest = &*columns;
+        let fill = |stack: &Stack| {
+            let tensor = stack.fill_from_cells(rest.split_off(..stack.width())?, rows.clone())?;
+            Some((tensor, Arc::clone(&stack.layout)))
+        };
+        stacker.as_ref()?.stacks.iter().map(fill).collect::<Option<_>>().map(Stacked)
     }
 }
 

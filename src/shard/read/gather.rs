@@ -4,140 +4,58 @@ use std::ops::Range;
 
 use super::batch::{Batch, Span};
 use super::chunk_decode::Scratch;
-use super::runs::gather_runs;
-use super::{CheckLevel, Pick, prefetch_start};
-use crate::error::{Error, Result};
-use crate::format::codec::Codec;
-use crate::format::direct::{Entry, OUT_OF_BOUNDS};
-use crate::format::hash::LOOKAHEAD;
-use crate::storage::sigbus;
-use crate::support::buffer::NoMemory;
-use crate::support::stored_bytes::StoredBytes;
+use super::layout::gather_alone;
+use super::{CheckLevel, Pick};
+use crate::error::Result;
+use crate::storage::location::OpenFile;
+use crate::support::buffer::Buffer;
 
-/// How many records have their cache misses under way at once.
-const PREFETCH_GROUP: usize = 16;
+/// What a read of a remote shard may download besides its records.
+#[derive(Clone, Copy)]
+pub(crate) struct Downloads {
+    /// Whether to download nothing between the records, even if that takes more requests.
+    pub skips_range_merging: bool,
+    /// Whether other readers take the records between these, so that not even a short gap is fetched.
+    pub is_interleaved: bool,
+}
+
+impl Downloads {
+    pub(super) fn fetch(
+        self,
+        file: &OpenFile,
+        ranges: &[Range<u64>],
+        out: &mut Buffer,
+    ) -> Result<()> {
+        match self.is_interleaved {
+            true => file.fetch_separately(ranges, out),
+            false => file.fetch_ranges(ranges, self.skips_range_merging, out),
+        }
+    }
+}
 
 impl Pick<'_> {
     /// Sets `batch.spans` to the records of `picks`, with gaps for those that are lost. Unless
-    /// all are direct and mapped, they must be distinct and ascending.
-    pub(crate) fn gather(
-        picks: &[Self],
-        skips_range_merging: bool,
-        is_interleaved: bool,
-        batch: &mut Batch,
-    ) -> Result<()> {
+    /// all are seekable and mapped, they must be distinct and ascending.
+    pub(crate) fn gather(picks: &[Self], downloads: Downloads, batch: &mut Batch) -> Result<()> {
         batch.spans.clear();
         batch.spans.resize(picks.len(), Span::LOST);
         let is_copied = |pick: &&Self| !(pick.is_raw_and_mapped() && pick.shard.lends_records());
-        if let Some(first) = picks.first().filter(|pick| pick.chunk.is_direct()).filter(is_copied) {
+        if let Some(first) =
+            picks.first().filter(|pick| pick.chunk.header.is_seekable()).filter(is_copied)
+        {
             // Reserve an estimate, so that the buffer does not grow step by step.
             let mean = first.chunk.header.decoded / first.chunk.header.count;
             let _ = batch
                 .buffer
                 .spare((mean as usize).saturating_mul(picks.len() + picks.len() / 4).min(32 << 20));
         }
-        Scratch::with(|scratch| {
-            gather_mapped(picks, batch, scratch);
-            let mut first = 0;
-            for of_shard in picks.chunk_by(|a, b| std::ptr::eq(a.shard, b.shard)) {
-                if skips_range_merging && of_shard[0].shard.is_remote() {
-                    gather_runs(of_shard, first, is_interleaved, batch, scratch)?;
-                } else if !of_shard[0].shard.is_mapped() {
-                    match gather_sparse(of_shard, first, batch, scratch) {
-                        // Reading the whole chunks heals the file or reports it.
-                        Err(error) if of_shard[0].shard.is_local_change(&error) => {}
-                        result => result?,
-                    }
-                }
-                first += of_shard.len();
-            }
-            Ok::<_, Error>(())
-        })?;
+        Scratch::with(|scratch| gather_alone(picks, downloads, batch, scratch))?;
         if batch.spans.iter().any(|span| span.is_lost()) {
-            gather_rest(picks, skips_range_merging, batch)
+            gather_rest(picks, downloads.skips_range_merging, batch)
         } else {
             Ok(())
         }
     }
-}
-
-/// Reads the direct records of mapped files. Entries and records are prefetched some places ahead.
-fn gather_mapped(picks: &[Pick], batch: &mut Batch, scratch: &mut Scratch) {
-    fn body<'a>(pick: &Pick<'a>) -> Option<StoredBytes<'a>> {
-        pick.shard.mapped_body(pick.chunk).filter(|_| pick.chunk.is_direct())
-    }
-    sigbus::keep_installed();
-    picks.iter().take(2 * PREFETCH_GROUP).for_each(Pick::prefetch_entry);
-    let size =
-        picks.first().map_or(0, |pick| pick.chunk.header.stored / pick.chunk.header.count.max(1));
-    let lead = (LOOKAHEAD / (size as usize).max(1)).clamp(1, PREFETCH_GROUP / 2);
-    for (at, pick) in picks.iter().enumerate() {
-        picks.get(at + 2 * PREFETCH_GROUP).inspect(|pick| pick.prefetch_entry());
-        if let Some((_, stored)) = picks.get(at + lead).and_then(|p| p.locate(body(p)?).ok()) {
-            prefetch_start(stored);
-        }
-        let (Some(body), Some(map)) = (body(pick), &pick.shard.file.map) else { continue };
-        let span = pick.locate(body).and_then(|(entry, stored)| {
-            let is_raw = pick.chunk.header.codec == Codec::NONE;
-            let Some(record) = stored.as_slice().filter(|_| is_raw) else {
-                return pick.decode(&entry, stored, batch, scratch);
-            };
-            entry.verify(record)?;
-            let Range { start, end } = pick.in_file(entry.stored);
-            Ok(Span::new(batch.region_of(map), start as usize..end as usize))
-        });
-        batch.spans[at] = span.unwrap_or(Span::LOST);
-    }
-}
-
-/// Fetches table entries and then records, in the chunks where that beats fetching everything.
-fn gather_sparse(
-    picks: &[Pick],
-    first: usize,
-    batch: &mut Batch,
-    scratch: &mut Scratch,
-) -> Result<()> {
-    let file = &picks[0].shard.file;
-    let (mut sparse, mut at) = (Vec::new(), first);
-    for of_chunk in picks.chunk_by(|a, b| std::ptr::eq(a.chunk, b.chunk)) {
-        let chunk = of_chunk[0].chunk;
-        let is_sparse = of_chunk.len() < chunk.header.count as usize
-            && of_chunk[0].is_best_read_alone(of_chunk.len());
-        if is_sparse && chunk.extent().end <= file.size() {
-            sparse.extend((at..).zip(of_chunk));
-        }
-        at += of_chunk.len();
-    }
-    if sparse.is_empty() {
-        return Ok(());
-    }
-    let mut stored = std::mem::take(&mut scratch.stored);
-    let places: Vec<_> = sparse.iter().map(|(_, p)| p.in_file(Entry::place(p.index()))).collect();
-    file.fetch_ranges(&places, false, &mut stored)?;
-    let mut rest = &stored[..];
-    let entries = sparse.into_iter().filter_map(|(at, pick)| {
-        let bytes = rest.split_off(..Entry::place(pick.index()).len())?;
-        Some((at, pick, Entry::parse(&pick.chunk.header, pick.index(), bytes.into()).ok()?))
-    });
-    let entries: Vec<_> = entries.collect();
-
-    let places: Vec<_> =
-        entries.iter().map(|(_, p, entry)| p.in_file(entry.stored.clone())).collect();
-    stored.clear();
-    let size = entries.iter().map(|(_, _, entry)| entry.stored.len()).sum();
-    if batch.buffer.limit.is_some_and(|limit| size > limit) {
-        return Err(NoMemory(size).into());
-    }
-    file.fetch_ranges(&places, false, &mut stored)?;
-    let mut rest = &stored[..];
-    for (at, pick, entry) in entries {
-        let bytes = rest.split_off(..entry.stored.len()).ok_or(OUT_OF_BOUNDS);
-        batch.spans[at] =
-            bytes.and_then(|b| pick.decode(&entry, b.into(), batch, scratch)).unwrap_or(Span::LOST);
-    }
-    stored.clear();
-    scratch.stored = stored;
-    Ok(())
 }
 
 /// Reads the whole chunk for whatever is still missing: solid, dense or damaged.

@@ -1,35 +1,46 @@
 //! Reads the records of one shard, and checks each before it is returned.
 //!
-//! There are four read paths here. `single_record` serves a get, which must allocate nothing. `gather`
+//! There are four read paths here. A get reads one record alone, and must allocate nothing. `gather`
 //! overlaps the cache misses or requests of many scattered records. `whole_chunk` serves scans and
 //! solid chunks, and reads again whatever failed on the other two, so it alone reports damage.
-//! `stream` reads a pipe, which cannot seek. `runs` is the part of `gather` that downloads only a
-//! part of a remote chunk.
+//! `stream` reads a pipe, which cannot seek.
+//!
+//! `layout` hands each of those the code for a chunk's layout, which is in the files named after it.
 
 pub(crate) mod batch;
 pub(crate) mod chunk_decode;
+mod direct;
+mod direct_runs;
 pub(crate) mod fetch;
 pub(crate) mod gather;
+mod layout;
 pub(crate) mod open;
-mod runs;
-pub(crate) mod single_record;
+mod packed;
+pub(crate) mod packed_cells;
+mod packed_head;
+mod pick;
+mod solid;
 pub(crate) mod stream;
 pub(crate) mod whole_chunk;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+pub(crate) use direct::prefetch_start;
+use once_cell::race::OnceBox;
 pub(crate) use open::Opening;
-pub(crate) use single_record::{Pick, prefetch_start};
+use packed_head::KeptHead;
+pub(crate) use pick::Pick;
 pub(crate) use whole_chunk::CheckLevel;
 
-use crate::error::{Error, ErrorKind, Gap};
-use crate::format::chunk::{ChunkHeader, HEADER_LEN, Kind};
+use crate::error::{Error, ErrorKind, Gap, Result};
+use crate::format::chunk::{ChunkHeader, HEADER_LEN};
 use crate::format::codec::{Codec, Dictionary};
 use crate::format::manifest::ShardInfo;
 use crate::format::section::Metadata;
 use crate::parity::healer::ShardHealer;
 use crate::storage::location::OpenFile;
+use crate::support::buffer::Buffer;
 use crate::support::range_index::RangeIndex;
 use crate::support::stored_bytes::StoredBytes;
 
@@ -63,14 +74,19 @@ pub(crate) struct Chunk {
     pub position: u64,
     /// How many bytes were inserted or deleted between this chunk's header and the next one's.
     pub slip: i64,
-    pub lost: Option<Box<Gap>>,
+    lost: Option<Box<Gap>>,
+    /// The head of a packed chunk, once a row has been read alone.
+    head: OnceBox<KeptHead>,
 }
 
 impl Chunk {
-    /// Whether one record can be read without the others.
-    #[inline]
-    pub(crate) fn is_direct(&self) -> bool {
-        self.header.kind == Kind::DIRECT
+    pub(crate) fn new(header: ChunkHeader, position: u64) -> Self {
+        Self { header, position, slip: 0, lost: None, head: OnceBox::new() }
+    }
+
+    pub(crate) fn lost_to(gap: Gap) -> Self {
+        let place = Self::new(ChunkHeader::default(), gap.bytes.start);
+        Self { lost: Some(gap.into()), ..place }
     }
 
     /// About how much memory it takes to read.
@@ -85,6 +101,11 @@ impl Chunk {
     #[inline]
     pub(crate) fn body_position(&self) -> u64 {
         self.position + HEADER_LEN as u64
+    }
+
+    #[inline]
+    fn in_file(&self, in_body: Range<usize>) -> Range<u64> {
+        self.body_position() + in_body.start as u64..self.body_position() + in_body.end as u64
     }
 
     pub(crate) fn extent(&self) -> Range<u64> {
@@ -126,9 +147,27 @@ impl Shard {
         Some(rest.part(0..chunk.header.stored as usize))
     }
 
+    /// Appends as much of `range` as the file has. The caller must have called
+    /// [`keep_installed`](crate::storage::sigbus::keep_installed).
+    #[inline]
+    fn read_range(&self, range: Range<u64>, out: &mut Buffer) -> Result<()> {
+        match self.file.usable_map() {
+            Some(map) => {
+                Ok(map.bytes().part(range.start as usize..range.end as usize).append_to(out)?)
+            }
+            None => self.file.fetch_into(range, out),
+        }
+    }
+
+    /// Like [`read_range`](Self::read_range), for a part of the body of `chunk`.
+    #[inline]
+    fn read_part(&self, chunk: &Chunk, part: Range<usize>, out: &mut Buffer) -> Result<()> {
+        self.read_range(chunk.in_file(part), out)
+    }
+
     /// Whether `error` says that the shard's local file was cut or written over while open. Parity
     /// may make up for that.
-    fn is_local_change(&self, error: &Error) -> bool {
+    pub(crate) fn is_local_change(&self, error: &Error) -> bool {
         error.kind() == ErrorKind::Changed && !self.is_remote()
     }
 }

@@ -96,7 +96,7 @@ fn open_whole(window: &mut Window, opening: Opening) -> Result<Shard> {
         result => result?,
     };
     let data = index.entries.iter().filter(|header| header.kind.holds_records());
-    let chunks = data.map(|&header| Chunk { header, position: header.offset, slip: 0, lost: None });
+    let chunks = data.map(|&header| Chunk::new(header, header.offset));
     let mut shard = Shard::of(file, opening.base, chunks.collect());
     (shard.info.identity, shard.info.stamp) = (Digest(index.identity()), index.header.stamp);
     opening.expected.map_or(Ok(()), |expected| check_listed(&shard, expected))?;

@@ -135,7 +135,7 @@ impl<R: Read> StreamReader<R> {
                 self.dictionary =
                     Some(codec::load_dictionary(&section::decode(&header, &self.body)?)?);
             }
-            Kind::DIRECT | Kind::SOLID => self.decode(&header)?,
+            kind if kind.holds_records() => self.decode(&header)?,
             _ => section::verify(&header, &self.body)?,
         }
         Ok(())
@@ -158,7 +158,7 @@ impl<R: Read> StreamReader<R> {
         )?;
         let mut rest = Vec::new();
         read_up_to(&mut self.input, FOOTER_LEN + 1, &mut rest)?;
-        let expected = Footer { index_offset: header.offset, identity: header.digest };
+        let expected = Footer::after(header, self.chain.version);
         let checked = Footer::parse(&rest[..rest.len().min(FOOTER_LEN)]).and_then(|footer| {
             ensure(footer == expected, "the footer comes from another shard")?;
             ensure(rest.len() == FOOTER_LEN, "more bytes follow the end of the shard")

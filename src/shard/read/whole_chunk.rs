@@ -9,8 +9,6 @@ use super::chunk_decode::{Body, Outcome, Scratch};
 use super::{Chunk, Shard};
 use crate::error::{Error, Gap, Result};
 use crate::format::chunk::HEADER_LEN;
-use crate::format::codec::Codec;
-use crate::format::direct;
 use crate::format::envelope::{FOOTER_LEN, Footer};
 use crate::storage::file::resized;
 use crate::storage::sigbus;
@@ -119,14 +117,15 @@ impl Shard {
     ) -> Result<bool> {
         let decode =
             |bytes: StoredBytes, resident, batch: &mut Batch, scratch: &mut Scratch, indices| {
-                let body = Body { resident, ..self.body(chunk, bytes) };
+                let needs_digest = check_level == CheckLevel::Body;
+                let body = Body { resident, needs_digest, ..self.body(chunk, bytes) };
                 let outcome = body
                     .decode(indices, batch, scratch)
                     .map_err(|e| self.file.place(e, chunk.position))?;
                 Ok(outcome.failure.is_none()
                     && chunk_fault(self, chunk, bytes, &outcome, check_level).is_none())
             };
-        let is_raw = chunk.is_direct() && chunk.header.codec == Codec::NONE;
+        let is_raw = chunk.header.is_raw();
         if let Some((buffer, part)) = fetched {
             // Raw records stay in the download, unless that would keep unwanted ones in memory.
             let resident = (is_raw && indices.size_hint().0 == chunk.header.count as usize)
@@ -182,8 +181,8 @@ impl Shard {
         self.file.source.forget(chunk.extent());
         let fetched = self.file.fetch(chunk.extent())?;
         let bytes = StoredBytes::from(&fetched[..]);
-        let outcome =
-            self.body(chunk, bytes).decode(indices.clone(), batch, scratch).map_err(place)?;
+        let body = Body { needs_digest: true, ..self.body(chunk, bytes) };
+        let outcome = body.decode(indices.clone(), batch, scratch).map_err(place)?;
         let chunk_fault = chunk_fault(self, chunk, bytes, &outcome, check_level);
         if check_level == CheckLevel::Header && chunk_fault.is_some() {
             batch.spans[first..].fill(Span::LOST);
@@ -314,9 +313,9 @@ fn chunk_fault(
         _ if checks_header && !bytes.starts_with(&header.to_bytes()) => {
             Some("the chunk's header is damaged")
         }
-        CheckLevel::Body if chunk.is_direct() => {
+        CheckLevel::Body => {
             let body = bytes.skip(HEADER_LEN).as_slice().unwrap_or_default();
-            let intact = outcome.agrees_with(header) && direct::body_is_intact(header, body);
+            let intact = outcome.agrees_with(header) && header.matches_body(body);
             (!intact).then_some("a chunk is damaged, though its records are intact")
         }
         _ => None,

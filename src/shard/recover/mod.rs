@@ -161,7 +161,7 @@ impl<'a> Recovery<'a> {
                 }
                 None => self.add_fault("a chunk header is damaged", position),
             }
-            located.push(Chunk { header, position, slip: 0, lost: None });
+            located.push(Chunk::new(header, position));
         }
         located
     }
@@ -203,12 +203,6 @@ impl<'a> Recovery<'a> {
             open_ended: false,
             cause: cause.to_owned(),
         };
-        let lost = |gap: Gap| Chunk {
-            header: ChunkHeader::default(),
-            position: gap.bytes.start,
-            slip: 0,
-            lost: Some(gap.into()),
-        };
         let (mut chunks, mut records, mut position) = (Vec::new(), 0, 0);
         // The sections that close a shard come after its last record, so they give the count.
         let mut closed = false;
@@ -216,10 +210,16 @@ impl<'a> Recovery<'a> {
             let header = chunk.header;
             if header.first > records {
                 let cause = "the headers of these chunks and the index are both lost";
-                chunks.push(lost(gap(records..header.first, position..chunk.position, cause)));
+                chunks.push(Chunk::lost_to(gap(
+                    records..header.first,
+                    position..chunk.position,
+                    cause,
+                )));
             }
             if header.kind.holds_records() {
-                chunks.push(Chunk { lost: None, ..*chunk });
+                let mut own = Chunk::new(header, chunk.position);
+                own.slip = chunk.slip;
+                chunks.push(own);
             }
             closed = header.kind == Kind::INDEX
                 || (header.stamp != 0 && matches!(header.kind, Kind::METADATA | Kind::DICTIONARY));
@@ -232,7 +232,7 @@ impl<'a> Recovery<'a> {
             end_cause,
         );
         if rest.lost() > 0 {
-            chunks.push(lost(rest.clone()));
+            chunks.push(Chunk::lost_to(rest.clone()));
         }
         let mut shard = Shard::of(file, base, chunks);
         shard.open_end =

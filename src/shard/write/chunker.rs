@@ -7,7 +7,8 @@ use super::dictionary_training::{self, TRAINING_SIZE, Trained};
 use super::options::WriteOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::chunk::Kind;
-use crate::format::codec::Compression;
+use crate::format::codec::{Compression, Compressor};
+use crate::format::encoding::Encoding;
 use crate::format::section::Section;
 use crate::format::{MAX_CHUNK_RECORDS, MAX_RECORD_SIZE};
 use crate::support::buffer::NoMemory;
@@ -145,9 +146,26 @@ impl<S: ChunkSink> Chunker<S> {
         }
     }
 
+    fn may_pack(&self) -> bool {
+        self.options.metadata.encoding == Encoding::Fields
+            && self.options.compression != Compression::None
+    }
+
+    /// Whether all of `chunks` will be packed, so that they need no dictionary.
+    fn all_pack(&self, chunks: &[PendingChunk]) -> bool {
+        self.may_pack() && {
+            let mut compressor = Compressor::new(self.options.compression, None);
+            // The last chunk of a shard may have too few records to be packed.
+            let largest = chunks.iter().map(|chunk| chunk.records.len()).max().unwrap_or(0);
+            let mut large = chunks.iter().filter(|chunk| chunk.records.len() > largest / 8);
+            large.all(|chunk| chunk.packs_best(&mut compressor))
+        }
+    }
+
     fn begin(&mut self, seen_all: bool) -> Result<()> {
         let training_chunks = std::mem::take(&mut self.training_chunks);
-        let trained = self.dictionary_level().and_then(|level| {
+        let level = self.dictionary_level().filter(|_| !self.all_pack(&training_chunks));
+        let trained = level.and_then(|level| {
             let mut size = 0;
             let records =
                 training_chunks.iter().flat_map(PendingChunk::each_record).take_while(|record| {
@@ -188,7 +206,8 @@ impl<S: ChunkSink> Chunker<S> {
         });
         self.sink.begin(sections)?;
         let WriteOptions { compression, solid, .. } = self.options;
-        Ok(self.encoding.insert(Arc::new(ChunkEncoding { compression, solid, dictionary })).clone())
+        let encoding = ChunkEncoding { compression, solid, may_pack: self.may_pack(), dictionary };
+        Ok(self.encoding.insert(Arc::new(encoding)).clone())
     }
 
     fn submit(&mut self, mut pending: PendingChunk, encoding: Arc<ChunkEncoding>) -> Result<()> {

@@ -113,17 +113,18 @@ impl Default for WriteOptions {
 }
 
 impl WriteOptions {
-    /// The defaults: zstd level 3, the direct layout, shards of 256 MiB, all cores.
+    /// The defaults: zstd level 3, tables packed and other records direct, shards of 256 MiB, all cores.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The codec and its level.
+    /// The codec and its level. With any codec but none, chunks of a table are packed where that is smaller.
     pub fn compression(self, compression: Compression) -> Self {
         Self { compression, ..self }
     }
 
     /// Compresses each chunk as one block: the smallest files, but a get decodes a whole chunk.
+    /// A chunk of a table is still packed where that is smaller.
     pub fn solid(self, solid: bool) -> Self {
         Self { solid, ..self }
     }

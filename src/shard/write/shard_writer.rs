@@ -103,7 +103,8 @@ impl<W: SyncWrite> ShardWriter<W> {
 
 impl<W: Write> ChunkSink for FileWriter<W> {
     fn begin(&mut self, sections: Vec<Section>) -> Result<()> {
-        FileWriter::begin(self, sections.into())
+        FileWriter::begin(self, sections.into());
+        Ok(())
     }
 
     fn accept(&mut self, mut pending: PendingChunk) -> Result<Option<PendingChunk>> {
@@ -115,6 +116,8 @@ impl<W: Write> ChunkSink for FileWriter<W> {
 pub(crate) struct FileWriter<W> {
     pub out: W,
     sections: Arc<[Section]>,
+    /// The opening sections. They wait for the first chunk, whose version the file's header states.
+    opening: Option<Vec<u8>>,
     chain: Chain,
     index: Vec<u8>,
     info: ShardInfo,
@@ -125,17 +128,23 @@ impl<W: Write> FileWriter<W> {
         Self {
             out,
             sections: Arc::new([]),
+            opening: None,
             chain: Chain::new(),
             index: Vec::new(),
             info: ShardInfo::default(),
         }
     }
 
-    pub(crate) fn begin(&mut self, sections: Arc<[Section]>) -> Result<()> {
+    pub(crate) fn begin(&mut self, sections: Arc<[Section]>) {
         self.sections = sections;
-        let mut bytes = envelope::header().to_vec();
+        let mut bytes = Vec::new();
         self.push_sections(&mut bytes);
-        self.write(&bytes)
+        self.opening = Some(bytes);
+    }
+
+    fn write_opening(&mut self) -> Result<()> {
+        let Some(sections) = self.opening.take() else { return Ok(()) };
+        self.write(&[&envelope::header(self.chain.version)[..], &sections].concat())
     }
 
     /// Whether `pending` can join the shard without the finished file exceeding `limit` bytes.
@@ -158,6 +167,7 @@ impl<W: Write> FileWriter<W> {
         section::push_index_entry(&mut self.index, &pending.header);
         self.info.record_bytes += u64::from(pending.header.decoded);
         self.info.digest = self.info.digest + Digest(pending.header.digest);
+        self.write_opening()?;
         pending.stored_bytes().into_iter().try_for_each(|part| self.write(part))
     }
 
@@ -169,7 +179,8 @@ impl<W: Write> FileWriter<W> {
         self.chain.append(&mut header);
         bytes.extend(header.to_bytes());
         bytes.extend(body);
-        bytes.extend(Footer { index_offset: header.offset, identity: header.digest }.to_bytes());
+        bytes.extend(Footer::after(&header, self.chain.version).to_bytes());
+        self.write_opening()?;
         self.write(&bytes)?;
         self.flush()?;
         Ok(ShardInfo {
@@ -182,6 +193,7 @@ impl<W: Write> FileWriter<W> {
     }
 
     pub(crate) fn flush(&mut self) -> Result<()> {
+        self.write_opening()?;
         self.out.flush().map_err(|error| Error::io("write", error))
     }
 

@@ -160,9 +160,9 @@ impl Chunk {
             record_bytes,
             codec,
             dictionary,
+            layout,
             ..
         } = info;
-        let layout = if info.solid { "solid" } else { "direct" };
         Self { offset, first_record, records, bytes, record_bytes, codec, dictionary, layout }
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::Pick;
 use super::batch::{Batch, Span};
 use super::chunk_decode::Scratch;
+use super::gather::Downloads;
 use crate::error::Result;
 use crate::format::direct::Entry;
 use crate::storage::merge::MAX_GAP;
@@ -48,7 +49,7 @@ impl Run<'_> {
 /// The runs of one chunk's `picks`, or none if the chunk is better read whole.
 fn runs_of<'a>(picks: &'a [Pick<'a>], mut at: usize, is_interleaved: bool) -> Vec<Run<'a>> {
     let Pick { shard, chunk, .. } = picks[0];
-    if !chunk.is_direct() || chunk.extent().end > shard.file.size() {
+    if chunk.extent().end > shard.file.size() {
         return Vec::new();
     }
     let count = u64::from(chunk.header.count);
@@ -71,33 +72,29 @@ fn runs_of<'a>(picks: &'a [Pick<'a>], mut at: usize, is_interleaved: bool) -> Ve
 pub(super) fn gather_runs(
     picks: &[Pick],
     mut first: usize,
-    is_interleaved: bool,
+    downloads: Downloads,
     batch: &mut Batch,
     scratch: &mut Scratch,
 ) -> Result<()> {
     let (file, mut runs) = (&picks[0].shard.file, Vec::new());
     for of_chunk in picks.chunk_by(|a, b| std::ptr::eq(a.chunk, b.chunk)) {
-        runs.extend(runs_of(of_chunk, first, is_interleaved));
+        runs.extend(runs_of(of_chunk, first, downloads.is_interleaved));
         first += of_chunk.len();
     }
-    let tables = Vec::from_iter(runs.iter().map(|run| run.picks[0].in_file(run.table())));
+    let tables = Vec::from_iter(runs.iter().map(|run| run.picks[0].chunk.in_file(run.table())));
     let mut fetched = Buffer::default();
     file.fetch_ranges(&tables, true, &mut fetched)?;
     let (mut rest, mut parsed, mut ranges) = (&fetched[..], Vec::new(), Vec::new());
     for run in runs {
         let table = rest.split_off(..run.table().len()).unwrap_or_default();
         if let Some((entries, records)) = run.parse(table) {
-            ranges.push(run.picks[0].in_file(records.clone()));
+            ranges.push(run.picks[0].chunk.in_file(records.clone()));
             parsed.push((run, entries, records));
         }
     }
 
     fetched.clear();
-    if is_interleaved {
-        file.fetch_separately(&ranges, &mut fetched)?;
-    } else {
-        file.fetch_ranges(&ranges, true, &mut fetched)?;
-    }
+    downloads.fetch(file, &ranges, &mut fetched)?;
     let mut rest = &fetched[..];
     for (run, entries, records) in parsed {
         let (bytes, after) = rest.split_at(records.len());

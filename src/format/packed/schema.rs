@@ -1,0 +1,308 @@
+//! What the bits of a packed row mean, and the two ways to read them: as a record, or as cells.
+//!
+//! Each column has a *code* in each row. The first codes stand for the values that the column lists,
+//! such as null, text and outliers. The others stand for numbers, in equal steps from a base.
+
+use std::ops::Range;
+
+use super::number::NumberKind;
+use super::{MAX_COLUMNS, PADDING};
+use crate::format::fields::cells::{CellKind, Cells, MAX_NUMBER_LEN, write_number};
+use crate::format::fields::{is_one_value, take_sized};
+use crate::format::hash::hash128;
+use crate::format::{array_at, varint};
+
+#[derive(Clone)]
+pub(crate) struct Schema {
+    columns: Box<[Column]>,
+    /// The schema as it is stored, and then [`PADDING`].
+    bytes: Box<[u8]>,
+    /// Where the listed values of all the columns lie in `bytes`. That of an absent field is empty.
+    listed: Box<[Range<u32>]>,
+    names_hash: u128,
+    max_record_len: usize,
+}
+
+#[derive(Clone)]
+struct Column {
+    /// Where its code starts in a row, in bits.
+    offset: u32,
+    first_listed: u32,
+    listed_count: u64,
+    mask: u64,
+    /// The number that the code 0 would have.
+    origin: u64,
+    step: u64,
+    kind: NumberKind,
+    /// Where its name lies in the schema's bytes, with its length in front.
+    name: Range<u32>,
+}
+
+/// One column of a schema that is being written.
+pub(super) struct ColumnSpec {
+    pub kind: NumberKind,
+    pub width: u32,
+    pub base: u64,
+    pub step: u64,
+    pub listed_count: u64,
+    /// The listed values, each with its length in front.
+    pub listed: Vec<u8>,
+}
+
+impl ColumnSpec {
+    /// `name` has its length in front.
+    pub(super) fn put(&self, name: &[u8], out: &mut Vec<u8>) {
+        out.extend_from_slice(name);
+        self.kind.put(out);
+        out.push(self.width as u8);
+        let zigzag = self.base << 1 ^ (self.base as i64 >> 63) as u64;
+        [zigzag, self.step, self.listed_count].into_iter().for_each(|n| varint::put(out, n));
+        out.extend_from_slice(&self.listed);
+    }
+}
+
+impl Column {
+    #[inline(always)]
+    fn code(&self, row: &[u8]) -> u64 {
+        let word = u128::from_le_bytes(array_at(row, self.offset as usize / 8));
+        (word >> (self.offset % 8)) as u64 & self.mask
+    }
+
+    #[inline(always)]
+    fn number(&self, code: u64) -> u64 {
+        self.origin.wrapping_add(self.step.wrapping_mul(code))
+    }
+}
+
+impl Schema {
+    pub(super) fn parse(bytes: &[u8], row_len: usize) -> Option<Self> {
+        let (mut columns, mut listed, mut names) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut rest, mut previous, mut offset, mut max_record_len) = (bytes, None, 0, 0);
+        let position = |rest: &[u8]| (bytes.len() - rest.len()) as u32;
+        while !rest.is_empty() && columns.len() < MAX_COLUMNS {
+            let start = position(rest);
+            let text = str::from_utf8(take_sized(&mut rest)?).ok()?;
+            (previous.replace(text) < Some(text)).then_some(())?;
+            let name = start..position(rest);
+            names.extend_from_slice(&bytes[name.start as usize..name.end as usize]);
+
+            let kind = NumberKind::take(&mut rest)?;
+            let mut longest = MAX_NUMBER_LEN;
+            if let NumberKind::Suffix { prefix, size } = &kind {
+                is_one_value(&[prefix, &[0; 8][..usize::from(*size)]].concat()).then_some(())?;
+                longest += prefix.len();
+            }
+            let width = u32::from(*rest.split_off_first().filter(|&&width| width <= 64)?);
+            let (zigzag, step) = (varint::take(&mut rest)?, varint::take(&mut rest)?);
+            let (first_listed, listed_count) = (listed.len() as u32, varint::take(&mut rest)?);
+            for _ in 0..listed_count {
+                let value = take_sized(&mut rest).filter(|v| v.is_empty() || is_one_value(v))?;
+                listed.push(position(rest) - value.len() as u32..position(rest));
+                longest = longest.max(value.len());
+            }
+            max_record_len += name.len() + longest;
+            let base = zigzag >> 1 ^ (zigzag & 1).wrapping_neg();
+            let origin = base.wrapping_sub(step.wrapping_mul(listed_count));
+            let mask = ((1_u128 << width) - 1) as u64;
+            columns.push(Column {
+                offset,
+                first_listed,
+                listed_count,
+                mask,
+                origin,
+                step,
+                kind,
+                name,
+            });
+            offset += width;
+        }
+        (rest.is_empty() && offset.div_ceil(8).max(1) as usize == row_len).then(|| Self {
+            columns: columns.into(),
+            bytes: [bytes, &[0; PADDING]].concat().into(),
+            listed: listed.into(),
+            names_hash: hash128(&names),
+            max_record_len,
+        })
+    }
+
+    pub(crate) fn column_count(&self) -> usize {
+        self.columns.len()
+    }
+
+    /// About how much memory it takes.
+    pub(crate) fn size(&self) -> usize {
+        size_of_val(&*self.columns) + self.bytes.len() + size_of_val(&*self.listed)
+    }
+
+    /// How many bytes [`write_record`](Self::write_record) needs.
+    #[inline]
+    pub(crate) fn record_room(&self) -> usize {
+        self.max_record_len + PADDING
+    }
+
+    #[inline(always)]
+    fn part(&self, range: &Range<u32>) -> &[u8] {
+        &self.bytes[range.start as usize..range.end as usize]
+    }
+
+    #[inline(always)]
+    fn listed(&self, column: &Column, code: u64) -> Option<&Range<u32>> {
+        (code < column.listed_count)
+            .then(|| &self.listed[(column.first_listed + code as u32) as usize])
+    }
+
+    /// Copies a part of the schema's bytes, and returns its length. A short one is copied with what
+    /// follows it, since a fixed size is quicker.
+    #[inline(always)]
+    fn copy(&self, range: &Range<u32>, out: &mut [u8]) -> usize {
+        let len = (range.end - range.start) as usize;
+        if len <= PADDING {
+            out[..PADDING].copy_from_slice(&self.bytes[range.start as usize..][..PADDING]);
+        } else {
+            out[..len].copy_from_slice(self.part(range));
+        }
+        len
+    }
+
+    /// Writes the record of the row that starts `row`, and returns its length.
+    #[inline]
+    pub(crate) fn write_record(&self, row: &[u8], out: &mut [u8]) -> usize {
+        let mut at = 0;
+        for column in &self.columns {
+            let code = column.code(row);
+            let listed = self.listed(column, code);
+            if listed.is_some_and(Range::is_empty) {
+                continue;
+            }
+            at += self.copy(&column.name, &mut out[at..]);
+            let (out, number) = (&mut out[at..], column.number(code));
+            at += match (listed, &column.kind) {
+                (Some(value), _) => self.copy(value, out),
+                (None, NumberKind::Suffix { prefix, size }) => {
+                    out[..prefix.len()].copy_from_slice(prefix);
+                    out[prefix.len()..][..8].copy_from_slice(&number.to_le_bytes());
+                    prefix.len() + usize::from(*size)
+                }
+                (None, kind) => {
+                    let (kind, word) = kind.cell(number);
+                    write_number(kind, word, out.first_chunk_mut().expect("there is room"))
+                }
+            };
+        }
+        at
+    }
+
+    /// The cell for `code`. The bytes of an encoded value are kept in `cells`.
+    #[inline(always)]
+    fn cell(&self, column: &Column, code: u64, cells: &mut Cells) -> (CellKind, u64) {
+        match (self.listed(column, code), &column.kind) {
+            (Some(value), _) => {
+                let (value, mut rest) = (self.part(value), self.part(value));
+                if value.is_empty() {
+                    return (CellKind::Absent, 0);
+                }
+                cells.take(&mut rest).unwrap_or_else(|| cells.keep([value, &[]]))
+            }
+            (None, NumberKind::Suffix { prefix, size }) => {
+                cells.keep([prefix, &column.number(code).to_le_bytes()[..usize::from(*size)]])
+            }
+            (None, kind) => kind.cell(column.number(code)),
+        }
+    }
+
+    /// Adds a cell for each of `count` rows that follow each other.
+    fn unpack_column(&self, column: &Column, rows: (&[u8], usize, usize), cells: &mut Cells) {
+        let (bytes, row_len, count) = rows;
+        let code = |row: usize| column.code(&bytes[row * row_len..]);
+        let start = cells.len();
+        // Each kind of number gets a loop of its own, with no branch in it.
+        let mut fill = |kind: NumberKind| {
+            let mut least = u64::MAX;
+            cells.words.extend((0..count).map(|row| {
+                least = least.min(code(row));
+                kind.cell(column.number(code(row))).1
+            }));
+            cells.kinds.resize(start + count, kind.cell(0).0);
+            least
+        };
+        let least = match column.kind {
+            NumberKind::Signed => fill(NumberKind::Signed),
+            NumberKind::Decimal(digits) => fill(NumberKind::Decimal(digits)),
+            NumberKind::Decimal32(digits) => fill(NumberKind::Decimal32(digits)),
+            NumberKind::Float64 => fill(NumberKind::Float64),
+            NumberKind::Float32 => fill(NumberKind::Float32),
+            NumberKind::Unsigned | NumberKind::Suffix { .. } => {
+                return (0..count).for_each(|row| {
+                    let cell = self.cell(column, code(row), cells);
+                    cells.push(cell);
+                });
+            }
+        };
+        if least < column.listed_count {
+            for row in (0..count).filter(|&row| code(row) < column.listed_count) {
+                (cells.kinds[start + row], cells.words[start + row]) =
+                    self.cell(column, code(row), cells);
+            }
+        }
+    }
+}
+
+/// Reads the fields with some names out of the rows of any packed chunks.
+pub(crate) struct Unpacker<'a> {
+    names: &'a [String],
+    /// The cells for each of the names.
+    pub columns: Vec<Cells>,
+    /// The column that has each name, in the schemas that have this hash of their names.
+    places: Vec<Option<usize>>,
+    names_hash: Option<u128>,
+}
+
+impl<'a> Unpacker<'a> {
+    pub(crate) fn new(names: &'a [String], columns: Vec<Cells>) -> Self {
+        Self { names, columns, places: Vec::new(), names_hash: None }
+    }
+
+    #[inline]
+    fn find_columns(&mut self, schema: &Schema) {
+        if self.names_hash.replace(schema.names_hash) != Some(schema.names_hash) {
+            let text = |column: &Column| take_sized(&mut schema.part(&column.name));
+            let find = |name: &String| {
+                schema
+                    .columns
+                    .binary_search_by(|column| text(column).cmp(&Some(name.as_bytes())))
+                    .ok()
+            };
+            self.places = self.names.iter().map(find).collect();
+        }
+    }
+
+    /// Adds the row that starts `row`.
+    #[inline]
+    pub(crate) fn push_row(&mut self, schema: &Schema, row: &[u8]) {
+        self.find_columns(schema);
+        for (place, cells) in self.places.iter().zip(&mut self.columns) {
+            let cell = match place.and_then(|place| schema.columns.get(place)) {
+                Some(column) => schema.cell(column, column.code(row), cells),
+                None => (CellKind::Absent, 0),
+            };
+            cells.push(cell);
+        }
+    }
+
+    /// Adds `count` rows of `row_len` bytes, which follow each other in `bytes`.
+    pub(crate) fn push_rows(
+        &mut self,
+        schema: &Schema,
+        bytes: &[u8],
+        row_len: usize,
+        count: usize,
+    ) {
+        self.find_columns(schema);
+        for (place, cells) in self.places.iter().zip(&mut self.columns) {
+            match place.and_then(|place| schema.columns.get(place)) {
+                Some(column) => schema.unpack_column(column, (bytes, row_len, count), cells),
+                None => (0..count).for_each(|_| cells.push((CellKind::Absent, 0))),
+            }
+        }
+    }
+}
