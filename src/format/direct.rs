@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 
 use super::chunk::ChunkHeader;
 use super::codec::{Codec, Compressor, Decompressor, Dictionary};
-use super::hash::{copy_and_hash128, hash64, hash128};
+use super::hash::{copy_and_hash128, copy_over_and_hash128, hash64, hash128};
 use super::{DecodeError, ensure, varint};
 use crate::support::buffer::Buffer;
 use crate::support::stored_bytes::StoredBytes;
@@ -142,6 +142,18 @@ impl Entry {
     ) -> Option<&'a [u8]> {
         let (copy, hash) = copy_and_hash128(record, room, next);
         (hash as u32 == self.hash).then_some(copy)
+    }
+
+    /// Like [`verify_into`](Self::verify_into), and appends the copy to `out` if it passes.
+    #[inline]
+    pub(crate) fn verify_onto(
+        &self,
+        record: StoredBytes,
+        out: &mut Buffer,
+        next: StoredBytes,
+    ) -> Result<(), DecodeError> {
+        let hash = copy_over_and_hash128(record, out.spare(record.len())?, next);
+        ensure(hash as u32 == self.hash, "checksum mismatch").map(|()| out.advance(record.len()))
     }
 
     /// Decodes and checks a record of at most `limit` bytes, appends it to `out`, and returns

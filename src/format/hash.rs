@@ -37,6 +37,18 @@ pub(crate) fn copy_and_hash128<'a>(
     (unsafe { room.assume_init_ref() }, hash)
 }
 
+/// Like [`copy_and_hash128`], for room that is initialised.
+#[inline]
+pub(crate) fn copy_over_and_hash128(
+    bytes: StoredBytes,
+    room: &mut [u8],
+    next: StoredBytes,
+) -> u128 {
+    // SAFETY: the types have one layout, and the call writes only initialised bytes.
+    let room = unsafe { &mut *(std::ptr::from_mut(room) as *mut [MaybeUninit<u8>]) };
+    copy_and_hash128(bytes, room, next).1
+}
+
 fn copy_and_hash_in_pieces(
     bytes: StoredBytes,
     copy: &mut [MaybeUninit<u8>],

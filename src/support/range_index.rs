@@ -43,13 +43,18 @@ impl RangeIndex {
     }
 
     /// The part that holds `number`, which must be below the total.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&self, number: u64) -> usize {
         let hint = (number >> self.shift) as usize;
         let (low, high) = (self.hints[hint] as usize, self.hints[hint + 1] as usize);
         if high - low <= 1 {
             return low + usize::from(self.bounds[low + 1] <= number);
         }
+        self.search(number, low, high)
+    }
+
+    #[inline(never)]
+    fn search(&self, number: u64, low: usize, high: usize) -> usize {
         low + self.bounds[low + 1..=high].partition_point(|&start| start <= number)
     }
 }

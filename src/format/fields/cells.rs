@@ -43,6 +43,14 @@ impl Cells {
         Ok(Self { kinds, words, encoded: Vec::new() })
     }
 
+    /// `None` if there is no memory for `count` cells.
+    pub(crate) fn absent(count: usize) -> Option<Self> {
+        let mut cells = Self::with_capacity(count).ok()?;
+        cells.kinds.resize(count, CellKind::Absent);
+        cells.words.resize(count, 0);
+        Some(cells)
+    }
+
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.kinds.len()
@@ -101,6 +109,11 @@ impl Cells {
     pub(crate) fn push(&mut self, (kind, word): (CellKind, u64)) {
         self.kinds.push(kind);
         self.words.push(word);
+    }
+
+    #[inline(always)]
+    pub(crate) fn set(&mut self, row: usize, cell: (CellKind, u64)) {
+        (self.kinds[row], self.words[row]) = cell;
     }
 
     /// Adds the cell at `row` of `other`.

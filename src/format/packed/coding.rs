@@ -7,7 +7,7 @@
 use std::collections::hash_map::Entry;
 use std::ops::RangeInclusive;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::number::NumberKind;
 use super::schema::ColumnSpec;
@@ -28,23 +28,27 @@ pub(super) fn encode(cells: &Cells, max_listed: usize) -> Option<(ColumnSpec, Ve
     let rows = sample_rows(cells.len());
     let (kind, sample) = choose_kind(cells, &rows);
     let scale = Scale::of(kind, &sample);
-    let (mut codes, mut list) = (Vec::with_capacity(cells.len()), List::new(cells, max_listed));
-    let (mut least, mut most) = (u64::MAX, 0);
-    for row in 0..cells.len() {
-        codes.push(match scale.key_of(cells, row) {
-            Some(key) => {
-                (least, most) = (least.min(key), most.max(key));
-                key
+    let (mut codes, mut list) = (vec![0; cells.len()], List::new(cells, max_listed));
+    let (mut least, mut most, mut slots) = (u64::MAX, 0, codes.iter_mut().zip(&mut list.has_row));
+    scale.kind.for_each_number(cells, |number| {
+        match (slots.next(), number.and_then(|number| scale.key(number))) {
+            (Some((code, _)), Some(key)) => {
+                (*code, least, most) = (key, least.min(key), most.max(key))
             }
-            None => list.add(row)?,
-        });
-    }
+            (slot, _) => slot.into_iter().for_each(|(_, is_listed)| *is_listed = true),
+        }
+    });
+    list.add_marked(&mut codes)?;
 
-    let sample = Sample::new(rows.iter().filter_map(|&row| scale.key_of(cells, row)), rows.len());
+    let sample = Sample::new(
+        rows.iter().filter(|&&row| !list.has_row[row]).map(|&row| codes[row]),
+        rows.len(),
+    );
     let window = choose_window(&sample, &codes, &list, least..=most);
     if window != (least..=most) {
+        let is_outside = outside(&window);
         for (row, code) in codes.iter_mut().enumerate() {
-            if !window.contains(code) && !list.has_row[row] {
+            if is_outside(*code) && !list.has_row[row] {
                 *code = list.add(row)?;
             }
         }
@@ -66,6 +70,12 @@ fn sample_rows(count: usize) -> Vec<usize> {
     let size = count.min(SAMPLE_SIZE);
     let row = |at: usize| at * count / size + (mix(at as u64) % (count / size) as u64) as usize;
     (0..size).map(row).collect()
+}
+
+/// A quick test of whether a key lies outside `window`.
+fn outside(window: &RangeInclusive<u64>) -> impl Fn(u64) -> bool + use<> {
+    let (start, end) = (*window.start(), *window.end());
+    move |key| (key < start) | (key > end)
 }
 
 /// The bits that it takes to tell `count` things apart.
@@ -107,12 +117,14 @@ struct Scale {
     kind: NumberKind,
     step: u64,
     remainder: u64,
+    bias: u64,
 }
 
 impl Scale {
     fn of(kind: NumberKind, sample: &Sample) -> Self {
         let step = sample.step();
         Self {
+            bias: kind.bias(),
             kind,
             step,
             remainder: sample.core().first().map_or(0, |&(number, _)| number % step),
@@ -120,8 +132,8 @@ impl Scale {
     }
 
     #[inline(always)]
-    fn key_of(&self, cells: &Cells, row: usize) -> Option<u64> {
-        let biased = self.kind.number_of(cells, row)?.wrapping_add(self.kind.bias());
+    fn key(&self, number: u64) -> Option<u64> {
+        let biased = number.wrapping_add(self.bias);
         match self.step {
             1 => Some(biased),
             step => (biased % step == self.remainder).then_some(biased / step),
@@ -129,7 +141,7 @@ impl Scale {
     }
 
     fn number(&self, key: u64) -> u64 {
-        (key * self.step + self.remainder).wrapping_sub(self.kind.bias())
+        (key * self.step + self.remainder).wrapping_sub(self.bias)
     }
 }
 
@@ -221,11 +233,12 @@ fn choose_window(
     let (mut best, mut least_cost) = (all.clone(), cost(&all, 0.0));
     for window in narrower.chain([RangeInclusive::new(1, 0)]) {
         if cost(&window, sample.distinct_outside(&window, keys.len())) < least_cost {
-            let outside = keys
-                .iter()
-                .zip(&list.has_row)
-                .filter(|&(key, &is_listed)| !window.contains(key) && !is_listed);
-            let outliers = foldhash::HashSet::from_iter(outside.map(|(key, _)| key));
+            let (is_outside, mut outliers) = (outside(&window), HashSet::default());
+            for (&key, &is_listed) in keys.iter().zip(&list.has_row) {
+                if is_outside(key) && !is_listed {
+                    outliers.insert(key);
+                }
+            }
             let own_cost = cost(&window, outliers.len() as f64);
             if own_cost < least_cost {
                 (best, least_cost) = (window, own_cost);
@@ -249,6 +262,16 @@ impl<'a> List<'a> {
     fn new(cells: &'a Cells, max_len: usize) -> Self {
         let (codes, has_row) = (HashMap::default(), vec![false; cells.len()]);
         Self { cells, codes, has_row, bytes: Vec::new(), max_len, value: Vec::new() }
+    }
+
+    /// Adds the values of the rows that are marked in `has_row`, and sets their `codes`.
+    fn add_marked(&mut self, codes: &mut [u64]) -> Option<()> {
+        let mut row = 0;
+        while let Some(skipped) = memchr::memchr(1, bytemuck::cast_slice(&self.has_row[row..])) {
+            codes[row + skipped] = self.add(row + skipped)?;
+            row += skipped + 1;
+        }
+        Some(())
     }
 
     /// The code of the value at `row`, or `None` once the list is too long.

@@ -14,7 +14,10 @@ const POWERS: [f64; 23] = {
     }
     powers
 };
-/// Adding this to a float below 2^51 rounds it to an integer, which is then in the low bits.
+/// The integers of decimals are below this in size.
+const DECIMAL_LIMIT: f64 = (1_u64 << 51) as f64;
+/// Adding this to a float below the limit rounds it to an integer, which is then in the low bits. Unlike a
+/// conversion, that has vector instructions on every processor.
 const ROUNDER: f64 = (3_u64 << 51) as f64;
 
 /// What the numbers of a column mean.
@@ -87,7 +90,7 @@ impl NumberKind {
                 add(if is_narrow { Self::Float32 } else { Self::Float64 });
                 let digits = 0..POWERS.len() as u8;
                 let in_reach = digits.take_while(|&digits| {
-                    (f64::from_bits(word) * POWERS[usize::from(digits)]).abs() < 1e15
+                    (f64::from_bits(word) * POWERS[usize::from(digits)]).abs() < DECIMAL_LIMIT
                 });
                 let narrow = in_reach.clone().map(Self::Decimal32).filter(|_| is_narrow).find(fits);
                 in_reach.map(Self::Decimal).find(fits).into_iter().chain(narrow).for_each(add);
@@ -135,13 +138,32 @@ impl NumberKind {
         }
     }
 
+    /// Gives `take` the [number](Self::number_of) for each of the cells in turn.
+    #[inline(always)]
+    pub(super) fn for_each_number(&self, cells: &Cells, mut take: impl FnMut(Option<u64>)) {
+        // Each of the common kinds gets a loop of its own.
+        macro_rules! run {
+            ($kind:expr) => {
+                (0..cells.len()).for_each(|row| take($kind.number_of(cells, row)))
+            };
+        }
+        match *self {
+            Self::Signed => run!(Self::Signed),
+            Self::Decimal(digits) => run!(Self::Decimal(digits)),
+            Self::Float64 => run!(Self::Float64),
+            Self::Float32 => run!(Self::Float32),
+            _ => run!(self),
+        }
+    }
+
     #[inline(always)]
     fn number_of_float(&self, bits: u64) -> Option<u64> {
         let float = f64::from_bits(bits);
         let number = match *self {
             Self::Decimal(digits) | Self::Decimal32(digits) => {
-                let rounded = float * POWERS[usize::from(digits)] + ROUNDER;
-                rounded.to_bits().wrapping_sub(ROUNDER.to_bits())
+                let scaled = float * POWERS[usize::from(digits)];
+                (scaled.abs() < DECIMAL_LIMIT - 1.0).then_some(())?;
+                (scaled + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits())
             }
             Self::Float64 => bits.rotate_left(1),
             Self::Float32 => (float as f32).to_bits().rotate_left(1).into(),
@@ -154,7 +176,8 @@ impl NumberKind {
     /// The cell for `number`. For a suffix, that is the number itself.
     #[inline(always)]
     pub(super) fn cell(&self, number: u64) -> (CellKind, u64) {
-        let decimal = |digits: u8| number as i64 as f64 / POWERS[usize::from(digits)];
+        let whole = || f64::from_bits(number.wrapping_add(ROUNDER.to_bits())) - ROUNDER;
+        let decimal = |digits: u8| whole() / POWERS[usize::from(digits)];
         let float = match *self {
             Self::Unsigned if number >> 63 == 1 => return (CellKind::Unsigned, number),
             Self::Signed | Self::Unsigned => return (CellKind::Int, number),

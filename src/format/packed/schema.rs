@@ -64,8 +64,12 @@ impl ColumnSpec {
 impl Column {
     #[inline(always)]
     fn code(&self, row: &[u8]) -> u64 {
-        let word = u128::from_le_bytes(array_at(row, self.offset as usize / 8));
-        (word >> (self.offset % 8)) as u64 & self.mask
+        let (bytes, shift) = (&row[self.offset as usize / 8..][..9], self.offset % 8);
+        let low = u64::from_le_bytes(array_at(bytes, 0)) >> shift;
+        if self.mask >> 56 == 0 {
+            return low & self.mask;
+        }
+        (low | u64::from(bytes[8]) << 1 << (63 - shift)) & self.mask
     }
 
     #[inline(always)]
@@ -195,6 +199,16 @@ impl Schema {
     /// The cell for `code`. The bytes of an encoded value are kept in `cells`.
     #[inline(always)]
     fn cell(&self, column: &Column, code: u64, cells: &mut Cells) -> (CellKind, u64) {
+        match column.kind {
+            _ if code < column.listed_count => self.any_cell(column, code, cells),
+            NumberKind::Decimal(digits) => NumberKind::Decimal(digits).cell(column.number(code)),
+            NumberKind::Suffix { .. } => self.any_cell(column, code, cells),
+            ref kind => kind.cell(column.number(code)),
+        }
+    }
+
+    #[inline(never)]
+    fn any_cell(&self, column: &Column, code: u64, cells: &mut Cells) -> (CellKind, u64) {
         match (self.listed(column, code), &column.kind) {
             (Some(value), _) => {
                 let (value, mut rest) = (self.part(value), self.part(value));
@@ -210,39 +224,40 @@ impl Schema {
         }
     }
 
-    /// Adds a cell for each of `count` rows that follow each other.
-    fn unpack_column(&self, column: &Column, rows: (&[u8], usize, usize), cells: &mut Cells) {
-        let (bytes, row_len, count) = rows;
+    /// Sets the cells at `places`, for rows of `row_len` bytes that follow each other in `bytes`.
+    fn unpack_column(
+        &self,
+        column: &Column,
+        (bytes, row_len): (&[u8], usize),
+        places: Range<usize>,
+        cells: &mut Cells,
+    ) {
         let code = |row: usize| column.code(&bytes[row * row_len..]);
-        let start = cells.len();
-        // Each kind of number gets a loop of its own, with no branch in it.
-        let mut fill = |kind: NumberKind| {
-            let mut least = u64::MAX;
-            cells.words.extend((0..count).map(|row| {
-                least = least.min(code(row));
-                kind.cell(column.number(code(row))).1
-            }));
-            cells.kinds.resize(start + count, kind.cell(0).0);
-            least
-        };
-        let least = match column.kind {
-            NumberKind::Signed => fill(NumberKind::Signed),
-            NumberKind::Decimal(digits) => fill(NumberKind::Decimal(digits)),
-            NumberKind::Decimal32(digits) => fill(NumberKind::Decimal32(digits)),
-            NumberKind::Float64 => fill(NumberKind::Float64),
-            NumberKind::Float32 => fill(NumberKind::Float32),
-            NumberKind::Unsigned | NumberKind::Suffix { .. } => {
-                return (0..count).for_each(|row| {
-                    let cell = self.cell(column, code(row), cells);
-                    cells.push(cell);
-                });
-            }
-        };
-        if least < column.listed_count {
-            for row in (0..count).filter(|&row| code(row) < column.listed_count) {
-                (cells.kinds[start + row], cells.words[start + row]) =
-                    self.cell(column, code(row), cells);
-            }
+        let (words, mut others) = (&mut cells.words[places.clone()], Vec::new());
+        // Each kind of number gets a loop of its own, which leaves the listed values for later.
+        macro_rules! fill {
+            ($kind:expr) => {{
+                for (row, word) in words.iter_mut().enumerate() {
+                    let code = code(row);
+                    *word = $kind.cell(column.number(code)).1;
+                    if code < column.listed_count {
+                        others.push(row);
+                    }
+                }
+                cells.kinds[places.clone()].fill($kind.cell(0).0);
+            }};
+        }
+        match column.kind {
+            NumberKind::Signed => fill!(NumberKind::Signed),
+            NumberKind::Decimal(digits) => fill!(NumberKind::Decimal(digits)),
+            NumberKind::Decimal32(digits) => fill!(NumberKind::Decimal32(digits)),
+            NumberKind::Float64 => fill!(NumberKind::Float64),
+            NumberKind::Float32 => fill!(NumberKind::Float32),
+            NumberKind::Unsigned | NumberKind::Suffix { .. } => others.extend(0..places.len()),
+        }
+        for row in others {
+            let cell = self.cell(column, code(row), cells);
+            cells.set(places.start + row, cell);
         }
     }
 }
@@ -252,41 +267,48 @@ pub(crate) struct Unpacker<'a> {
     names: &'a [String],
     /// The cells for each of the names.
     pub columns: Vec<Cells>,
+    /// How many rows are filled.
+    len: usize,
     /// The column that has each name, in the schemas that have this hash of their names.
     places: Vec<Option<usize>>,
     names_hash: Option<u128>,
 }
 
 impl<'a> Unpacker<'a> {
-    pub(crate) fn new(names: &'a [String], columns: Vec<Cells>) -> Self {
-        Self { names, columns, places: Vec::new(), names_hash: None }
+    /// It must get exactly `count` rows.
+    pub(crate) fn new(names: &'a [String], count: usize) -> Option<Self> {
+        let columns = names.iter().map(|_| Cells::absent(count)).collect::<Option<_>>()?;
+        Some(Self { names, columns, len: 0, places: Vec::new(), names_hash: None })
     }
 
-    #[inline]
-    fn find_columns(&mut self, schema: &Schema) {
-        if self.names_hash.replace(schema.names_hash) != Some(schema.names_hash) {
-            let text = |column: &Column| take_sized(&mut schema.part(&column.name));
-            let find = |name: &String| {
-                schema
-                    .columns
-                    .binary_search_by(|column| text(column).cmp(&Some(name.as_bytes())))
-                    .ok()
-            };
-            self.places = self.names.iter().map(find).collect();
+    #[inline(always)]
+    fn follow(&mut self, schema: &Schema) {
+        if self.names_hash != Some(schema.names_hash) {
+            self.find_columns(schema);
         }
+    }
+
+    fn find_columns(&mut self, schema: &Schema) {
+        self.names_hash = Some(schema.names_hash);
+        let text = |column: &Column| take_sized(&mut schema.part(&column.name));
+        let find = |name: &String| {
+            schema.columns.binary_search_by(|column| text(column).cmp(&Some(name.as_bytes()))).ok()
+        };
+        self.places = self.names.iter().map(find).collect();
     }
 
     /// Adds the row that starts `row`.
     #[inline]
     pub(crate) fn push_row(&mut self, schema: &Schema, row: &[u8]) {
-        self.find_columns(schema);
+        self.follow(schema);
+        let at = self.len;
         for (place, cells) in self.places.iter().zip(&mut self.columns) {
-            let cell = match place.and_then(|place| schema.columns.get(place)) {
-                Some(column) => schema.cell(column, column.code(row), cells),
-                None => (CellKind::Absent, 0),
-            };
-            cells.push(cell);
+            if let Some(column) = place.and_then(|place| schema.columns.get(place)) {
+                let cell = schema.cell(column, column.code(row), cells);
+                cells.set(at, cell);
+            }
         }
+        self.len += 1;
     }
 
     /// Adds `count` rows of `row_len` bytes, which follow each other in `bytes`.
@@ -297,12 +319,12 @@ impl<'a> Unpacker<'a> {
         row_len: usize,
         count: usize,
     ) {
-        self.find_columns(schema);
+        self.follow(schema);
         for (place, cells) in self.places.iter().zip(&mut self.columns) {
-            match place.and_then(|place| schema.columns.get(place)) {
-                Some(column) => schema.unpack_column(column, (bytes, row_len, count), cells),
-                None => (0..count).for_each(|_| cells.push((CellKind::Absent, 0))),
+            if let Some(column) = place.and_then(|place| schema.columns.get(place)) {
+                schema.unpack_column(column, (bytes, row_len), self.len..self.len + count, cells);
             }
         }
+        self.len += count;
     }
 }

@@ -10,6 +10,8 @@ const MAX_VALUE_LEN: u32 = 1 << 10;
 pub(super) struct TableColumn<'a> {
     /// The name, with its length in front.
     pub stored_name: &'a [u8],
+    /// Its first eight bytes, and a mask of those that it has.
+    start: (u64, u64),
     name: &'a str,
     pub cells: Cells,
 }
@@ -26,7 +28,7 @@ pub(super) fn columns_of<'a>(
         let mut next = 0;
         while !rest.is_empty() {
             match columns.get(next) {
-                Some(column) if starts_with(rest, column.stored_name) => {
+                Some(column) if column.starts(rest) => {
                     rest = &rest[column.stored_name.len()..];
                 }
                 _ => next = find_or_add(&mut columns, next, &mut rest, row, count)?,
@@ -45,10 +47,17 @@ pub(super) fn columns_of<'a>(
     Some(columns)
 }
 
-/// For names this short, a loop is quicker than a call of `memcmp`.
-#[inline(always)]
-fn starts_with(bytes: &[u8], name: &[u8]) -> bool {
-    bytes.len() >= name.len() && bytes.iter().zip(name).all(|(byte, own)| byte == own)
+impl TableColumn<'_> {
+    /// Whether `bytes` start with its name. For a short name, that takes no call of `memcmp`.
+    #[inline(always)]
+    fn starts(&self, bytes: &[u8]) -> bool {
+        match (bytes.first_chunk(), self.start) {
+            (Some(&word), (start, mask)) if self.stored_name.len() <= 8 => {
+                u64::from_le_bytes(word) & mask == start
+            }
+            _ => bytes.starts_with(self.stored_name),
+        }
+    }
 }
 
 /// Takes a name off `rest`, and gives the place of its column, which cannot be before `next`. The
@@ -74,7 +83,10 @@ fn find_or_add<'a>(
         let mut cells = Cells::with_capacity(count).ok()?;
         (0..row).for_each(|_| cells.push((CellKind::Absent, 0)));
         let stored_name = &entry[..entry.len() - rest.len()];
-        columns.insert(next, TableColumn { stored_name, name, cells });
+        let (mut start, len) = ([0; 8], stored_name.len().min(8));
+        start[..len].copy_from_slice(&stored_name[..len]);
+        let start = (u64::from_le_bytes(start), u64::MAX >> (64 - 8 * len));
+        columns.insert(next, TableColumn { stored_name, start, name, cells });
     }
     (columns.len() <= MAX_COLUMNS).then_some(next)
 }

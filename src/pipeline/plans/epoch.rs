@@ -158,7 +158,7 @@ impl EpochPlan {
     }
 
     /// Like [`position`](Self::position), but a filler of the tail has one beyond the end.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn raw_position(&self, taken: u64) -> u64 {
         match &self.turns {
             Some(turns) => turns.position(taken),

@@ -88,31 +88,45 @@ impl FormWriter {
         rows: Range<usize>,
         out: &mut [u8],
     ) -> Option<()> {
-        let (row_size, mut start) = (out.len() / rows.len(), 0);
+        let (row_size, mut start) =
+            (out.len().checked_div(rows.len()).filter(|&size| size > 0)?, 0);
         for (form, cells) in forms.iter().zip(columns) {
             let place = start..start + form.count() * size_of::<T>();
-            (row_size > 0).then_some(())?;
-            let own = cells.kinds[rows.clone()].iter().zip(&cells.words[rows.clone()]);
-            for ((row, (&kind, &word)), out) in
-                rows.clone().zip(own).zip(out.chunks_exact_mut(row_size))
-            {
-                match (form, kind) {
-                    (Form::Scalar, CellKind::Float) => {
-                        let room = &mut out[start..][..size_of::<T>()];
-                        self.write_scalar::<T>(Value::Float(f64::from_bits(word)), room)?;
-                    }
-                    (Form::Scalar, _) => {
-                        self.write_scalar::<T>(cells.value(row).ok()??, &mut out[place.clone()])?;
-                    }
-                    (_, CellKind::Encoded) => {
-                        self.write_array::<T>(form, cells.bytes(word), &mut out[place.clone()])?;
-                    }
-                    _ => return None,
-                }
-            }
             start = place.end;
+            let (kinds, words) = (&cells.kinds[rows.clone()], &cells.words[rows.clone()]);
+            let rooms = out.chunks_exact_mut(row_size).map(|row| &mut row[place.clone()]);
+            // With no early exit, the compiler can use vector instructions.
+            let are_all = |wanted| kinds.iter().fold(true, |all, &kind| all & (kind == wanted));
+            match form {
+                Form::Scalar if self.floats && are_all(CellKind::Float) => {
+                    let floats = words.iter().map(|&word| Number::Float(f64::from_bits(word)));
+                    self.write_numbers::<T>(floats, rooms)?;
+                }
+                Form::Scalar if self.signed && are_all(CellKind::Int) => {
+                    self.write_numbers::<T>(words.iter().map(|&word| (word as i64).into()), rooms)?;
+                }
+                Form::Scalar => rows.clone().zip(rooms).try_for_each(|(row, room)| {
+                    self.write_scalar::<T>(cells.value(row).ok()??, room)
+                })?,
+                _ if are_all(CellKind::Encoded) => {
+                    words.iter().zip(rooms).try_for_each(|(&word, room)| {
+                        self.write_array::<T>(form, cells.bytes(word), room)
+                    })?
+                }
+                _ => return None,
+            }
         }
         Some(())
+    }
+
+    #[inline(always)]
+    fn write_numbers<'a, T: Cast>(
+        self,
+        numbers: impl Iterator<Item = Number>,
+        rooms: impl Iterator<Item = &'a mut [u8]>,
+    ) -> Option<()> {
+        let write = |all_fit, (number, room)| all_fit & T::write(number, self.may_round, room);
+        numbers.zip(rooms).fold(true, write).then_some(())
     }
 
     #[inline(always)]

@@ -18,6 +18,8 @@ use crate::support::stored_bytes::StoredBytes;
 
 /// How many records have their cache misses under way at once.
 const PREFETCH_GROUP: usize = 16;
+/// The processor takes the prefetches for a smaller record all at once without stalling.
+const MIN_OVERLAPPED_SIZE: u32 = 1 << 10;
 
 impl Body<'_> {
     pub(super) fn decode_direct(
@@ -227,12 +229,21 @@ fn gather_mapped(picks: &[Pick], first: usize, batch: &mut Batch, scratch: &mut 
     let lead = (LOOKAHEAD / (size as usize).max(1)).clamp(1, PREFETCH_GROUP / 2);
     for (at, pick) in picks.iter().enumerate() {
         picks.get(at + 2 * PREFETCH_GROUP).inspect(|pick| pick.prefetch_entry());
-        if let Some((_, stored)) = picks.get(at + lead).and_then(|p| p.locate(body(p)?).ok()) {
-            prefetch_start(stored);
+        let (Some(own), Some(map)) = (body(pick), &pick.shard.file.map) else { continue };
+        let is_raw = pick.chunk.header.codec == Codec::NONE;
+        let next = picks.get(at + lead).and_then(|p| p.locate(body(p)?).ok());
+        let next = next.map(|(_, stored)| stored).unwrap_or_default();
+        // The hash of a large copy prefetches bit by bit, so that it goes on while the memory answers.
+        let hash_prefetches = is_raw && size >= MIN_OVERLAPPED_SIZE && own.as_slice().is_none();
+        if !hash_prefetches {
+            prefetch_start(next);
         }
-        let (Some(body), Some(map)) = (body(pick), &pick.shard.file.map) else { continue };
-        let span = pick.locate(body).and_then(|(entry, stored)| {
-            let is_raw = pick.chunk.header.codec == Codec::NONE;
+        let span = pick.locate(own).and_then(|(entry, stored)| {
+            if hash_prefetches {
+                let start = batch.buffer.len();
+                entry.verify_onto(stored, &mut batch.buffer, next)?;
+                return Ok(Span::new(Span::OWN, start..batch.buffer.len()));
+            }
             let Some(record) = stored.as_slice().filter(|_| is_raw) else {
                 return pick.decode(&entry, stored, batch, scratch);
             };

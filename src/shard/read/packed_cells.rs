@@ -29,8 +29,7 @@ impl Chunk {
 /// `None` if the cells of `count` rows would take too much memory.
 fn unpacker_for(names: &[String], count: usize) -> Option<Unpacker<'_>> {
     (count.saturating_mul(names.len()) <= MAX_SIZE / 9).then_some(())?;
-    let columns = names.iter().map(|_| Cells::with_capacity(count).ok()).collect::<Option<_>>()?;
-    Some(Unpacker::new(names, columns))
+    Unpacker::new(names, count)
 }
 
 /// The cells of `picks`, which may be in any order, for each of `names`.
