@@ -28,3 +28,13 @@ fn version_1_fields_open_whole() {
     assert_holds(&path, &(0..4).map(crate::fields::sample).collect::<Rows>());
     assert_eq!(Dataset::open(path).unwrap().fields().unwrap()[3].to_string(), "array u1[?, 2]");
 }
+
+#[test]
+fn version_2_shards_open_whole_alone_and_beside_version_1() {
+    for name in ["packed-zstd.recs", "packed-snappy.recs", "mixed"] {
+        assert_holds(&testdata("v2").join(name), &crate::packed::rows(300));
+    }
+    let mixed = Dataset::open(testdata("v2/mixed")).unwrap();
+    let chunks = (0..3).flat_map(|shard| mixed.chunks(shard).unwrap());
+    assert!(chunks.map(|chunk| chunk.layout).eq(["direct", "packed", "direct", "packed"]));
+}
