@@ -2,13 +2,16 @@
 
 import re
 import shutil
+import struct
 from pathlib import Path
+from zlib import crc32
 
 import pytest
-from reader import RefusedError, read, read_fields, read_shard
+from reader import RefusedError, digest_of, read, read_fields, read_shard
 
 ROOT = Path(__file__).parents[2]
 GOLDEN = ROOT / "testdata" / "v1"
+GOLDEN_V2 = ROOT / "testdata" / "v2"
 EXAMPLE = (ROOT / "SPEC.md").read_text("utf-8").partition("## Worked example")[2]
 EXAMPLE_SHARD = bytes.fromhex("".join(re.findall(r"\d \|(.*?)\|", EXAMPLE.split("```")[1])))
 
@@ -94,3 +97,58 @@ def test_a_replaced_shard_and_an_edited_manifest_are_refused(tmp_path):
     manifest.write_bytes(b" " + manifest.read_bytes())
     with pytest.raises(RefusedError, match="damaged manifest"):
         read(folder)
+
+
+@pytest.mark.parametrize("name", ["packed-zstd.recs", "packed-snappy.recs", "mixed"])
+def test_packed(name):
+    records = read(GOLDEN_V2 / name).records
+    assert len(records) == 300
+    assert digest_of(records) == 0xE67DA470CB04B0283204082924EF59F2
+    listed_prices = {11: "None", 22: "nan", 33: "-0.0", 44: "1e+300"}
+    for n, fields in enumerate(map(read_fields, records)):
+        assert fields["id"] == n - 100
+        assert ("sold" in fields) == (n % 9 != 0)
+        if n % 50 in listed_prices:
+            assert repr(fields["price"]) == listed_prices[n % 50]
+
+
+def test_a_damaged_group_is_refused():
+    with pytest.raises(RefusedError, match="wrong check word"):
+        read(ROOT / "testdata" / "damaged" / "packed-flipped.recs")
+
+
+def test_a_flipped_bit_in_each_byte_of_a_packed_shard_is_refused():
+    intact = (ROOT / "fuzz" / "seeds" / "shard" / "packed-zstd").read_bytes()
+    assert read_shard(intact).records
+    for at in range(len(intact)):
+        shard = bytearray(intact)
+        shard[at] ^= 1 << at % 8
+        with pytest.raises(RefusedError):
+            read_shard(bytes(shard))
+
+
+def with_versions(name, header, footer):
+    shard = bytearray((GOLDEN_V2 / name).read_bytes())
+    struct.pack_into("<I", shard, 8, header)
+    struct.pack_into("<I", shard, 20, crc32(shard[:20]))
+    struct.pack_into("<I", shard, -24, footer)
+    struct.pack_into("<I", shard, -12, crc32(shard[-48:-12]))
+    return bytes(shard)
+
+
+def test_a_header_of_version_1_may_precede_a_packed_chunk():
+    assert len(read_shard(with_versions("packed-zstd.recs", 1, 2)).records) == 300
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "footer", "problem"),
+    [
+        ("packed-zstd.recs", 3, 2, "newer reader"),
+        ("packed-zstd.recs", 2, 1, "footer"),
+        ("mixed/data-00000-of-00001.recs", 1, 2, "footer"),  # No chunk is packed.
+        ("mixed/data.2-00000-of-00001.recs", 2, 2, "does not start"),  # Only the second is.
+    ],
+)
+def test_a_wrong_version_is_refused(name, header, footer, problem):
+    with pytest.raises(RefusedError, match=problem):
+        read_shard(with_versions(name, header, footer))
