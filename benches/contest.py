@@ -1,5 +1,6 @@
 """Times several ways of doing one job against each other."""
 
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -27,5 +28,5 @@ class Contest:
             times[name].append(time.perf_counter() - start)
             if len(set(answers.values())) > 1:
                 raise AssertionError(f"the answers differ: {answers}")
-        rates = {name: self.items / min(seconds) for name, seconds in times.items()}
+        rates = {name: self.items / statistics.median(seconds) for name, seconds in times.items()}
         return {"rates": rates, "sizes": self.sizes}

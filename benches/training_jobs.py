@@ -43,7 +43,7 @@ def on_labels(items: int, **ways: Callable[[], Iterable[Any]]) -> Contest:
 
 def save_three_ways(folder: Path, table: pa.Table, features: Any) -> None:
     """Beside a dataset: one mapped Arrow batch, as Hugging Face's at best, and a bare array."""
-    recshard.convert(table, folder / "recs", compression="none")
+    recshard.convert(table, folder / "recs")
     with pa.ipc.new_file(folder / "table.arrow", table.schema) as file:
         file.write_table(table.combine_chunks())
     np.save(folder / "bare.npy", features)
@@ -105,7 +105,7 @@ def token_batches(folder: Path) -> Contest:
     ends = np.cumsum(1 + rng.lognormal(6.2, 0.9, 4 * count).astype(int))
     documents = np.split(sequences.ravel(), ends[ends < sequences.size])
     records = ({"tokens": document} for document in documents)
-    recshard.convert(records, folder / "recs", compression="none")
+    recshard.convert(records, folder / "recs")
     recshard.index(folder / "recs", lengths="tokens")
     np.save(folder / "bare.npy", sequences)
     cache = Cache(str(folder / "lit"), chunk_size=length << 14, item_loader=TokensLoader(length))

@@ -12,6 +12,7 @@ pub mod keys;
 pub mod lengths;
 pub mod manifest;
 pub mod model;
+pub mod packed;
 pub mod paddle;
 pub mod parity;
 pub mod parsers;

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use recshard::{Dataset, Error, ErrorKind, OpenOptions, StreamReader};
+use recshard::fields::{self, Value};
+use recshard::{
+    BatchOptions, Columns, Dataset, EpochOptions, Error, ErrorKind, OpenOptions, StreamReader,
+};
 
 /// A few bytes can hold millions of records. Reading stops after this many, or this many bytes.
 const MAX_RECORDS: usize = 4096;
@@ -76,6 +79,7 @@ pub fn dataset(opened: recshard::Result<Dataset>) -> Reading {
         Ok(dataset) => {
             scan(&dataset, &mut reading);
             pick(&dataset, &mut reading);
+            stack(&dataset, &reading);
             let chunks = (0..dataset.shards().len()).map(|place| dataset.chunks(place).err());
             chunks.chain([dataset.metadata().err()]).flatten().for_each(|e| check_error(&e));
         }
@@ -112,6 +116,27 @@ fn scan(dataset: &Dataset, reading: &mut Reading) {
     }
     assert_eq!(next, dataset.len(), "records and gaps do not add up");
     reading.finished = true;
+}
+
+/// Checks that arrays of the first fields have the numbers that the records have.
+fn stack(dataset: &Dataset, reading: &Reading) {
+    let first = reading.records.values().next().filter(|_| reading.is_clean() && reading.finished);
+    let Some(first) = first.and_then(|record| fields::parse(record).ok()) else { return };
+    for (name, _) in first.iter().take(4) {
+        let options = BatchOptions::new(8).tensor(Columns::field(name).dtype("f8"));
+        let batches = dataset.epoch(&EpochOptions::new()).and_then(|all| all.batches(&options));
+        for batch in batches.into_iter().flatten().map_while(Result::ok) {
+            for (index, number) in
+                batch.indices.iter().zip(batch.tensors[0].as_slice::<f64>().unwrap())
+            {
+                match fields::get(&reading.records[index], name) {
+                    Ok(Some(Value::Float(float))) => assert_eq!(float.to_bits(), number.to_bits()),
+                    Ok(Some(Value::Int(int))) => assert_eq!(int as f64, *number),
+                    _ => {}
+                }
+            }
+        }
+    }
 }
 
 /// Adds any record that a get finds beyond the place where the scan stopped.

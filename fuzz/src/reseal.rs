@@ -27,6 +27,7 @@ const DICTIONARY: u8 = 2;
 const DIRECT: u8 = 3;
 const SOLID: u8 = 4;
 const INDEX: u8 = 5;
+const PACKED: u8 = 6;
 
 /// A block that decodes to more is not resealed.
 pub const MAX_DECODED: usize = 64 << 10;
@@ -52,8 +53,8 @@ pub fn variants(input: &[u8]) -> Vec<Vec<u8>> {
 
 fn shard(input: &[u8], depth: Depth) -> Vec<u8> {
     let Some((start, mut rest)) = input.split_at_checked(FILE_HEADER) else { return input.into() };
-    let link = crc32fast::hash(&start[..20]);
-    let mut out = [&start[..20], &link.to_le_bytes()].concat();
+    let mut out = [&start[..20], &crc32fast::hash(&start[..20]).to_le_bytes()].concat();
+    let link = crc32fast::hash(b"\x89RCS\r\n\x1a\n\x01\0\0\0\0\0\0\0\0\0\0\0");
     let mut sealer = Sealer { link, ..Sealer::default() };
     let mut index = None;
     while let Some(at) = rest.windows(HEADER).position(|bytes| bytes.starts_with(&MARKER)) {
@@ -102,11 +103,21 @@ impl Sealer {
         let table = if kind == DIRECT { body.len().min(count.saturating_mul(8)) } else { 0 };
         body[..table].chunks_exact_mut(8).for_each(|entry| entry[4..].fill(0));
         let seed = if kind == DIRECT { XxHash3_64::oneshot(&body[..table]) } else { 0 };
-        let body_hash = XxHash3_64::oneshot_with_seed(seed, &body[table..]);
+        let parts = if kind == PACKED { packed_parts(body) } else { Vec::new() };
+        let part_hashes =
+            Vec::from_iter(parts.iter().map(|part| XxHash3_64::oneshot(&body[part.clone()])));
+        let body_hash = match kind {
+            PACKED => XxHash3_64::oneshot(&Vec::from_iter(
+                part_hashes.iter().flat_map(|hash| hash.to_le_bytes()),
+            )),
+            _ => XxHash3_64::oneshot_with_seed(seed, &body[table..]),
+        };
 
         let contents = match kind {
             DIRECT => self.direct_records(codec, &body[..table], &body[table..]),
             SOLID => self.decode(codec, body).and_then(|block| solid_records(&block, count)),
+            // No check word depends on the records, so their digest may stay as it is.
+            PACKED => None,
             _ => self.decode(codec, body).map(|contents| vec![contents]),
         };
         let hashes: Vec<u128> =
@@ -121,7 +132,7 @@ impl Sealer {
             }
         }
 
-        if self.stamp == 0 && matches!(kind, DIRECT | SOLID) {
+        if self.stamp == 0 && matches!(kind, DIRECT | SOLID | PACKED) {
             self.stamp =
                 XxHash3_64::oneshot_with_seed(self.link.into(), &body_hash.to_le_bytes()) | 1;
         }
@@ -137,6 +148,9 @@ impl Sealer {
 
         for (i, (entry, hash)) in body[..table].chunks_exact_mut(8).zip(hashes).enumerate() {
             set(entry, 4..8, hash ^ u128::from(mix(u64::from(self.link) << 32 | i as u64)));
+        }
+        for ((part, hash), i) in parts.into_iter().zip(part_hashes).zip(0..) {
+            set(body, part.end..part.end + 4, (hash ^ mix(u64::from(self.link) << 32 | i)).into());
         }
     }
 
@@ -178,6 +192,18 @@ impl Sealer {
             _ => None,
         }
     }
+}
+
+/// The head and the groups of a packed body, without their check words.
+fn packed_parts(body: &[u8]) -> Vec<Range<usize>> {
+    let word = |at: usize| body.get(at..at + 4).map_or(0, |bytes| get(bytes, 0..4) as usize);
+    let (mut parts, mut start, mut size) = (Vec::new(), 0, 16 + word(0));
+    while start + 4 < body.len() {
+        let end = start.saturating_add(size).min(body.len() - 4);
+        parts.push(start..end);
+        (start, size) = (end + 4, word(8).saturating_mul(word(12)));
+    }
+    parts
 }
 
 /// Finds the lengths from the end of the block, since `decoded` may lie.
