@@ -54,7 +54,7 @@ fn copy_and_hash_in_pieces(
     copy: &mut [MaybeUninit<u8>],
     next: StoredBytes,
 ) -> u128 {
-    const PIECE: usize = 512;
+    const PIECE: usize = 1024;
     assert_eq!(bytes.len(), copy.len());
     let (mut ahead, mut next) = (bytes.skip(LOOKAHEAD), next.part(0..LOOKAHEAD));
     let mut hasher = RawHasher::new(SecretBuffer::default());

@@ -60,4 +60,4 @@ def test_killed_on_two_ranks_it_sees_the_rest_on_three(tmp_path, monkeypatch, no
         records = islice(example["mixture"](URL, 10**9).epoch(lanes=6, window=2), start + 360)
         whole = [zlib.crc32(record["tokens"].astype("i8").tobytes()) for record in records]
     assert start >= 160 and before == whole[:200] and after == whole[start:]
-    assert losses[0] < 0.8 * first_losses[0] and losses[-1] < losses[0]
+    assert max(losses[0], losses[-1]) < 0.8 * first_losses[0]

@@ -117,9 +117,7 @@ def test_a_mix_gives_the_same_batches_and_resumes(both, order):
     stopped = packed.epoch(**order)
     for _ in range(1700):
         next(stopped)
-    resumed = packed.epoch(**order)
-    resumed.load_state_dict(stopped.state_dict())
-    assert batches(resumed) == expected[17:]
+    assert batches(packed.epoch(resume=stopped.state_dict(), **order)) == expected[17:]
 
 
 @pytest.mark.parametrize(("ranks", "lanes"), [(2, 4), (4, 24)])
