@@ -201,7 +201,8 @@ fn small_victim() -> Victim {
     let record = |number: usize| {
         let (mut row, value) = (MapBuilder::new(), Random::new(number as u64).below(500) as f64);
         row.insert("a measurement", Value::Float(value / 10.0)).unwrap();
-        row.insert("b", if number % 5 == 0 { Value::Null } else { Value::Bool(true) }).unwrap();
+        row.insert("b", if number.is_multiple_of(5) { Value::Null } else { Value::Bool(true) })
+            .unwrap();
         row.finish().unwrap().as_record().to_vec()
     };
     let victim = Victim::new(&options().chunk_size(35 * 34), (0..70).map(record).collect());
