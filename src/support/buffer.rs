@@ -35,6 +35,10 @@ pub(crate) fn try_with_capacity<T>(count: usize) -> Result<Vec<T>, NoMemory> {
 /// Like `Vec::reserve`, but a lack of memory is an error.
 #[inline]
 pub fn try_reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), NoMemory> {
+    // The method of `Vec` is a call even when there is room.
+    if items.capacity() - items.len() >= more {
+        return Ok(());
+    }
     let needed = items.len().saturating_add(more).saturating_mul(size_of::<T>());
     items.try_reserve(more).or(Err(NoMemory(needed)))
 }

@@ -7,7 +7,7 @@ use super::parse::check;
 use super::{CANONICAL_NAN, Dtype, List, MAX_DEPTH, Map, Value, invalid, tag};
 use crate::error::{Error, Result};
 use crate::format::varint;
-use crate::support::buffer::NoMemory;
+use crate::support::buffer::try_reserve;
 
 /// A bound on the bytes that a value needs besides its data: its tag, lengths and shape.
 const MAX_OVERHEAD: usize = 512;
@@ -37,8 +37,8 @@ impl MapBuilder {
     /// A lack of memory is [`TooLarge`](crate::ErrorKind::TooLarge). A failure adds nothing.
     pub fn insert(&mut self, name: &str, value: Value) -> Result<()> {
         let start = self.bytes.len();
-        reserve(&mut self.entries, 1)?;
-        reserve(&mut self.bytes, name.len() + room_for(value))?;
+        try_reserve(&mut self.entries, 1)?;
+        try_reserve(&mut self.bytes, name.len() + room_for(value))?;
         put_sized(&mut self.bytes, name.as_bytes());
         let name_end = self.bytes.len();
         put_value(&mut self.bytes, value).inspect_err(|_| self.bytes.truncate(start))?;
@@ -61,7 +61,7 @@ impl MapBuilder {
             )));
         }
         self.sorted.clear();
-        reserve(&mut self.sorted, self.bytes.len())?;
+        try_reserve(&mut self.sorted, self.bytes.len())?;
         for entry in &self.entries {
             self.sorted.extend_from_slice(&self.bytes[entry.whole.clone()]);
         }
@@ -120,7 +120,7 @@ impl RowBuilder {
     #[inline(always)]
     pub fn push(&mut self, value: Value) -> Result<()> {
         let (StoredName { padded, len }, start) = (&self.names[self.count], self.bytes.len());
-        reserve(&mut self.bytes, padded.len() + room_for(value))?;
+        try_reserve(&mut self.bytes, padded.len() + room_for(value))?;
         match <&[u8; Self::SHORT_NAME]>::try_from(&padded[..]) {
             Ok(short) => self.bytes.extend_from_slice(short),
             Err(_) => self.bytes.extend_from_slice(padded),
@@ -154,7 +154,7 @@ impl ListBuilder {
 
     /// Adds a value at the end. A lack of memory is [`TooLarge`](crate::ErrorKind::TooLarge).
     pub fn push(&mut self, value: Value) -> Result<()> {
-        reserve(&mut self.0, room_for(value))?;
+        try_reserve(&mut self.0, room_for(value))?;
         put_value(&mut self.0, value)
     }
 
@@ -167,11 +167,6 @@ impl ListBuilder {
     pub fn clear(&mut self) {
         self.0.clear();
     }
-}
-
-#[inline]
-pub(crate) fn reserve<T>(out: &mut Vec<T>, more: usize) -> Result<(), NoMemory> {
-    out.try_reserve(more).map_err(|_| NoMemory((out.len() + more) * size_of::<T>()))
 }
 
 /// Enough bytes for the value, and for the length of a name before it.

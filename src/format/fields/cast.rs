@@ -1,8 +1,8 @@
 //! Gives numbers, times and arrays another type. A cast fails where it would change a value.
 
-use super::build::reserve;
 use super::{Array, Dtype, Element, Value, invalid};
 use crate::error::Result;
+use crate::support::buffer::try_reserve;
 
 /// Receives a value that borrows from its maker's temporary buffers.
 pub type Take<'a> = &'a mut dyn FnMut(Value) -> Result<()>;
@@ -55,7 +55,7 @@ pub fn to_array<E: From<crate::Error>>(
         Value::Array(array) if array.dtype() == dtype => take(array),
         Value::Array(array) => {
             let mut data = Vec::new();
-            reserve(&mut data, array.elements().len() * dtype.size())
+            try_reserve(&mut data, array.elements().len() * dtype.size())
                 .map_err(crate::Error::from)?;
             for element in array.elements() {
                 let Some(bits) = element_bits(&element, array.dtype(), dtype) else {

@@ -125,8 +125,7 @@ impl Summary {
     fn observe_usual(&mut self, record: &[u8]) -> Option<()> {
         let UsualNames { shape, fields } = self.usual.as_mut()?;
         let row = shape.read(record).ok().filter(|row| !row.is_new)?;
-        for (number, (_, kind)) in fields.iter_mut().enumerate() {
-            let value = row.stored(number)?;
+        for ((_, kind), value) in fields.iter_mut().zip(row.values()) {
             *kind = match value.plain_float() {
                 Some(_) => Some(Kind::Float),
                 None => plain_kind(value.try_decode()?),
@@ -135,6 +134,7 @@ impl Summary {
         for (number, &(place, kind)) in fields.iter().enumerate() {
             let field = &mut self.root.fields[place];
             match kind {
+                Some(kind) if kind == field.kind && kind != Kind::Null => field.count += 1,
                 Some(kind) => _ = field.count_value(kind),
                 None => field.observe(row.get(number).ok()??, &mut self.fields_left),
             }

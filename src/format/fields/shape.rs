@@ -132,6 +132,15 @@ impl<'s, 'a> Row<'s, 'a> {
         Some(StoredValue(&self.record[bounds[at] + (name.end - name.start)..bounds[at + 1]]))
     }
 
+    /// The values of all the record's fields, wanted or not, in order.
+    #[inline(always)]
+    pub fn values(&self) -> impl Iterator<Item = StoredValue<'a>> + use<'s, 'a> {
+        let (Shape { names, bounds, .. }, record) = (self.shape, self.record);
+        names.iter().zip(bounds.array_windows()).map(move |(name, &[start, end])| {
+            StoredValue(&record[start + (name.stored.end - name.stored.start)..end])
+        })
+    }
+
     /// The stored name and value of the wanted field at `place`. Those of several, in the order of
     /// their names, are a record too.
     #[inline]

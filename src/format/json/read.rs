@@ -7,9 +7,9 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::tokens::{Checker, SyntaxError, Tokens};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::fields::build::reserve;
 use crate::format::fields::cast::Take;
 use crate::format::fields::{Array, Dtype, List, ListBuilder, MAX_DEPTH, MapBuilder, Value};
+use crate::support::buffer::try_reserve;
 
 /// Every integer up to this is a float exactly.
 const MAX_EXACT: u64 = 1 << f64::MANTISSA_DIGITS;
@@ -242,7 +242,10 @@ fn lend_array(list: List, take: Take) -> Result<()> {
     };
     let (mut elements, mut count) = (Vec::<[u8; 8]>::new(), 0);
     for item in list.iter() {
-        reserve(&mut elements, if let Value::Array(a) = item { a.data().len() / 8 } else { 1 })?;
+        try_reserve(
+            &mut elements,
+            if let Value::Array(a) = item { a.data().len() / 8 } else { 1 },
+        )?;
         let added = match item {
             _ if shape_of(item).as_ref() != Some(&inner) => None,
             Value::Int(int) => {

@@ -9,8 +9,9 @@ use std::ops::RangeInclusive;
 
 use foldhash::{HashMap, HashSet};
 
-use super::number::NumberKind;
+use super::number::{NumberKind, to_numbers};
 use super::schema::ColumnSpec;
+use super::search::{rows_outside, span};
 use crate::format::fields::cells::{CellKind, Cells};
 use crate::format::hash::mix;
 use crate::format::varint;
@@ -29,34 +30,23 @@ pub(super) fn encode(cells: &Cells, max_listed: usize) -> Option<(ColumnSpec, Ve
     let (kind, sample) = choose_kind(cells, &rows);
     let scale = Scale::of(kind, &sample);
     let (mut codes, mut list) = (vec![0; cells.len()], List::new(cells, max_listed));
-    let (mut least, mut most, mut slots) = (u64::MAX, 0, codes.iter_mut().zip(&mut list.has_row));
-    scale.kind.for_each_number(cells, |number| {
-        match (slots.next(), number.and_then(|number| scale.key(number))) {
-            (Some((code, _)), Some(key)) => {
-                (*code, least, most) = (key, least.min(key), most.max(key))
-            }
-            (slot, _) => slot.into_iter().for_each(|(_, is_listed)| *is_listed = true),
-        }
-    });
+    to_numbers(&scale.kind, cells, &mut codes, &mut list.has_row);
+    scale.to_keys(&mut codes, &mut list.has_row);
+    let all = span(&codes, &list.has_row);
     list.add_marked(&mut codes)?;
 
     let sample = Sample::new(
         rows.iter().filter(|&&row| !list.has_row[row]).map(|&row| codes[row]),
         rows.len(),
     );
-    let window = choose_window(&sample, &codes, &list, least..=most);
-    if window != (least..=most) {
-        let is_outside = outside(&window);
-        for (row, code) in codes.iter_mut().enumerate() {
-            if is_outside(*code) && !list.has_row[row] {
-                *code = list.add(row)?;
-            }
-        }
+    let (window, outliers) = choose_window(&sample, &codes, &list, all);
+    for row in outliers {
+        codes[row] = list.add(row)?;
     }
     let (listed_count, first) = (list.codes.len() as u64, *window.start());
     let width = Some(width_for(&window, listed_count)).filter(|&width| width <= 64)?;
     for (code, &is_listed) in codes.iter_mut().zip(&list.has_row) {
-        *code = if is_listed { *code } else { code.wrapping_sub(first).wrapping_add(listed_count) };
+        *code = code.wrapping_add(if is_listed { 0 } else { listed_count.wrapping_sub(first) });
     }
     let (kind, base, step) = match window.is_empty() {
         true => (NumberKind::Signed, 0, 1),
@@ -70,12 +60,6 @@ fn sample_rows(count: usize) -> Vec<usize> {
     let size = count.min(SAMPLE_SIZE);
     let row = |at: usize| at * count / size + (mix(at as u64) % (count / size) as u64) as usize;
     (0..size).map(row).collect()
-}
-
-/// A quick test of whether a key lies outside `window`.
-fn outside(window: &RangeInclusive<u64>) -> impl Fn(u64) -> bool + use<> {
-    let (start, end) = (*window.start(), *window.end());
-    move |key| (key < start) | (key > end)
 }
 
 /// The bits that it takes to tell `count` things apart.
@@ -131,12 +115,15 @@ impl Scale {
         }
     }
 
-    #[inline(always)]
-    fn key(&self, number: u64) -> Option<u64> {
-        let biased = number.wrapping_add(self.bias);
-        match self.step {
-            1 => Some(biased),
-            step => (biased % step == self.remainder).then_some(biased / step),
+    /// Turns numbers into keys, and marks those that lie between two steps.
+    fn to_keys(&self, numbers: &mut [u64], misfits: &mut [bool]) {
+        let Self { step, remainder, bias, .. } = *self;
+        numbers.iter_mut().for_each(|number| *number = number.wrapping_add(bias));
+        if step > 1 {
+            for (number, is_misfit) in numbers.iter_mut().zip(misfits) {
+                *is_misfit |= *number % step != remainder;
+                *number /= step;
+            }
         }
     }
 
@@ -202,14 +189,14 @@ impl Sample {
     }
 }
 
-/// The keys that are best given codes of their own. `keys` has one for each row that is not in `list`,
-/// and they span `all`.
+/// The keys that are best given codes of their own, and the rows that have other keys. `keys` has one for
+/// each row that is not in `list`, and they span `all`.
 fn choose_window(
     sample: &Sample,
     keys: &[u64],
     list: &List,
     all: RangeInclusive<u64>,
-) -> RangeInclusive<u64> {
+) -> (RangeInclusive<u64>, Vec<usize>) {
     let (count, listed) = (keys.len() as f64, list.codes.len() as u64);
     let cost = |window: &RangeInclusive<u64>, outliers: f64| match width_for(
         window,
@@ -230,18 +217,15 @@ fn choose_window(
         .rev()
         .map_while(window_of)
         .take_while(|window| sample.count_seen(1, window) <= sample.rows as f64 / 4.0);
-    let (mut best, mut least_cost) = (all.clone(), cost(&all, 0.0));
+    let (mut best, mut least_cost) = ((all.clone(), Vec::new()), cost(&all, 0.0));
     for window in narrower.chain([RangeInclusive::new(1, 0)]) {
         if cost(&window, sample.distinct_outside(&window, keys.len())) < least_cost {
-            let (is_outside, mut outliers) = (outside(&window), HashSet::default());
-            for (&key, &is_listed) in keys.iter().zip(&list.has_row) {
-                if is_outside(key) && !is_listed {
-                    outliers.insert(key);
-                }
-            }
+            let mut rows = rows_outside(keys, &window);
+            rows.retain(|&row| !list.has_row[row]);
+            let outliers = HashSet::from_iter(rows.iter().map(|&row| keys[row]));
             let own_cost = cost(&window, outliers.len() as f64);
             if own_cost < least_cost {
-                (best, least_cost) = (window, own_cost);
+                (best, least_cost) = ((window, rows), own_cost);
             }
         }
     }

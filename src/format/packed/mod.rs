@@ -11,6 +11,7 @@ mod coding;
 mod number;
 pub(crate) mod pack;
 pub(crate) mod schema;
+mod search;
 mod table;
 
 use std::ops::Range;

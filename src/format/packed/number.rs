@@ -1,5 +1,7 @@
 //! How the values of a column stand for numbers of 64 bits, and back.
 
+use multiversion::multiversion;
+
 use crate::format::fields::Value;
 use crate::format::fields::cells::{CellKind, Cells};
 use crate::format::fields::take_sized;
@@ -19,6 +21,13 @@ const DECIMAL_LIMIT: f64 = (1_u64 << 51) as f64;
 /// Adding this to a float below the limit rounds it to an integer, which is then in the low bits. Unlike a
 /// conversion, that has vector instructions on every processor.
 const ROUNDER: f64 = (3_u64 << 51) as f64;
+
+/// No schema has more `digits` than there are powers. A bounds check would keep loops from using vector
+/// instructions.
+#[inline(always)]
+fn power_of_ten(digits: u8) -> f64 {
+    POWERS[usize::from(digits).min(POWERS.len() - 1)]
+}
 
 /// What the numbers of a column mean.
 #[derive(Clone, Debug, PartialEq)]
@@ -90,7 +99,7 @@ impl NumberKind {
                 add(if is_narrow { Self::Float32 } else { Self::Float64 });
                 let digits = 0..POWERS.len() as u8;
                 let in_reach = digits.take_while(|&digits| {
-                    (f64::from_bits(word) * POWERS[usize::from(digits)]).abs() < DECIMAL_LIMIT
+                    (f64::from_bits(word) * power_of_ten(digits)).abs() < DECIMAL_LIMIT
                 });
                 let narrow = in_reach.clone().map(Self::Decimal32).filter(|_| is_narrow).find(fits);
                 in_reach.map(Self::Decimal).find(fits).into_iter().chain(narrow).for_each(add);
@@ -138,46 +147,36 @@ impl NumberKind {
         }
     }
 
-    /// Gives `take` the [number](Self::number_of) for each of the cells in turn.
-    #[inline(always)]
-    pub(super) fn for_each_number(&self, cells: &Cells, mut take: impl FnMut(Option<u64>)) {
-        // Each of the common kinds gets a loop of its own.
-        macro_rules! run {
-            ($kind:expr) => {
-                (0..cells.len()).for_each(|row| take($kind.number_of(cells, row)))
-            };
-        }
-        match *self {
-            Self::Signed => run!(Self::Signed),
-            Self::Decimal(digits) => run!(Self::Decimal(digits)),
-            Self::Float64 => run!(Self::Float64),
-            Self::Float32 => run!(Self::Float32),
-            _ => run!(self),
-        }
-    }
-
     #[inline(always)]
     fn number_of_float(&self, bits: u64) -> Option<u64> {
+        let (number, is_exact) = self.nearest_number(bits);
+        is_exact.then_some(number)
+    }
+
+    /// A number for the float with these `bits`, and whether it gives back exactly that float. It has no
+    /// branch on the value, so that loops can use vector instructions.
+    #[inline(always)]
+    fn nearest_number(&self, bits: u64) -> (u64, bool) {
         let float = f64::from_bits(bits);
-        let number = match *self {
+        let (number, is_in_reach) = match *self {
             Self::Decimal(digits) | Self::Decimal32(digits) => {
-                let scaled = float * POWERS[usize::from(digits)];
-                (scaled.abs() < DECIMAL_LIMIT - 1.0).then_some(())?;
-                (scaled + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits())
+                let scaled = float * power_of_ten(digits);
+                let rounded = (scaled + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits());
+                (rounded, scaled.abs() < DECIMAL_LIMIT - 1.0)
             }
-            Self::Float64 => bits.rotate_left(1),
-            Self::Float32 => (float as f32).to_bits().rotate_left(1).into(),
-            _ => return None,
+            Self::Float64 => (bits.rotate_left(1), true),
+            Self::Float32 => ((float as f32).to_bits().rotate_left(1).into(), true),
+            _ => return (0, false),
         };
         // Processors differ in the bits of the NaN that a conversion gives.
-        (!float.is_nan() && self.cell(number) == (CellKind::Float, bits)).then_some(number)
+        (number, is_in_reach & !float.is_nan() & (self.cell(number).1 == bits))
     }
 
     /// The cell for `number`. For a suffix, that is the number itself.
     #[inline(always)]
     pub(super) fn cell(&self, number: u64) -> (CellKind, u64) {
         let whole = || f64::from_bits(number.wrapping_add(ROUNDER.to_bits())) - ROUNDER;
-        let decimal = |digits: u8| whole() / POWERS[usize::from(digits)];
+        let decimal = |digits: u8| whole() / power_of_ten(digits);
         let float = match *self {
             Self::Unsigned if number >> 63 == 1 => return (CellKind::Unsigned, number),
             Self::Signed | Self::Unsigned => return (CellKind::Int, number),
@@ -189,4 +188,67 @@ impl NumberKind {
         };
         (CellKind::Float, float.to_bits())
     }
+}
+
+/// Sets the [number](NumberKind::number_of) of each of the `cells`, and marks those that have none.
+#[multiversion(targets = "simd")]
+pub(super) fn to_numbers(
+    kind: &NumberKind,
+    cells: &Cells,
+    numbers: &mut [u64],
+    misfits: &mut [bool],
+) {
+    let rows = cells.kinds.iter().zip(&cells.words).zip(numbers.iter_mut().zip(misfits));
+    // Each of the common kinds gets a loop of its own.
+    macro_rules! fill {
+        ($cell_kind:expr, $convert:expr) => {
+            for ((&cell_kind, &word), (number, is_misfit)) in rows {
+                let (own, is_exact) = $convert(word);
+                (*number, *is_misfit) = (own, !(is_exact & (cell_kind == $cell_kind)));
+            }
+        };
+        ($kind:expr) => {
+            fill!(CellKind::Float, |word| $kind.nearest_number(word))
+        };
+    }
+    match *kind {
+        NumberKind::Signed => fill!(CellKind::Int, |word| (word, true)),
+        NumberKind::Decimal(digits) => fill!(NumberKind::Decimal(digits)),
+        NumberKind::Decimal32(digits) => fill!(NumberKind::Decimal32(digits)),
+        NumberKind::Float64 => fill!(NumberKind::Float64),
+        NumberKind::Float32 => fill!(NumberKind::Float32),
+        NumberKind::Unsigned | NumberKind::Suffix { .. } => {
+            for (row, (_, (number, is_misfit))) in rows.enumerate() {
+                let own = kind.number_of(cells, row);
+                (*number, *is_misfit) = (own.unwrap_or(0), own.is_none());
+            }
+        }
+    }
+}
+
+/// Turns each of the `codes` into the word of the [cell](NumberKind::cell) for `origin + step * code`.
+/// Returns the kind of all those cells, or `None`, with nothing done, if they may differ or are encoded.
+#[multiversion(targets = "simd")]
+pub(super) fn to_words(
+    kind: &NumberKind,
+    origin: u64,
+    step: u64,
+    codes: &mut [u64],
+) -> Option<CellKind> {
+    macro_rules! fill {
+        ($kind:expr) => {
+            for code in codes {
+                *code = $kind.cell(origin.wrapping_add(step.wrapping_mul(*code))).1;
+            }
+        };
+    }
+    match *kind {
+        NumberKind::Signed => fill!(NumberKind::Signed),
+        NumberKind::Decimal(digits) => fill!(NumberKind::Decimal(digits)),
+        NumberKind::Decimal32(digits) => fill!(NumberKind::Decimal32(digits)),
+        NumberKind::Float64 => fill!(NumberKind::Float64),
+        NumberKind::Float32 => fill!(NumberKind::Float32),
+        NumberKind::Unsigned | NumberKind::Suffix { .. } => return None,
+    }
+    Some(kind.cell(0).0)
 }

@@ -31,15 +31,15 @@ impl PackedBody {
     ) -> Option<Self> {
         let count = Some(records.len()).filter(|&count| count >= MIN_ROWS)?;
         let max_schema_len = MAX_SCHEMA_LEN.min(size / SCHEMA_SHARE);
-        let (mut schema, mut columns) = (Vec::new(), Vec::new());
+        let (mut schema, mut rows) = (Vec::new(), RowBits::default());
         for column in table::columns_of(records, size / 2)? {
             let room = max_schema_len.checked_sub(schema.len())?;
             let (spec, codes) = coding::encode(&column.cells, room)?;
             spec.put(column.stored_name, &mut schema);
-            columns.push((spec.width, codes));
+            rows.add_column(spec.width, codes);
         }
         let stored_schema = compressor.shrink(&schema).unwrap_or(&schema);
-        let row_len = columns.iter().map(|(width, _)| width).sum::<u32>().div_ceil(8).max(1);
+        let row_len = rows.width.div_ceil(8).max(1);
         let frame = Frame {
             schema_stored: stored_schema.len() as u32,
             schema_len: schema.len() as u32,
@@ -52,7 +52,7 @@ impl PackedBody {
         }
 
         let (mut bytes, mut hashes) = (frame.to_bytes(), Vec::new());
-        bytes.try_reserve_exact(frame.body_len() as usize).ok()?;
+        bytes.try_reserve_exact(frame.body_len() as usize + size_of::<u64>()).ok()?;
         bytes.extend_from_slice(stored_schema);
         let mut end_block = |bytes: &mut Vec<u8>, start: usize| {
             let hash = hash64(0, &bytes[start..]).to_le_bytes();
@@ -61,9 +61,7 @@ impl PackedBody {
         };
         end_block(&mut bytes, 0);
         for group in frame.groups(0..frame.count) {
-            group
-                .rows
-                .for_each(|row| push_row(&columns, row as usize, frame.row_len(), &mut bytes));
+            group.rows.for_each(|row| rows.push_row(row as usize, frame.row_len(), &mut bytes));
             end_block(&mut bytes, group.stored.start);
         }
         Some(Self { bytes, hash: hash64(0, &hashes), frame })
@@ -79,18 +77,34 @@ impl PackedBody {
     }
 }
 
-/// `columns` has the width and the codes of each.
-#[inline]
-fn push_row(columns: &[(u32, Vec<u64>)], row: usize, row_len: usize, out: &mut Vec<u8>) {
-    let (end, mut waiting, mut bits) = (out.len() + row_len, 0_u128, 0);
-    for (width, codes) in columns {
-        waiting |= u128::from(codes[row]) << (bits % 64);
-        bits += width;
-        if bits >= 64 {
-            out.extend_from_slice(&(waiting as u64).to_le_bytes());
-            (waiting, bits) = (waiting >> 64, bits - 64);
+/// The bits of all the rows, in words.
+#[derive(Default)]
+struct RowBits {
+    /// The first word of every row, then the second, and so on.
+    words: Vec<Vec<u64>>,
+    /// How many bits a row has.
+    width: u32,
+}
+
+impl RowBits {
+    fn add_column(&mut self, width: u32, mut codes: Vec<u64>) {
+        let shift = self.width % 64;
+        self.width += width;
+        if let Some(last) = self.words.last_mut().filter(|_| shift > 0) {
+            for (word, code) in last.iter_mut().zip(&mut codes) {
+                *word |= *code << shift;
+                *code >>= 64 - shift;
+            }
+        }
+        if self.width.div_ceil(64) as usize > self.words.len() {
+            self.words.push(codes);
         }
     }
-    out.extend_from_slice(&(waiting as u64).to_le_bytes());
-    out.truncate(end);
+
+    #[inline]
+    fn push_row(&self, row: usize, row_len: usize, out: &mut Vec<u8>) {
+        let end = out.len() + row_len;
+        self.words.iter().for_each(|words| out.extend_from_slice(&words[row].to_le_bytes()));
+        out.resize(end, 0);
+    }
 }

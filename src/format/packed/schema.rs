@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use super::number::NumberKind;
+use super::number::{NumberKind, to_words};
+use super::search::rows_outside;
 use super::{MAX_COLUMNS, PADDING};
 use crate::format::fields::cells::{CellKind, Cells, MAX_NUMBER_LEN, write_number};
 use crate::format::fields::{is_one_value, take_sized};
@@ -70,6 +71,18 @@ impl Column {
             return low & self.mask;
         }
         (low | u64::from(bytes[8]) << 1 << (63 - shift)) & self.mask
+    }
+
+    /// Sets the code of each of the rows of `row_len` bytes, which follow each other in `bytes`.
+    fn copy_codes(&self, bytes: &[u8], row_len: usize, codes: &mut [u64]) {
+        let (start, shift, mask) = (self.offset as usize / 8, self.offset % 8, self.mask);
+        let rows = codes.iter_mut().enumerate();
+        if mask >> 56 != 0 {
+            return rows.for_each(|(row, code)| *code = self.code(&bytes[row * row_len..]));
+        }
+        for (row, code) in rows {
+            *code = u64::from_le_bytes(array_at(bytes, start + row * row_len)) >> shift & mask;
+        }
     }
 
     #[inline(always)]
@@ -233,27 +246,15 @@ impl Schema {
         cells: &mut Cells,
     ) {
         let code = |row: usize| column.code(&bytes[row * row_len..]);
-        let (words, mut others) = (&mut cells.words[places.clone()], Vec::new());
-        // Each kind of number gets a loop of its own, which leaves the listed values for later.
-        macro_rules! fill {
-            ($kind:expr) => {{
-                for (row, word) in words.iter_mut().enumerate() {
-                    let code = code(row);
-                    *word = $kind.cell(column.number(code)).1;
-                    if code < column.listed_count {
-                        others.push(row);
-                    }
-                }
-                cells.kinds[places.clone()].fill($kind.cell(0).0);
-            }};
-        }
-        match column.kind {
-            NumberKind::Signed => fill!(NumberKind::Signed),
-            NumberKind::Decimal(digits) => fill!(NumberKind::Decimal(digits)),
-            NumberKind::Decimal32(digits) => fill!(NumberKind::Decimal32(digits)),
-            NumberKind::Float64 => fill!(NumberKind::Float64),
-            NumberKind::Float32 => fill!(NumberKind::Float32),
-            NumberKind::Unsigned | NumberKind::Suffix { .. } => others.extend(0..places.len()),
+        let words = &mut cells.words[places.clone()];
+        column.copy_codes(bytes, row_len, words);
+        let mut others = match column.listed_count {
+            0 => Vec::new(),
+            listed => rows_outside(words, &(listed..=u64::MAX)),
+        };
+        match to_words(&column.kind, column.origin, column.step, words) {
+            Some(kind) => cells.kinds[places.clone()].fill(kind),
+            None => others = Vec::from_iter(0..places.len()),
         }
         for row in others {
             let cell = self.cell(column, code(row), cells);

@@ -11,7 +11,7 @@ use crate::order::by_length::{Grouping, Span};
 use crate::order::derive;
 use crate::order::lanes::{Group, LanePlace, Lanes};
 use crate::order::mixture::Mixture;
-use crate::order::permutation::Permutation;
+use crate::order::permutation::{Permutation, PermutationCursor};
 use crate::order::windows::Window;
 use crate::pipeline::shared_read::ReadSettings;
 use crate::pipeline::source::Input;
@@ -73,7 +73,7 @@ struct SourceOrder {
     /// Whether it repeats, with another key for each pass.
     repeats: bool,
     /// The full shuffle of the last pass that was entered.
-    permutation: Option<(u64, Permutation)>,
+    permutation: Option<(u64, PermutationCursor)>,
     /// The lanes of recent passes, by the pass and whether it is rotated.
     passes: HashMap<(u64, bool), Lanes>,
     cursors: Vec<Option<LaneCursor>>,
@@ -294,10 +294,10 @@ impl SourceOrder {
     #[inline]
     fn shuffled(&mut self, LanePlace { pass, item, .. }: LanePlace) -> u64 {
         if self.permutation.as_ref().is_none_or(|&(entered, _)| entered != pass) {
-            let len = self.input.len;
-            self.permutation = self.key_of(pass).map(|key| (pass, Permutation::new(len, key)));
+            let cursor = |key| PermutationCursor::new(Permutation::new(self.input.len, key));
+            self.permutation = self.key_of(pass).map(|key| (pass, cursor(key)));
         }
-        self.permutation.as_ref().map_or(item, |(_, permutation)| permutation.at(item))
+        self.permutation.as_mut().map_or(item, |(_, permutation)| permutation.at(item))
     }
 
     /// The lanes of the pass that `place` is in.

@@ -11,7 +11,7 @@ use crate::format::codec::{Compression, Compressor};
 use crate::format::encoding::Encoding;
 use crate::format::section::Section;
 use crate::format::{MAX_CHUNK_RECORDS, MAX_RECORD_SIZE};
-use crate::support::buffer::NoMemory;
+use crate::support::buffer::try_reserve;
 use crate::support::pool::Pool;
 use crate::support::process;
 
@@ -96,7 +96,7 @@ impl<S: ChunkSink> Chunker<S> {
             self.end_chunk()?;
         }
         let pending = &mut self.filling;
-        pending.records.try_reserve(record.len()).or(Err(NoMemory(record.len())))?;
+        try_reserve(&mut pending.records, record.len())?;
         pending.records.extend_from_slice(record);
         pending.ends.push(pending.records.len() as u32);
         self.room = self.room.saturating_sub(size);

@@ -77,9 +77,14 @@ impl CellCounts {
     }
 
     #[inline(always)]
-    pub fn observe_number(&mut self, number: Number, example: impl FnOnce() -> String) {
+    pub fn count_number(&mut self) {
         self.filled += 1;
         self.numberlike += 1;
+    }
+
+    #[inline(always)]
+    pub fn observe_number(&mut self, number: Number, example: impl FnOnce() -> String) {
+        self.count_number();
         match number {
             Number::Int { exact: true } => {}
             Number::Int { .. } => _ = self.first_large.get_or_insert_with(example),

@@ -49,6 +49,8 @@ impl RowVisitor for Survey {
             let cell = || row.cell(index).trim_ascii();
             let example = || format!("{:?} ({name}, line {})", shorten(cell()), row.line);
             match row.short_number(index).filter(|_| self.has_plain_numbers) {
+                // After a sure decimal point, a short number tells nothing new.
+                Some(_) if counts.points.is_decimal => counts.count_number(),
                 Some(number) => counts.observe_number(number.classify(), example),
                 None if table.header.is_quoted && row.is_bare(index, R_NULL) => {
                     counts.has_r_nulls = true;
