@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import workloads
@@ -23,7 +24,7 @@ def seconds(step: Callable[[], object], before: Callable[[], object]) -> float:
 
 
 def beside_their_limits(scratch: Path, command: Path) -> Iterator[Result]:
-    """Each pair runs in turn five times, and the best of each counts."""
+    """Each pair runs in turn five times, and the median of each counts."""
     recshard.convert(
         workloads.load("blob", scratch), scratch / "blob", compression="none", overwrite=True
     )
@@ -46,12 +47,12 @@ def beside_their_limits(scratch: Path, command: Path) -> Iterator[Result]:
         )
 
     for name, pair in pairs.items():
-        ours, limit = map(min, zip(*(map(run, pair) for _ in range(5)), strict=True))
+        ours, limit = map(median, zip(*(map(run, pair) for _ in range(5)), strict=True))
         yield {"name": name, "seconds": ours, "limit": limit}
 
 
 def from_a_cold_cache(scratch: Path) -> Iterator[Result]:
-    """MB a second, beside reading the same files front to back. The best of three counts."""
+    """MB a second, beside reading the same files front to back. The median of three counts."""
     path = scratch / "cold"
     ways: dict[str, Callable[[], object]] = {
         "cat": lambda: subprocess.run(["cat", *path.iterdir()], stdout=subprocess.DEVNULL),
@@ -71,7 +72,7 @@ def from_a_cold_cache(scratch: Path) -> Iterator[Result]:
         records = workloads.load(workload, scratch)
         size = recshard.convert(records, path, compression="none", overwrite=True).record_bytes
         rates = {
-            way: size / 1e6 / min(seconds(read, evict) for _ in range(3))
+            way: size / 1e6 / median(seconds(read, evict) for _ in range(3))
             for way, read in ways.items()
         }
         yield {"name": "cold", "workload": workload, "rates": rates}

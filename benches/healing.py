@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def remove(folder: Path, pattern: str) -> None:
 
 
 def measure(folder: Path, command: Path, with_par2: bool) -> dict[str, tuple[float, int]]:
-    """The steps run in turn three times, and the best of each counts."""
+    """The steps run in turn three times, and the median of each counts."""
     shards = sorted(file.name for file in folder.glob("*.recs"))
     # Each step first deletes these files. `validate` is timed without parity, which would slow it.
     steps: dict[str, tuple[str, list[str | Path]]] = {
@@ -50,7 +51,10 @@ def measure(folder: Path, command: Path, with_par2: bool) -> dict[str, tuple[flo
         remove(folder, deleted)
         runs[name].append(run(folder, *line))
     run(folder, command, "validate", ".")
-    return {name: (min(found)[0], max(peak for _, peak in found)) for name, found in runs.items()}
+    return {
+        name: (median(seconds for seconds, _ in found), max(peak for _, peak in found))
+        for name, found in runs.items()
+    }
 
 
 def beside_par2(scratch: Path, command: Path) -> Iterator[dict[str, Any]]:

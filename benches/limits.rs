@@ -72,8 +72,10 @@ fn seconds(run: impl FnOnce() -> Result) -> Result<f64> {
     run().map(|()| start.elapsed().as_secs_f64())
 }
 
-fn best_of_three(mut run: impl FnMut() -> Result) -> Result<f64> {
-    (0..3).try_fold(f64::MAX, |best, _| Ok(best.min(seconds(&mut run)?)))
+fn median_of_three(mut run: impl FnMut() -> Result) -> Result<f64> {
+    let mut times = [seconds(&mut run)?, seconds(&mut run)?, seconds(&mut run)?];
+    times.sort_by(f64::total_cmp);
+    Ok(times[1])
 }
 
 fn map(path: &Path, threads: usize) -> Result<Dataset> {
@@ -96,7 +98,7 @@ fn scan_beside_its_limit(path: &Path, size: usize) -> Result {
     // SAFETY: as above.
     let memory =
         unsafe { memmap2::Mmap::map(&std::fs::File::open(path.join(&alone.shards()[0].name))?) }?;
-    let limit = best_of_three(|| {
+    let limit = median_of_three(|| {
         match size {
             100 => {
                 _ = black_box(
@@ -116,7 +118,7 @@ fn scan_beside_its_limit(path: &Path, size: usize) -> Result {
         Ok(())
     })?;
     let (one_thread, default) =
-        (best_of_three(|| scan(&alone))?, best_of_three(|| scan(&together))?);
+        (median_of_three(|| scan(&alone))?, median_of_three(|| scan(&together))?);
     println!(
         "{}",
         json!({"name": "scan", "size": size, "limit": limit, "one_thread": one_thread, "default": default})
@@ -141,7 +143,7 @@ fn costs(path: &Path, bytes: usize) -> Result {
     std::fs::remove_file(path.join("plain"))?;
     report("write", len, seconds(|| write(path, 2000, bytes, WriteOptions::new()).map(drop)))?;
     let dataset = map(path, 0)?;
-    report("scan", len, best_of_three(|| scan(&dataset)))?;
+    report("scan", len, median_of_three(|| scan(&dataset)))?;
     let mut numbers = (0_u64..).map(|n| (n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20) % len);
     let gets = || {
         Ok(numbers
@@ -149,24 +151,25 @@ fn costs(path: &Path, bytes: usize) -> Result {
             .take(GETS as usize)
             .try_for_each(|n| dataset.get_with(n, |r| _ = black_box(r)))?)
     };
-    report("get", GETS, best_of_three(gets))?;
+    report("get", GETS, median_of_three(gets))?;
     let epoch = || {
         let mut epoch = dataset.epoch(&EpochOptions::new())?;
         while black_box(epoch.next_sample()?).is_some() {}
         Ok(())
     };
-    report("epoch", len, best_of_three(epoch))
+    report("epoch", len, median_of_three(epoch))
 }
 
-/// Nanoseconds for each row of a table, in shuffled batches of 13 floats and a label.
+/// Nanoseconds for each row of a table, in shuffled batches of 13 decimals and a label.
 fn typed_batches(path: &Path, rows: usize) -> Result {
     let names = Vec::from_iter((0..13).map(|column| format!("f{column:02}")));
-    let options = WriteOptions::new().encoding(Encoding::Fields).compression(Compression::None);
+    let options = WriteOptions::new().encoding(Encoding::Fields);
     let (mut writer, mut record) = (options.create(path)?, MapBuilder::new());
+    let mut cents = (0_u64..).map(|n| (n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20) % 10_000);
     for row in 0..rows {
         record.clear();
-        for name in &names {
-            record.insert(name, Value::Float(row as f64))?;
+        for (name, cents) in names.iter().zip(&mut cents) {
+            record.insert(name, Value::Float(cents as f64 / 100.0))?;
         }
         record.insert("label", Value::Int(row as i128 % 10))?;
         writer.write(record.finish()?.as_record())?;
@@ -176,7 +179,7 @@ fn typed_batches(path: &Path, rows: usize) -> Result {
         .tensor(Columns::matrix(names).dtype("f4"))
         .tensor(Columns::field("label"));
     PEAK.store(0, Relaxed);
-    let time = best_of_three(|| {
+    let time = median_of_three(|| {
         let mut batches = map(path, 0)?.epoch(&EpochOptions::new())?.batches(&batches)?;
         Ok(batches.try_for_each(|batch| batch.map(|batch| _ = black_box(batch)))?)
     })?;

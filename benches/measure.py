@@ -10,6 +10,7 @@ from functools import partial
 from importlib import metadata
 from itertools import cycle
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ LEAST_SECONDS = 0.15
 def rate(
     step: Callable[[], object], records: int, before: Callable[[], object] | None = None
 ) -> float:
-    """Records a second, at the best of three. With no `before`, a short step is repeated."""
+    """Records a second, as the median of three. With no `before`, a short step is repeated."""
     rates = []
     for _ in range(3):
         if before:
@@ -33,7 +34,7 @@ def rate(
             step()
             calls += 1
         rates.append(calls * records / (time.perf_counter() - start))
-    return max(rates)
+    return median(rates)
 
 
 def consume(read: Callable[[], Iterable[bytes]]) -> int:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import workloads
@@ -18,7 +19,7 @@ servers, scale = import_module("servers"), import_module("test_scale")
 
 
 def scans(scratch: Path) -> Iterator[dict[str, Any]]:
-    """MB of records a second, opening included. The best of three counts."""
+    """MB of records a second, opening included. The median of three counts."""
     shutil.rmtree(scratch / "weed", ignore_errors=True)
     (scratch / "weed").mkdir()
     with servers.seaweed(scratch / "weed") as port, servers.Proxy(port) as proxy:
@@ -35,7 +36,7 @@ def scans(scratch: Path) -> Iterator[dict[str, Any]]:
             recshard.convert(workloads.load(workload, scratch), url)
             for lanes in (None, 16):
                 rates = [(rate(url, lanes, 0), rate(url, lanes, 0.03)) for _ in range(3)]
-                direct, delayed = map(max, zip(*rates, strict=True))
+                direct, delayed = map(median, zip(*rates, strict=True))
                 yield {"workload": workload, "lanes": lanes, "direct": direct, "delayed": delayed}
 
 
