@@ -70,7 +70,9 @@ def measure(peer: Peer, records: list[bytes], folder: Path) -> dict[str, Any]:
         folder.mkdir()
 
     clear()
-    peer.write(folder, records[:10], group)  # So that importing is not timed.
+    # A first write is not timed. It imports the peer, and makes a virtual machine fetch the memory
+    # for the page cache from its host, which would slow down whichever format came first.
+    peer.write(folder, records, group)
     rates = {"write": rate(partial(peer.write, folder, records, group), len(records), clear)}
     os.sync()
     for scan in peer.scans(folder, group).values():
