@@ -124,7 +124,6 @@ pub mod internal {
         object::Download,
     };
     pub use crate::support::buffer::try_reserve;
-    pub use crate::support::huge_pages::prefer_huge_pages;
     pub use crate::support::pool::{Pool, Task};
     pub use crate::support::process::threads;
     pub use crate::view::map::blocks::{Block, Blocks, check_map_losses};

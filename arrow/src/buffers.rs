@@ -143,14 +143,14 @@ impl Buffers {
     }
 
     /// A column of this type that has `words` as its numbers, but for the cells that have no value.
-    pub fn of_words(&self, words: Buffer, kinds: &[CellKind]) -> Result<ArrayData, ArrowError> {
+    pub fn of_words(&self, words: Vec<u64>, kinds: &[CellKind]) -> Result<ArrayData, ArrowError> {
         let has_value = |kind: CellKind| !matches!(kind, CellKind::Absent | CellKind::Null);
         // With no early exit, the compiler can use vector instructions.
         let is_full = kinds.iter().fold(true, |is_full, &kind| is_full & has_value(kind));
         let valid = || BooleanBuffer::collect_bool(kinds.len(), |row| has_value(kinds[row]));
-        let builder = ArrayData::builder(self.data_type.clone()).len(kinds.len());
+        let builder = ArrayData::builder(self.data_type.clone()).len(words.len());
         let builder = builder.nulls((!is_full).then(|| NullBuffer::new(valid())));
-        builder.add_buffer(words).build()
+        builder.add_buffer(Buffer::from_vec(words)).build()
     }
 
     /// Hands the values over, and leaves the column empty.

@@ -52,7 +52,6 @@ mod note;
 mod null_arrays;
 mod periods;
 mod reader;
-mod slabs;
 mod table;
 mod tensor;
 mod to_arrow;

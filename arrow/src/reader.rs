@@ -3,7 +3,6 @@
 use std::fmt;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
@@ -12,7 +11,6 @@ use recshard::{Cancel, Dataset, Error, ErrorKind, Gap, Pipeline, RecordFailure, 
 use recshard::{Samples, Stage};
 
 use crate::features::FeatureExport;
-use crate::slabs::Slabs;
 use crate::{BatchBuilder, Note, Types, columns};
 
 /// A batch holds records of at most this many bytes, or else one record. No column can then
@@ -47,7 +45,6 @@ struct ArrowStage {
     export: FeatureExport,
     /// How many bytes of a batch each record takes, however small it is.
     row_size: u64,
-    slabs: Arc<Slabs>,
 }
 
 /// The records of a run that did not fit its first batch. They become batches only when those are
@@ -74,9 +71,8 @@ impl ViewReader {
         let export = FeatureExport::of(dataset, schema.clone(), types)?;
         let has_fields = !matches!(notes[..], [] | [Note::Records { .. }]);
         let fields = has_fields.then(|| notes.iter().map(|note| note.name().into()).collect());
-        let slabs = Arc::default();
         let stage =
-            ArrowStage { dataset: dataset.clone(), notes, fields, schema, export, row_size, slabs };
+            ArrowStage { dataset: dataset.clone(), notes, fields, schema, export, row_size };
         let runs = dataset.pipe(stage.clone())?;
         Ok(Self { stage, runs, leftover: Leftover::default(), failure: None })
     }
@@ -147,8 +143,7 @@ impl Stage for ArrowStage {
         let encoded: usize = columns.iter().map(Cells::encoded_len).sum();
         (rows.len() * self.row_size as usize + encoded <= OUTPUT_LIMIT).then_some(())?;
         let builder = BatchBuilder::with_schema(&self.notes, self.schema.clone());
-        let batch =
-            builder.batch_of_cells(columns, &self.slabs).and_then(|batch| self.export.apply(batch));
+        let batch = builder.batch_of_cells(columns).and_then(|batch| self.export.apply(batch));
         Some(Ok((batch.ok()?, Leftover::default())))
     }
 }

@@ -10,7 +10,6 @@ use recshard::internal::{CellKind, Cells, Shape, StoredValue, cast};
 use crate::buffers::Buffers;
 use crate::exact::{self, NOT_A_TIME};
 use crate::form::{self, Form, Member, Members};
-use crate::slabs::Slabs;
 use crate::{Error, Note, Result, Types, json};
 
 const FULL_ROWS: usize = 8192;
@@ -126,11 +125,7 @@ impl BatchBuilder {
     }
 
     /// A batch of the cells of each column, of which there must be some. It takes their memory.
-    pub(crate) fn batch_of_cells(
-        mut self,
-        all: &mut [Cells],
-        slabs: &Slabs,
-    ) -> Result<RecordBatch> {
+    pub(crate) fn batch_of_cells(mut self, all: &mut [Cells]) -> Result<RecordBatch> {
         let mut arrays = Vec::new();
         for ((member, column), cells) in self.columns.iter_mut().zip(all) {
             let words = match member.form {
@@ -139,7 +134,7 @@ impl BatchBuilder {
                 _ => None,
             };
             let array = match words {
-                Some(words) => column.of_words(slabs.keep(words), &cells.kinds),
+                Some(words) => column.of_words(words, &cells.kinds),
                 None => {
                     let push = |row| push_member(column, member, cells.value(row)?);
                     (0..cells.kinds.len()).try_for_each(push)?;

@@ -6,7 +6,6 @@ pub(crate) mod cancel;
 pub(crate) mod choice;
 pub(crate) mod external_sort;
 pub(crate) mod gcd;
-pub(crate) mod huge_pages;
 pub(crate) mod idle_threads;
 pub(crate) mod index_set;
 pub(crate) mod pool;
