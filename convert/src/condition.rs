@@ -28,13 +28,7 @@ pub struct Matches {
 /// Finds the records of `dataset` that meet `condition`, which is `FIELD=VALUE` or `FIELD=@FILE`.
 pub fn find_where(dataset: &Dataset, condition: &str, cancel: &Cancel) -> Result<Matches> {
     let (field, text) = split(dataset, condition)?;
-    dataset.require_field(field)?;
-    let summary = dataset.fields().and_then(|all| all.iter().find(|own| own.name == field));
-    let mut values = Values { summary, list: ListBuilder::new(), count: 0 };
-    let unreadable = |place: &str, text: &str| {
-        let kind = summary.map(Field::to_string).unwrap_or_default();
-        Error::usage(format!("{place}: {text:?} is no value of {field:?}, which holds {kind}"))
-    };
+    let mut values = Values::new(dataset, field)?;
     let (contents, mut entries);
     match text.strip_prefix('@') {
         Some(path) if !path.starts_with('@') => {
@@ -43,7 +37,7 @@ pub fn find_where(dataset: &Dataset, condition: &str, cancel: &Cancel) -> Result
                 let is_header = entries.is_empty() && unquote(line) == field;
                 let entry = Entry { is_header, ..values.add_entry(line, &unquote(line))? };
                 if entry.is_unreadable() && !is_header {
-                    return Err(unreadable(&format!("{path}: line {number}"), line));
+                    return Err(values.unreadable(line).at(format_args!("{path}: line {number}")));
                 }
                 entries.push(entry);
             }
@@ -55,7 +49,7 @@ pub fn find_where(dataset: &Dataset, condition: &str, cancel: &Cancel) -> Result
             let text = escaped.unwrap_or(text);
             entries = vec![values.add_entry(text, text)?];
             if entries[0].is_unreadable() {
-                return Err(unreadable("--where", text));
+                return Err(values.unreadable(text).at("--where"));
             }
         }
     }
@@ -72,6 +66,19 @@ pub fn find_where(dataset: &Dataset, condition: &str, cancel: &Cancel) -> Result
     indices.sort_unstable();
     indices.dedup();
     Ok(Matches { field: field.into(), indices, unmatched })
+}
+
+/// The indices of the records that have the value which someone typed as `text`. No file is read.
+pub fn find_typed(dataset: &Dataset, field: &str, text: &str, cancel: &Cancel) -> Result<Vec<u64>> {
+    let mut values = Values::new(dataset, field)?;
+    if values.add(text)?.is_empty() {
+        return Err(values.unreadable(text));
+    }
+    let mut indices =
+        dataset.find_each(field, &Vec::from_iter(values.list.finish().iter()), cancel)?.concat();
+    indices.sort_unstable();
+    indices.dedup();
+    Ok(indices)
 }
 
 /// The field and what follows it. Both may contain `=`.
@@ -132,12 +139,24 @@ impl Entry<'_> {
 
 /// The values to look for in a field with this summary.
 struct Values<'a> {
+    field: &'a str,
     summary: Option<&'a Field>,
     list: ListBuilder,
     count: usize,
 }
 
-impl Values<'_> {
+impl<'a> Values<'a> {
+    fn new(dataset: &'a Dataset, field: &'a str) -> Result<Self> {
+        dataset.require_field(field)?;
+        let summary = dataset.fields().and_then(|all| all.iter().find(|own| own.name == field));
+        Ok(Self { field, summary, list: ListBuilder::new(), count: 0 })
+    }
+
+    fn unreadable(&self, text: &str) -> Error {
+        let kind = self.summary.map(Field::to_string).unwrap_or_default();
+        Error::usage(format!("{text:?} is no value of {:?}, which holds {kind}", self.field))
+    }
+
     fn add_entry<'t>(&mut self, text: &'t str, tidied: &str) -> Result<Entry<'t>> {
         let exact = self.add(text)?;
         let tidied = if tidied == text { 0..0 } else { self.add(tidied)? };

@@ -92,6 +92,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn at(mut self, place: impl fmt::Display) -> Self {
+        self.0.message.insert_str(0, &format!("{place}: "));
+        self
+    }
+
     pub(crate) fn with_suffix(mut self, suffix: &str) -> Self {
         self.0.message.push_str(suffix);
         self

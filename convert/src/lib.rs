@@ -59,7 +59,9 @@ mod write;
 pub use conversion::{Conversion, convert, preview};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, Stage, Warning};
-pub use export::{ExportFormat, ExportOptions, Exporter, export_formats, export_table, exporter};
+pub use export::{
+    ExportFormat, ExportOptions, Exporter, FOLDER_METADATA, export_formats, export_table, exporter,
+};
 pub use formats::all as input_formats;
 pub use glob::Pattern;
 pub use input::Format as InputFormat;
@@ -69,12 +71,12 @@ pub use panics::is_catching_panics;
 pub use preview::Preview;
 pub use write::{Outcome, Shrunk, Written};
 
-/// What the command, the tests and the fuzz targets need. It may change in any release.
+/// What the command, the viewer, the tests and the fuzz targets need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use recshard::internal::json::Checker;
 
-    pub use crate::condition::{Matches, find_where};
+    pub use crate::condition::{Matches, find_typed, find_where};
     pub use crate::export::json::write as write_json;
     pub use crate::field_choice::FieldChoice;
     pub use crate::formats::find as find_format;
@@ -84,5 +86,6 @@ pub mod internal {
     pub use crate::read::read_source;
     pub use crate::syntax::masked_crc;
     pub use crate::syntax::pickle_scan::is_pickle;
+    pub use crate::syntax::tf_example::decode as decode_tf_example;
     pub use crate::text::{count, escape, escape_json, number};
 }

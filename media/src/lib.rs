@@ -1,7 +1,8 @@
 //! Turns the JPEG, PNG and WebP files in [`recshard`]'s records into batches of pixels.
 //!
 //! An [`ImageField`] decodes, crops, resizes and flips on the threads that read an epoch.
-//! [`shrink`] makes a file smaller before it is stored, and [`MediaType`] tells what a file is.
+//! [`shrink`] makes a file smaller before it is stored, [`thumbnail`] makes one to look at, and
+//! [`MediaType`] tells what a file is.
 //!
 //! ```
 //! use recshard::{BatchOptions, Columns, Dataset, EpochOptions};
@@ -28,8 +29,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-// A module imports only from those after it in this list: field, shrink, check, picture, codecs,
-// raster, channels, crop, orientation, geometry, media_type, errors.
+// A module imports only from those after it in this list: field, shrink, thumbnail, check, picture,
+// codecs, raster, channels, crop, orientation, geometry, media_type, errors.
 
 #![warn(missing_docs)]
 #![forbid(unsafe_code)]
@@ -46,6 +47,7 @@ mod orientation;
 mod picture;
 mod raster;
 mod shrink;
+mod thumbnail;
 
 pub use check::check_images;
 pub use codecs::{DEFAULT_MAX_PIXELS, MAX_SIDE};
@@ -54,3 +56,4 @@ pub use field::{ImageField, Mode};
 pub use media_type::MediaType;
 pub use raster::Interpolation;
 pub use shrink::{is_image, shrink};
+pub use thumbnail::thumbnail;

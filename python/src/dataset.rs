@@ -575,6 +575,14 @@ impl Dataset {
         Ok((py.import("recshard._native")?.getattr("reopen")?, arguments).into_pyobject(py)?)
     }
 
+    /// What a notebook shows: a summary, and the first records with thumbnails.
+    #[cfg(feature = "command")]
+    fn _repr_html_(&self, py: Python) -> Result<String> {
+        let html = self.wait(py, recshard_viewer::notebook_html)?;
+        errors::warn_of_rebuilt(py)?;
+        Ok(html)
+    }
+
     fn __repr__(&self) -> String {
         let (name, len) = (self.inner.name(), self.inner.len());
         format!("<recshard.Dataset {name:?}: {len} {} records>", self.encoding())

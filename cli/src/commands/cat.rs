@@ -1,8 +1,8 @@
-//! `recshard cat`, which writes a dataset's records to standard output or to a file.
+//! `recshard cat`, which writes a dataset's records to standard output, a file or a folder.
 
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
@@ -13,7 +13,8 @@ use recshard_convert::{ExportFormat, ExportOptions, Exporter, export_formats, ex
 use super::condition::{Condition, describe_unmatched};
 use super::dataset::{Location, Paths, no_such_record, reading};
 use super::losses;
-use super::output_file::OutputFile;
+use super::output_file::{OutputFile, WatchedFile};
+use super::output_folder::OutputFolder;
 use crate::error::{Error, Result};
 use crate::{console, interrupt, text};
 
@@ -23,12 +24,13 @@ Examples:
   recshard cat train --where id=1042
   recshard cat train --where url=@urls.txt
   recshard cat train --to jsonl | gzip > train.jsonl.gz
+  recshard cat images --range ..100 --to folder -o sample
   recshard cat images --to tar > images.tar
   recshard cat train --fields text,label --to parquet -o train.parquet
   recshard cat - --to frames < train/data-00000-of-00008.recs | sha256sum";
 
-/// Write records to standard output or to a file
-#[derive(clap::Args)]
+/// Write records to standard output, a file or a folder
+#[derive(Clone, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
@@ -46,8 +48,8 @@ pub struct Args {
     /// Keep only these fields
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     fields: Vec<String>,
-    /// Write to this file, which appears whole or not at all
-    #[arg(short, long, value_name = "FILE")]
+    /// Write to this file or, with --to folder, this new folder. It appears whole or not at all
+    #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     /// Replace the output file if it exists
     #[arg(long, requires = "output")]
@@ -63,11 +65,30 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let Some(path) = &args.output else { return copy(args, &mut io::stdout()) };
     interrupt::catch().map_err(Error::Io)?;
-    let mut file = OutputFile::create(path, args.overwrite)?;
-    let copied = copy(args, &mut file);
-    match (file.failure.take(), &copied) {
+    if args.to.as_deref() == Some("folder") {
+        let (folder, metadata) = OutputFolder::create(path)?;
+        let staged = Args { output: Some(folder.staging().into()), ..args.clone() };
+        copy_and_publish(&staged, path, metadata, |metadata| {
+            drop(metadata);
+            folder.publish()
+        })
+    } else {
+        copy_and_publish(args, path, OutputFile::create(path, args.overwrite)?, OutputFile::publish)
+    }
+}
+
+/// Writes to `file`, and publishes the output at `path` unless that has failed.
+fn copy_and_publish<W: Write + Send>(
+    args: &Args,
+    path: &Path,
+    file: W,
+    publish: impl FnOnce(W) -> Result<()>,
+) -> Result<()> {
+    let mut watched = WatchedFile { file, path, failure: None };
+    let copied = copy(args, &mut watched);
+    match (watched.failure, &copied) {
         (Some(failure), _) => Err(failure),
-        (None, Ok(()) | Err(Error::Incomplete(_))) => file.publish().and(copied),
+        (None, Ok(()) | Err(Error::Incomplete(_))) => publish(watched.file).and(copied),
         (None, Err(_)) => copied,
     }
 }
@@ -105,6 +126,7 @@ impl Args {
     fn export_options(&self) -> ExportOptions {
         let mut options = ExportOptions::default();
         options.format.clone_from(&self.to);
+        options.folder.clone_from(&self.output);
         options.to_terminal = self.output.is_none() && io::stdout().is_terminal();
         options
     }

@@ -14,7 +14,7 @@ pub fn reading() -> OpenOptions {
     OpenOptions::new().on_rebuild(|fault| console::say(format_args!("warning: {fault}")))
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Paths {
     /// A dataset's folder, shard files, a glob of them, or - for one shard on standard input
     #[arg(required = true, value_name = "PATH")]

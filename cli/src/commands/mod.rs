@@ -14,10 +14,13 @@ mod index;
 mod inspect;
 mod losses;
 mod output_file;
+mod output_folder;
 mod protect;
 mod repair;
 mod restore;
 mod validate;
+#[cfg(feature = "viewer")]
+mod view;
 
 use clap::CommandFactory;
 
@@ -26,6 +29,7 @@ use crate::error::Result;
 const EXAMPLES: &str = "\
 Examples:
   recshard convert train.jsonl.gz -o train --shards 8
+  recshard view train
   recshard inspect train
   recshard validate train
   recshard cat train --range ..5
@@ -48,6 +52,8 @@ pub struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     Convert(Box<convert::Args>),
+    #[cfg(feature = "viewer")]
+    View(view::Args),
     Inspect(inspect::Args),
     Validate(validate::Args),
     Cat(cat::Args),
@@ -65,6 +71,8 @@ impl Cli {
     pub fn run(self) -> Result<()> {
         match self.command {
             Command::Convert(args) => convert::run(&args),
+            #[cfg(feature = "viewer")]
+            Command::View(args) => view::run(&args),
             Command::Inspect(args) => inspect::run(&args),
             Command::Validate(args) => validate::run(&args),
             Command::Cat(args) => cat::run(&args),

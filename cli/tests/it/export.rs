@@ -65,3 +65,94 @@ fn names_from_records_never_leave_the_archive() {
     }
     folder.pipe(tar, "convert - -o again").exits(0, "6 fields records");
 }
+
+const PNG: &[u8] = b"\x89PNG\r\n\x1a\n and so on";
+
+#[test]
+fn a_folder_of_classes_comes_back_as_it_was() {
+    let folder = Folder::new();
+    let files = ["cat/a.png", "cat/b c.png", "dog/a.png"];
+    for (number, name) in files.iter().enumerate() {
+        std::fs::create_dir_all(folder.path(&format!("in/{name}")).parent().unwrap()).unwrap();
+        folder.write(&format!("in/{name}"), [PNG, &[number as u8]].concat());
+    }
+    folder.run("convert in -o out --labels").ok();
+    folder.run("cat out --to folder -o back").ok();
+    assert_eq!(folder.list("back"), ["cat", "dog", "metadata.jsonl"]);
+    for name in files {
+        assert_eq!(folder.read(&format!("back/{name}")), folder.read(&format!("in/{name}")));
+    }
+    folder.run("convert back -o again").ok();
+    assert_eq!(folder.records("again"), folder.records("out"));
+
+    folder.run("cat out --where label=1 --fields data,path --to folder -o dogs").ok();
+    assert_eq!(folder.list("dogs"), ["dog"]);
+}
+
+#[test]
+fn no_name_leads_out_of_the_folder_or_onto_another_file() {
+    let long = "n".repeat(300);
+    let names = ["../up", "/root/x", "a.png", "a.png", "a.png/b", "metadata.jsonl", "", &long];
+    let contents = Vec::from_iter((0..8).map(|number| [PNG, &[number]].concat()));
+    let records = names.iter().zip(&contents);
+    let records =
+        Vec::from_iter(records.map(|(n, c)| [("data", Value::Bytes(c)), ("path", Value::Text(n))]));
+    let folder = dataset_of(&Vec::from_iter(records.iter().map(|record| &record[..])));
+    folder.run("cat out --to folder -o back").exits(0, r#"the name "../up" became "%2e%2e/up""#);
+    assert_eq!(folder.list(""), ["back", "out"]);
+
+    let written = [
+        "%2e%2e/up",
+        "root/x",
+        "a.png",
+        "a-3.png",
+        "000000004-0.png",
+        "metadata-5.jsonl",
+        "000000006-0.png",
+        "000000007-0.png",
+    ];
+    let rows = String::from_utf8(folder.read("back/metadata.jsonl")).unwrap();
+    for ((name, file), contents) in names.iter().zip(written).zip(&contents) {
+        assert_eq!(&folder.read(&format!("back/{file}")), contents);
+        let row = serde_json::json!({"file_name": file, "path": name}).to_string();
+        assert_eq!(rows.contains(&row), *name != file, "{row} in {rows}");
+    }
+}
+
+#[test]
+fn several_files_of_a_record_are_named_in_its_row() {
+    let mut frames = recshard::fields::ListBuilder::new();
+    frames.push(Value::Bytes(PNG)).unwrap();
+    let folder = dataset_of(&[&[
+        ("__key__", Value::Text("k")),
+        ("frames", Value::List(frames.finish())),
+        ("hash", Value::Bytes(b"\0")),
+        ("jpg", Value::Bytes(b"cut short")),
+        ("mask", Value::Bytes(PNG)),
+    ]]);
+    folder.run("cat out --to folder -o back").ok();
+    assert_eq!(folder.list("back"), ["k.frames.0.png", "k.jpg", "k.mask.png", "metadata.jsonl"]);
+    assert_eq!(
+        serde_json::from_slice::<serde_json::Value>(&folder.read("back/metadata.jsonl")).unwrap(),
+        serde_json::json!({
+            "__key__": "k", "file_name": "k.jpg", "frames_file_names": ["k.frames.0.png"],
+            "hash": {"$bytes": "AA=="}, "mask_file_name": "k.mask.png",
+        })
+    );
+}
+
+#[test]
+fn a_folder_appears_whole_or_not_at_all() {
+    let folder = Folder::with_dataset();
+    folder.run("cat out --to folder").exits(2, "give -o FOLDER");
+    folder.run("cat out --to folder -o out --overwrite").exits(2, "a folder is never replaced");
+    folder.run("convert in.jsonl -o table --parse-json").ok();
+    folder.run("cat table --to folder -o back").exits(2, "no record holds a picture");
+    folder.damage("out/part-00001-of-00003.recs", "\"id\": 50,");
+    folder.run("cat out --to folder -o back").exits(1, "record 50");
+    assert_eq!(folder.list(""), ["in.jsonl", "out", "table"]);
+
+    folder.run("cat out --to folder -o back --skip-damaged").exits(4, "lost 1 record");
+    assert_eq!(folder.list("back").len(), 99);
+    assert_eq!(folder.read("back/000000007.json"), b"{\"id\": 7, \"square\": 49}");
+}

@@ -1,8 +1,10 @@
 //! What every exporter implements, and the helpers that they share.
 
 use std::io::Write;
+use std::path::Path;
 
 use recshard::{Encoding, fields};
+use recshard_media::MediaType;
 
 use crate::error::{Error, Result};
 use crate::event::Warning;
@@ -26,6 +28,8 @@ pub struct ExportFormat {
 pub enum Method {
     /// Makes an exporter for records of an encoding. The flag says that a terminal is the output.
     Records(fn(Encoding, bool) -> Result<Box<dyn Exporter>>),
+    /// Makes an exporter that puts files in a folder.
+    Folder(fn(Encoding, &Path) -> Box<dyn Exporter>),
     /// Starts a file of columns, whose types must be known before the first record.
     #[cfg(feature = "arrow")]
     Table(super::table::Start),
@@ -34,7 +38,7 @@ pub enum Method {
 impl ExportFormat {
     /// Whether the format has columns, so that `export_table` writes it, and no [`Exporter`].
     pub fn is_table(&self) -> bool {
-        !matches!(self.method, Method::Records(_))
+        !matches!(self.method, Method::Records(_) | Method::Folder(_))
     }
 }
 
@@ -73,6 +77,17 @@ impl WarnOnce {
 
 pub fn parse_fields(number: u64, record: &[u8]) -> Result<fields::Map<'_>> {
     fields::parse(record).map_err(|error| Error::data(format!("record {number}: {error}")))
+}
+
+/// The extension of a file that holds all of a `record` without fields.
+pub fn record_extension(encoding: Encoding, record: &[u8]) -> &'static str {
+    match encoding {
+        Encoding::Text => "txt",
+        Encoding::Json => "json",
+        // Pickles get `bin` too, since WebDataset's decoder would load a `pkl` unasked.
+        Encoding::Pickle => "bin",
+        _ => MediaType::of(record).map_or("bin", MediaType::extension),
+    }
 }
 
 pub fn write_parts(out: &mut dyn Write, parts: &[&[u8]]) -> Result<()> {

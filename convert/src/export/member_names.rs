@@ -1,4 +1,4 @@
-//! Makes names from records safe in an archive. What would do harm is written as `%XX`.
+//! Makes names from records safe in an archive or a folder. What would do harm is written as `%XX`.
 
 /// Makes `key` a relative path that stays under the root and that WebDataset reads back as one key.
 pub fn key(key: &str) -> String {
@@ -28,6 +28,17 @@ pub fn extension(key: &str, name: &str) -> String {
     }
 }
 
+/// Makes `path` a relative one that stays under the root. It is empty if `path` names no file.
+pub fn file_path(path: &str) -> String {
+    let parts = path.split('/').filter(|part| !matches!(*part, "" | "."));
+    let part = |part: &str| {
+        // Windows takes a colon for a drive or a stream, and drops dots and spaces from the end.
+        let is_dots = part == ".." || (cfg!(windows) && part.trim_matches(['.', ' ']).is_empty());
+        escape(part, |c| is_dots || (cfg!(windows) && c == ':'))
+    };
+    parts.map(part).collect::<Vec<_>>().join("/")
+}
+
 fn escape(text: &str, is_special: impl Fn(char) -> bool) -> String {
     let encode = |c: char| match c.is_ascii_control() || c == '\\' || is_special(c) {
         true => format!("%{:02x}", u32::from(c)),
@@ -54,6 +65,7 @@ mod tests {
         for (name, safe) in cases {
             assert_eq!(key(name), safe);
         }
+        assert_eq!(file_path("/../a//./b\\.png"), "%2e%2e/a/b%5c.png");
         assert_eq!(extension("a", "/../X"), "%2f..%2fx");
         assert_eq!(extension("d/", "."), "%2e");
     }

@@ -4,6 +4,7 @@
 #[cfg(feature = "arrow")]
 mod arrow;
 mod exporter;
+mod folder;
 mod frames;
 pub mod json;
 mod lines;
@@ -18,11 +19,13 @@ mod tfrecord;
 mod time;
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use recshard::{Cancel, Dataset, Encoding, Gap};
 
 use self::exporter::Method;
 pub use self::exporter::{ExportFormat, Exporter};
+pub use self::folder::METADATA as FOLDER_METADATA;
 use crate::error::{Error, Result};
 
 const ALL: &[ExportFormat] = &[
@@ -31,6 +34,7 @@ const ALL: &[ExportFormat] = &[
     frames::FORMAT,
     tfrecord::FORMAT,
     tar::FORMAT,
+    folder::FORMAT,
     #[cfg(feature = "parquet")]
     parquet::FORMAT,
     #[cfg(feature = "arrow")]
@@ -48,6 +52,9 @@ pub struct ExportOptions {
     pub format: Option<String>,
     /// Escapes what a terminal would act on, and refuses binary formats.
     pub to_terminal: bool,
+    /// Where the format `folder` puts its files. The exporter's output then gets the rows that belong
+    /// in that folder's [`FOLDER_METADATA`].
+    pub folder: Option<PathBuf>,
 }
 
 /// The formats that an [`exporter`] or [`export_table`] writes.
@@ -60,6 +67,10 @@ pub fn exporter(encoding: Encoding, options: &ExportOptions) -> Result<Box<dyn E
     let format = choose_format(encoding, options)?;
     match format.method {
         Method::Records(new) => new(encoding, options.to_terminal),
+        Method::Folder(new) => match &options.folder {
+            Some(folder) => Ok(new(encoding, folder)),
+            None => Err(Error::usage("--to folder needs the folder's name: give -o FOLDER".into())),
+        },
         #[cfg(feature = "arrow")]
         Method::Table(_) => Err(Error::usage(format!(
             "{} is not written record by record; use export_table",
@@ -83,7 +94,7 @@ pub fn export_table(
 ) -> Result<()> {
     let format = choose_format(dataset.encoding(), options)?;
     match format.method {
-        Method::Records(_) => {
+        Method::Records(_) | Method::Folder(_) => {
             Err(Error::usage(format!("{} has no columns; use an exporter", format.name)))
         }
         #[cfg(feature = "arrow")]
@@ -116,8 +127,9 @@ mod tests {
 
     fn on_terminal(format: Option<&str>, encoding: Encoding, record: &[u8]) -> Result<String> {
         let mut out = Vec::new();
-        exporter(encoding, &ExportOptions { format: format.map(String::from), to_terminal: true })?
-            .write(0, record, &mut out)?;
+        let options =
+            ExportOptions { format: format.map(String::from), to_terminal: true, folder: None };
+        exporter(encoding, &options)?.write(0, record, &mut out)?;
         Ok(String::from_utf8(out).unwrap())
     }
 

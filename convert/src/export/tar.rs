@@ -8,7 +8,9 @@ use recshard::fields::{Array, Value};
 use recshard_media::MediaType;
 use tar::{EntryType, Header};
 
-use super::exporter::{ExportFormat, Exporter, Method, WarnOnce, parse_fields, write_parts};
+use super::exporter::{
+    ExportFormat, Exporter, Method, WarnOnce, parse_fields, record_extension, write_parts,
+};
 use super::{json, member_names};
 use crate::error::{Error, Result};
 use crate::event::Warning;
@@ -80,14 +82,10 @@ impl Tar {
 
 impl Exporter for Tar {
     fn write(&mut self, number: u64, record: &[u8], out: &mut dyn Write) -> Result<()> {
-        let extension = match self.encoding {
-            Encoding::Fields => return self.write_fields(number, record, out),
-            Encoding::Text => "txt",
-            Encoding::Json => "json",
-            // Pickles get `bin` too, since WebDataset's decoder would load a `pkl` unasked.
-            Encoding::Pickle => "bin",
-            _ => MediaType::of(record).map_or("bin", MediaType::extension),
-        };
+        if self.encoding == Encoding::Fields {
+            return self.write_fields(number, record, out);
+        }
+        let extension = record_extension(self.encoding, record);
         write_member(&format!("{number:09}.{extension}"), Value::Bytes(record), out)
     }
 
