@@ -1,4 +1,18 @@
-"""Checksummed, seekable record shards for training data."""
+"""Checksummed, seekable record shards for training data.
+
+`convert` writes a dataset, and `open` reads one. `recshard.torch` feeds PyTorch, and
+`recshard.spark` and `recshard.dask` serve clusters. The examples in these docstrings start from
+these imports.
+
+Example:
+    >>> import os
+    >>> import numpy as np
+    >>> import recshard
+    >>> ds = recshard.convert(({"x": np.full(2, n), "y": n} for n in range(100)), "points")
+    >>> x, y = next(ds.epoch(seed=0).batches(32, "x", "y"))
+    >>> x.shape
+    (32, 2)
+"""
 
 from ._convert import convert
 from ._convert_files import convert_files

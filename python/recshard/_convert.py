@@ -26,12 +26,24 @@ def convert(
     parity: str | float | None = None,
     **options: Any,
 ) -> Dataset:
-    """Writes `records`, or what that function returns, as a dataset, and opens it.
+    """Writes records as a dataset, and opens it. If the records raise, nothing is published.
 
-    A pandas frame, a Hugging Face dataset, or a table that has `__arrow_c_stream__`, gives a record
-    for each row.
-    `parity` is a share for `protect`, such as "10%".
-    The options are those of `Writer`. If the records raise an error, nothing is published.
+    Args:
+        records: An iterable of records, a table, or a function that returns either. A table gives a
+            record for each row. It is a pandas frame, a Hugging Face dataset, or anything that has
+            `__arrow_c_stream__`. Records that come straight from a dataset or an epoch keep their
+            encoding.
+        path: The dataset's folder or URL.
+        shards: Write this many shards. By default a new one starts at every 256 MiB.
+        shuffle: Shuffle all the records.
+        seed: The seed of that shuffle.
+        parity: Protect the dataset with parity of this share, such as "10%".
+        **options: The other options of `Writer`, such as `compression` and `overwrite`.
+
+    Example:
+        >>> ds = recshard.convert(({"n": n} for n in range(10)), "numbers", shards=2)
+        >>> ds[3]
+        {'n': 3}
     """
     if isinstance(records, str | bytes | os.PathLike | Mapping) and not is_hugging_face(records):
         raise RecordTypeError(

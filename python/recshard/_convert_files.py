@@ -46,12 +46,29 @@ def convert_files(
 def convert_files(
     inputs: _Path | Iterable[_Path], out: _Path, format: str | None = None, **options: Any
 ) -> Dataset | dict[str, Dataset] | str:
-    """Converts files, folders, globs or URLs into a dataset at `out`, and opens it.
+    """Converts files into a dataset, as the command `recshard convert` does, and opens it.
 
-    `format` is the command's `--from`, and `options` are its other flags: `skip_bad=True`,
-    `shard_size="1GiB"`, `null=["NA", "?"]`, `type={"zip": "text"}`, `as_="bytes"`. With `split`,
-    the result maps each name to its dataset. On an error or Ctrl-C, nothing is published. With
-    `dry_run=True` nothing is written, and the result is the text of the plan.
+    After an error or Ctrl-C, nothing is published. Invalid input is a `RecordError`, and wrong
+    usage an `ArgumentError`. Warnings come once the dataset is published, and skipped rows give a
+    `DamageWarning`.
+
+    Args:
+        inputs: A file, folder, archive, glob or URL, or a list of them.
+        out: The dataset's folder or URL.
+        format: The command's `--from`. By default the format is detected.
+        **options: The other flags in `recshard convert --help`, with `_` for `-` and `as_` for
+            `--as`. A switch takes True or False, a repeated flag takes a list, and pairs take a
+            dict: `skip_bad=True`, `null=["NA", "?"]`, `type={"zip": "text"}`.
+
+    Returns:
+        The dataset. With `split`, a dict of datasets by name. With `dry_run=True`, the text of the
+        plan, and nothing is written.
+
+    Example:
+        >>> with open("towns.csv", "w") as file:
+        ...     print("name,people", "Oslo,709000", "Atlantis,NA", sep=os.linesep, file=file)
+        >>> recshard.convert_files("towns.csv", "towns", null=["NA"])[1]
+        {'name': 'Atlantis', 'people': None}
     """
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     # The function is silent already, so it accepts `quiet` and has nothing to do for it.

@@ -14,29 +14,34 @@ _DEFAULT_MAX_PIXELS = 89_478_485
 
 @dataclasses.dataclass(frozen=True)
 class ImageField:
-    """A field of JPEG, PNG or WebP files, to give as `features` or `labels` in the place of a name.
+    """Says how to decode a field of images. Give it to `batches` or `Loader` in place of a name.
 
     The reading threads decode, crop, resize and flip each image, with no workers and no GIL.
-    Batches are uint8 of N x H x W x C, and a `Loader` gives N x C x H x W. The field may also hold
-    arrays of uint8 pixels.
+    Batches are uint8 of N x H x W x C, and a `Loader` gives N x C x H x W.
 
-        photo = recshard.ImageField("jpg", 224, crop="random", flip=True)
-        images, labels = next(dataset.epoch().batches(256, photo, "label"))
+    Args:
+        field: The name of a field of JPEG, PNG or WebP files, or of uint8 arrays of pixels.
+        size: The height and the width of the result, or one number for both.
+        crop: "random" is torchvision's RandomResizedCrop, "center" is its Resize and then its
+            CenterCrop, and None stretches the whole image.
+        flip: Flip half of the images from left to right.
+        resize: With "center", the shorter side before the crop. By default the image just covers
+            `size`.
+        scale: With "random", the range of the crop's share of the area, (0.08, 1) by default.
+        ratio: With "random", the range of its width over its height, (3/4, 4/3) by default.
+        mode: "RGB", or "L" for one channel of grey. Alpha is dropped.
+        interpolation: "bilinear", "bicubic" or "lanczos", which antialias, or "nearest".
+        max_pixels: An image with more pixels is a `RecordError`, before any memory is taken for it.
+            So is one with a side over 65,535.
+        mean, std: Give `(pixel / 255 - mean) / std` as float32. Each is a number, or one for each
+            channel.
 
-    field: the name of the field.
-    size: the height and the width of the result, or one number for both.
-    crop: "random" is torchvision's RandomResizedCrop, "center" is its Resize and then its
-        CenterCrop, and None stretches the whole image.
-    flip: flip half of the images from left to right.
-    resize: with "center", the shorter side before the crop. By default the image just covers
-        `size`.
-    scale, ratio: with "random", the ranges of the crop's share of the area and of its width over
-        its height. The defaults are (0.08, 1) and (3/4, 4/3).
-    mode: "RGB", or "L" for one channel of grey. Alpha is dropped.
-    interpolation: "bilinear", "bicubic" or "lanczos", which antialias, or "nearest".
-    max_pixels: an image with more is a RecordError, before any memory is taken for it.
-    mean, std: give `(pixel / 255 - mean) / std` as float32. Each is a number, or one for each
-        channel.
+    Example:
+        >>> from PIL import Image
+        >>> ds = recshard.convert([{"jpg": Image.new("RGB", (64, 48))}] * 4, "photos")
+        >>> photo = recshard.ImageField("jpg", 32, crop="random", flip=True)
+        >>> next(ds.epoch().batches(4, photo)).shape
+        (4, 32, 32, 3)
     """
 
     field: str

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ._convert import Source, prepare, write_all
-from ._native import Dataset, Published, Writer, abort_job, begin_job, commit_job
+from ._native import Dataset, JobPart, Published, Writer, abort_job, begin_job, commit_job
 from ._signals import is_interruption
 from ._tables import Rows
 
@@ -16,8 +16,19 @@ TASK_SIZE = 64 << 20
 class Job:
     """A write that is spread over tasks, in any processes that share the storage.
 
-    Pickle it to them. Each calls `write` and returns the receipt, and one `commit` publishes all.
-    The options are those of `Writer`, and apply to each part.
+    Pickle the job to the tasks. Each calls `write` and returns its receipt, and one `commit`
+    publishes them all. The examples of the methods use this job.
+
+    Args:
+        path: The dataset's folder or URL.
+        name: How the shards' names start.
+        overwrite: Replace the dataset that is there, in one step.
+        append: Add shards to the dataset that is there.
+        sync: Wait for the disk, so that the finished dataset survives a power cut.
+        **options: The other options of `Writer`, which apply to each part.
+
+    Example:
+        >>> job = recshard.Job("letters")
     """
 
     def __init__(
@@ -39,9 +50,14 @@ class Job:
             raise
 
     def write(self, part: int, records: Source | Rows) -> str:
-        """Writes the part with this number, and returns its receipt. It may be run again.
+        """Writes one part, and returns its receipt. A task may run it again, as after a failure.
 
-        `records` is an iterable or a table, as for `convert`.
+        Args:
+            part: The part's number, from 0.
+            records: An iterable or a table, as for `convert`. It may be empty.
+
+        Example:
+            >>> receipt = job.write(0, [b"a", b"b"])
         """
         rows, options = prepare(records, self._options)
         with self._writer(part, options) as writer:
@@ -49,11 +65,35 @@ class Job:
             return writer._finish_part()
 
     def commit(self, parts: int, receipts: Iterable[str]) -> None:
-        """Publishes the parts 0 to `parts - 1`, in order. Each needs a receipt, and counts once."""
+        """Checks that each shard matches its receipt, and publishes the parts in order.
+
+        It then deletes what other attempts wrote. A commit that fails keeps its parts and can be
+        repeated, which adds nothing if it had published. Without hard links, a local commit copies
+        the parts. If the process is killed before it commits, delete the folder `.recshard-job-*`
+        by hand.
+
+        Args:
+            parts: The number of parts.
+            receipts: At least one for each part. A part that has several counts once.
+
+        Example:
+            >>> job.commit(2, [job.write(1, [b"b"]), job.write(0, [b"a"])])
+            >>> list(recshard.open("letters"))
+            [b'a', b'b']
+        """
         self._publish(parts, receipts).confirm()
 
     def abort(self) -> None:
-        """Deletes whatever the tasks wrote that has not been published."""
+        """Deletes whatever the tasks wrote that has not been published.
+
+        This is safe at any time and from any process: a commit that runs meanwhile either fails or
+        publishes the whole dataset. In a bucket, the shards of a commit that may still succeed are
+        kept, and a later `abort` removes them.
+
+        Example:
+            >>> _ = job.write(0, [b"a"])
+            >>> job.abort()
+        """
         # While a Ctrl-C or the like is on its way out, a stalled store must not hold it up.
         handled = sys.exception()
         abort_job(self._job, hurry=handled is not None and is_interruption(handled))
@@ -63,7 +103,7 @@ class Job:
         return commit_job(self._job, parts, list(receipts))
 
     def _writer(self, part: int, options: dict[str, Any]) -> Writer:
-        return Writer(self._path, **options, _part=(self._job, part))
+        return Writer(JobPart(self._path, self._job, part), **options)
 
 
 def partition(dataset: Dataset, parts: int | None) -> list[Dataset]:

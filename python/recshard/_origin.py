@@ -6,18 +6,31 @@ from ._native import Dataset
 
 
 class Origin(NamedTuple):
-    """A stored record, from `Dataset.origin`. `origin.dataset[origin.index]` reads it.
+    """A stored record, from `Dataset.origin`.
 
-    Two are equal if they name the same record of the same shards.
+    Two origins are equal if they name the same record of the same shards.
+
+    Attributes:
+        dataset: All of the stored dataset, as it was opened.
+        index: The record's index in that dataset.
+
+    Example:
+        >>> (origin,) = recshard.convert([b"a", b"b"], "letters")[1:].origin(0)
+        >>> origin.dataset[origin.index]
+        b'b'
     """
 
     dataset: Dataset
-    """All of the stored dataset, as it was opened."""
     index: int  # type: ignore[assignment]
 
     @property
     def path(self) -> str:
-        """The path or URL by which the dataset was opened."""
+        """The path or URL by which the dataset was opened.
+
+        Example:
+            >>> origin.path
+            'letters'
+        """
         return self.dataset._name
 
     def __eq__(self, other: object) -> bool:

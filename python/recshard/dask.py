@@ -17,15 +17,38 @@ _Path = str | os.PathLike[str]
 
 
 def read(path: _Path, partitions: int | None = None, **options: Any) -> Any:
-    """A bag of the records. The options are those of `recshard.open`."""
+    """Returns a dataset's records as a Dask bag.
+
+    Args:
+        path: The folder or URL of a dataset or a saved view.
+        partitions: How many partitions to make. By default each has about 64 MiB, unless cores
+            would then be idle.
+        **options: The options of `recshard.open`.
+
+    Example:
+        >>> _ = recshard.convert([{"n": n} for n in range(4)], "numbers")
+        >>> recshard.dask.read("numbers").pluck("n").sum().compute(scheduler="threads")
+        6
+    """
     parts = partition(open(path, **options), partitions)
     return dask.bag.from_delayed([dask.delayed(list)(part) for part in parts])
 
 
 def read_dataframe(path: _Path, partitions: int | None = None, **options: Any) -> Any:
-    """A data frame, with a column for each field or the one binary column `record`.
+    """Returns a dataset as a Dask data frame. Only the columns that a computation uses are decoded.
 
-    Only the columns that a computation uses are decoded.
+    Each field is a column. Records without fields are the one binary column `record`.
+
+    Args:
+        path: The folder or URL of a dataset or a saved view.
+        partitions: How many partitions to make. By default each has about 64 MiB, unless cores
+            would then be idle.
+        **options: The options of `recshard.open`.
+
+    Example:
+        >>> _ = recshard.convert([{"n": n} for n in range(4)], "numbers")
+        >>> int(recshard.dask.read_dataframe("numbers")["n"].sum().compute())
+        6
     """
     import dask.dataframe
 
@@ -52,10 +75,21 @@ def write(
 ) -> Dataset:
     """Writes a bag of records or a data frame as one dataset, in order, and opens it.
 
-    like: the dataset that a frame was read from, so that its columns become the same fields again.
-        A value that its field cannot hold exactly is an error.
-    compute: keywords for `dask.compute`, such as `retries`.
-    The other options are those of `recshard.Job`.
+    Args:
+        collection: The bag or the frame. A frame's index is written too, unless it is unnamed
+            integers.
+        path: The dataset's folder or URL.
+        like: The dataset that a frame was read from, so that its columns become the same fields
+            again. A value that its field cannot hold exactly is an error. Without it, arrays are
+            written as lists, and absent fields as None.
+        compute: Keywords for `dask.compute`, such as `retries`.
+        **options: The options of `recshard.Job`.
+
+    Example:
+        >>> import dask.bag
+        >>> bag = dask.bag.from_sequence([b"a", b"b"])
+        >>> list(recshard.dask.write(bag, "letters", compute={"scheduler": "threads"}))
+        [b'a', b'b']
     """
     if like is not None:
         options.setdefault("encoding", like.encoding)

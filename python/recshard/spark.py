@@ -42,7 +42,21 @@ _WRITE_OPTIONS |= {"name": str, "encoding": str, "sync": _FLAG}
 
 
 def register(spark: SparkSession) -> None:
-    """Makes `format("recshard")` work for reading and writing in this session."""
+    """Makes `format("recshard")` work for reading and writing.
+
+    Reading takes the options `partitions`, `skip_damaged`, `max_lost`, `cache` and `cache_size`.
+    Writing takes `compression`, `solid`, `shard_size`, `chunk_size`, `name`, `encoding` and `sync`,
+    in the mode "overwrite" or "append".
+
+    Args:
+        spark: The session.
+
+    Example:
+        >>> _ = recshard.convert([{"n": n} for n in range(4)], "numbers")
+        >>> recshard.spark.register(spark)
+        >>> spark.read.format("recshard").load(os.path.abspath("numbers")).count()
+        4
+    """
     spark.dataSource.register(_Source)
 
 

@@ -102,7 +102,7 @@ fn copy_raw<'py>(epoch: &Epoch, allocate: &Bound<'py, PyAny>) -> Result<Vec<Boun
     Ok(vec![data, ends.into_any()])
 }
 
-/// An iterator over the batches of an epoch. Its len() is that of the whole pass.
+#[doc = docstring!("Batches")]
 #[pyclass(module = "recshard")]
 pub struct Batches {
     epoch: Py<Epoch>,
@@ -110,10 +110,10 @@ pub struct Batches {
     contents: Contents,
     mark_fillers: bool,
     len: u64,
-    /// The index of each record of the last batch, in the dataset or in the `records` of a mix.
+    #[doc = docstring!("Batches.indices")]
     #[pyo3(get)]
     indices: Vec<u64>,
-    /// The position of each record of the last batch, in the order that all ranks share.
+    #[doc = docstring!("Batches.positions")]
     #[pyo3(get)]
     positions: Vec<u64>,
 }
@@ -179,18 +179,18 @@ impl Batches {
         batch
     }
 
-    /// Passes over the next `count` batches at once, without reading them.
+    #[doc = docstring!("Batches.skip")]
     fn skip(&self, py: Python, count: u64) -> Result<()> {
         self.epoch.try_borrow_mut(py).map_err(PyErr::from)?.skip_batches(&self.options, count)
     }
 
-    /// The index and the error of each record that `on_error` has skipped so far.
+    #[doc = docstring!("Batches.skipped")]
     #[getter]
     fn skipped(&self, py: Python) -> PyResult<Vec<(u64, String)>> {
         Ok(self.epoch.try_borrow(py)?.failures(0))
     }
 
-    /// That of the epoch.
+    #[doc = docstring!("Batches.state_dict")]
     fn state_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         self.epoch.try_borrow(py)?.state_dict(py, None)
     }

@@ -41,10 +41,7 @@ pub fn run<'py>(
     Ok(decode::json(py, &outcome?)?)
 }
 
-/// Checks every byte of the dataset at `path`, and returns the report of `recshard validate --json`.
-///
-/// decode: also decode the images in this field. The report's `undecodable` lists those that fail.
-/// progress: is called with the bytes done and the bytes in all, on another thread.
+#[doc = docstring!("validate")]
 #[pyfunction]
 #[pyo3(signature = (path, *, decode=None, threads=0, progress=None))]
 pub fn validate(
@@ -64,11 +61,7 @@ pub fn validate(
     })
 }
 
-/// Stores parity beside the dataset at `path`, and returns what `Dataset.protection` does.
-///
-/// parity: its size as a share of the dataset, such as "10%", which is the default, or 0.1. Any one
-///     file up to that size may then be lost.
-/// progress: is called with the bytes done and the bytes in all, on another thread.
+#[doc = docstring!("protect")]
 #[pyfunction]
 #[pyo3(signature = (path, parity=None, *, threads=0, progress=None))]
 pub fn protect<'py>(
@@ -94,11 +87,7 @@ pub fn parity_share(parity: &Bound<PyAny>) -> Result<String> {
     Ok(parse_share(parity)?.to_string())
 }
 
-/// Puts the damaged, swapped and missing files of the dataset at `path` back from its parity, and
-/// returns the report of `recshard restore --json`. If some are beyond the parity, it restores the
-/// others and raises a CorruptError, whose attribute `report` is that report.
-///
-/// progress: is called with the bytes done and the bytes in all, on another thread.
+#[doc = docstring!("restore")]
 #[pyfunction]
 #[pyo3(signature = (path, *, threads=0, progress=None))]
 pub fn restore(
@@ -119,12 +108,7 @@ pub fn restore(
     Err(error.into())
 }
 
-/// Stores an index of a field beside the dataset at `path`, as the command `recshard index` does, and
-/// returns the counts `records`, `total_length`, `shards` and `scanned_shards`.
-///
-/// lengths: the field for which `pack`, `lengths`, `by_length` and `bucket` should need no scan.
-/// key: the field for which `find` should need no scan.
-/// threads: how many threads read the records. 0 is one for each core.
+#[doc = docstring!("index")]
 #[pyfunction]
 #[pyo3(signature = (path, lengths=None, *, key=None, threads=0))]
 pub fn index<'py>(

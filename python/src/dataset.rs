@@ -8,7 +8,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::slice::PySliceIndices;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyList, PySlice, PyString, PyTuple};
-use recshard::{Cancel, Description, Encoding, EpochOptions, PackOptions};
+use recshard::{Cancel, Description, Encoding, EpochOptions, Mix, PackOptions};
 use recshard_arrow::{Types, ViewReader};
 
 use crate::arrangement::{Arrangement, count, read_exclude};
@@ -21,7 +21,7 @@ use crate::records::Records;
 use crate::shutdown::protect_thread;
 use crate::{arrow, decode, indices, pack, read_into};
 
-/// Numbered records. Every read is verified. A slice or another view is a Dataset too.
+#[doc = docstring!("Dataset")]
 #[pyclass(module = "recshard", frozen, sequence)]
 #[derive(Clone)]
 pub struct Dataset {
@@ -33,6 +33,8 @@ pub struct Dataset {
     /// The mean size of the records if they are stored locally and returned as `bytes`, or else 0.
     plain_size: u64,
     gil_policy: Arc<GilPolicy>,
+    /// The mix that orders its epochs, if it stands behind a `recshard.Mix`.
+    mix: Option<Mix>,
 }
 
 /// A name, or a list of names.
@@ -49,7 +51,7 @@ impl Dataset {
         let gives_bytes = inner.encoding() != Encoding::Fields && !unpickle;
         let is_plain = gives_bytes && !inner.is_remote() && inner.stored_len().is_some();
         let plain_size = if is_plain { inner.record_size() } else { 0 };
-        Self { inner, unpickle, gives_bytes, plain_size, gil_policy: Arc::default() }
+        Self { inner, unpickle, gives_bytes, plain_size, gil_policy: Arc::default(), mix: None }
     }
 
     /// Wraps a view that was made of this dataset.
@@ -126,8 +128,7 @@ impl Dataset {
         self.to_python(py, index, &record)
     }
 
-    /// The records with these indices, in that order, or those that a mask of bools selects.
-    /// Much faster than one at a time. There may be up to 2^28.
+    #[doc = docstring!("Dataset.take")]
     fn take<'py>(&self, indices: &Bound<'py, PyAny>) -> Result<Bound<'py, PyList>> {
         let py = indices.py();
         let indices = indices::batch_places(indices, &self.inner)?;
@@ -143,7 +144,7 @@ impl Dataset {
         self.to_list(py, &indices, batch.iter())
     }
 
-    /// The value of a record from `Epoch.raw_batches`. Its index is for errors.
+    #[doc = docstring!("Dataset.decode")]
     fn decode<'py>(&self, record: Bound<'py, PyBytes>, index: u64) -> Result<Bound<'py, PyAny>> {
         match self.gives_bytes {
             true => Ok(record.into_any()),
@@ -160,24 +161,8 @@ impl Dataset {
         Records::new(self)
     }
 
-    /// One rank's records of an epoch, in a seeded order.
-    ///
-    /// start: how many records all the ranks together have had already.
-    /// tail: "keep" reads each record once, "drop" and "pad" give the ranks equal counts.
-    /// window: mix this many chunks at a time, so that each is read once; for solid or remote data.
-    /// lanes: cut the chunks into this many lanes, each with a window of its own (4 by default). If
-    ///     world_size divides it, all the ranks together read each chunk once.
-    /// by_length, group: put records of about one length in this field into groups of this size,
-    ///     which should be the records of one step of all ranks.
-    /// budget: with by_length, cut the epoch into batches whose records times their longest length
-    ///     is at most this. The ranks then take whole batches in turn.
-    /// bucket: likewise, into batches that have one value in this field.
-    /// batch_size, drop_last: as in `Epoch.batches`, for a budget or a bucket.
-    /// exclude: the indices of records to leave out as if they were lost. All others keep their places.
-    /// whole_batches: the size of each rank's batches, if those are joined after each step. Fillers
-    ///     then come last in the result, and without shuffling or lanes the records come in order.
-    /// resume: an Epoch's state_dict(), which then gives all of these but exclude, and the seed, epoch and start.
-    #[pyo3(signature = (seed=0, epoch=0, rank=0, world_size=1, start=0, tail="keep", *, shuffle=true, window=None, lanes=None, by_length=None, group=None, budget=None, bucket=None, batch_size=None, drop_last=false, exclude=None, resume=None, whole_batches=None, _mix=None))]
+    #[doc = docstring!("Dataset.epoch")]
+    #[pyo3(signature = (seed=0, epoch=0, rank=0, world_size=1, start=0, tail="keep", *, shuffle=true, window=None, lanes=None, by_length=None, group=None, budget=None, bucket=None, batch_size=None, drop_last=false, exclude=None, resume=None, whole_batches=None))]
     #[allow(clippy::too_many_arguments)]
     fn epoch(
         &self,
@@ -200,7 +185,6 @@ impl Dataset {
         exclude: Option<&Bound<PyAny>>,
         resume: Option<&Bound<PyAny>>,
         whole_batches: Option<i64>,
-        _mix: Option<&Mixture>,
     ) -> Result<Epoch> {
         let mut options = EpochOptions::new().seed(seed).epoch(epoch).shuffle(shuffle).start(start);
         options = options.rank(rank, world_size).tail(tail.parse()?);
@@ -215,12 +199,14 @@ impl Dataset {
         if let Some(plan) = state.as_ref().and_then(|state| state.batch_plan()) {
             arrangement = arrangement.over(Arrangement::of_plan(plan));
         }
-        let mix = _mix.map(|mixture| mixture.0.clone());
+        let mix = self.mix.clone();
         Epoch::new(py, self, Arguments { options, arrangement, state, mix, world_size })
     }
 
-    /// Batches in the dataset's order. The arguments are those of `Epoch.batches`.
-    #[pyo3(signature = (*arguments, **keywords))]
+    #[doc = docstring!("Dataset.batches")]
+    #[pyo3(signature = (*arguments, **keywords), text_signature = "($self, batch_size=None, \
+        features=None, labels=None, *, dtype=None, drop_last=False, mark_fillers=False, pad=None, \
+        by_length=None, budget=None, bucket=None, exclude=None, on_error='raise')")]
     fn batches<'py>(
         &self,
         arguments: &Bound<'py, PyTuple>,
@@ -233,27 +219,25 @@ impl Dataset {
         Ok(Bound::new(py, epoch)?.call_method("batches", arguments, keywords)?)
     }
 
-    /// A view of the records with these indices, in that order, or of those that a mask selects.
+    #[doc = docstring!("Dataset.select")]
     fn select(&self, indices: &Bound<PyAny>) -> Result<Self> {
         let chosen = indices::many_places(indices, &self.inner)?;
         Ok(self.with_view(indices.py().detach(|| self.inner.select(chosen))?))
     }
 
-    /// A view of the same records with only these fields: a name, or a list of names.
+    #[doc = docstring!("Dataset.select_columns")]
     fn select_columns(&self, names: &Bound<PyAny>) -> Result<Self> {
         Ok(self.with_view(self.inner.select_columns(read_names(names)?)?))
     }
 
-    /// A view of all the records but those with these indices, or those that a mask selects.
+    #[doc = docstring!("Dataset.drop")]
     #[pyo3(name = "drop")]
     fn drop_records(&self, indices: &Bound<PyAny>) -> Result<Self> {
         let dropped = indices::many_places(indices, &self.inner)?;
         Ok(self.with_view(indices.py().detach(|| self.inner.drop(dropped))?))
     }
 
-    /// A view of the first record with each value, in their order. It is exact, and sorts on disk.
-    ///
-    /// fields: the name of a field, or a list of names. By default, whole records are compared.
+    #[doc = docstring!("Dataset.unique")]
     #[pyo3(signature = (fields=None))]
     fn unique(&self, py: Python, fields: Option<&Bound<PyAny>>) -> Result<Self> {
         let names = fields.map(read_names).transpose()?;
@@ -265,10 +249,7 @@ impl Dataset {
         Ok(self.with_view(view))
     }
 
-    /// Saves how this view was made in the folder `path`, for `open` and every command. No record is
-    /// copied. It moves with its sources, and refuses to open once one of them has been replaced.
-    ///
-    /// overwrite: replace a view that is saved there. A stored dataset is never replaced.
+    #[doc = docstring!("Dataset.save")]
     #[pyo3(signature = (path, *, overwrite=false))]
     fn save(&self, py: Python, path: std::path::PathBuf, overwrite: bool) -> Result<()> {
         let waiter = crate::interruptible::Waiter::interruptible();
@@ -282,24 +263,7 @@ impl Dataset {
         self.with_view(self.inner.clone().with_note(note))
     }
 
-    /// Stores what `fn` makes of each record as a dataset at `out`, in order, and opens it. The bytes
-    /// are the same for any number of workers. If `fn` raises, a FunctionError names the record.
-    ///
-    /// fn: gives a record, None to leave it out, or a list of records. It goes to the workers by
-    ///     cloudpickle, so a lambda or a closure will do.
-    /// workers: how many processes run `fn`; one for each core by default. 0 runs it in this process.
-    ///     With an executor, how many parts that is given at a time (256).
-    /// batch_size: give `fn` a list of this many records, for which it gives a list of any length.
-    ///     After an error it is called again with fewer, to find the record.
-    /// fields: give `fn` only these fields: a name, or a list of names.
-    /// resume: keep the finished parts if the run stops, and go on from those of an earlier run. It
-    ///     is your word that `fn` is the same. Without overwrite, a run that has finished is opened.
-    /// overwrite: replace a dataset at `out`, in one step.
-    /// executor: a concurrent.futures.Executor to run the parts, whose workers share the storage.
-    /// progress: whether to show it, by default on a terminal or in a notebook; or a function of the
-    ///     records done and of all.
-    /// options: compression, solid, sync, shards, shard_size, chunk_size, name, shuffle, seed, pickle,
-    ///     encoding and metadata, as for `Writer`.
+    #[doc = docstring!("Dataset.map")]
     #[pyo3(signature = (*arguments, **keywords), text_signature = "($self, fn, out, *, workers=None, \
         batch_size=None, fields=None, resume=False, overwrite=False, executor=None, \
         progress=None, **options)")]
@@ -311,12 +275,7 @@ impl Dataset {
         crate::map::call("map_records", this, arguments, keywords)
     }
 
-    /// Stores only the fields that `fn` adds, and saves a view of the old and the new ones at `out`.
-    /// The view refuses to open once this dataset has been replaced.
-    ///
-    /// fn: gives a dict of new fields for a record, or a list of as many dicts for a batch. A new
-    ///     field replaces an old one of its name, in the records for which it is given.
-    /// The other arguments are those of `map`. With `fields`, the other fields are not decoded.
+    #[doc = docstring!("Dataset.add_columns")]
     #[pyo3(signature = (*arguments, **keywords), text_signature = "($self, fn, out, *, workers=None, \
         batch_size=None, fields=None, resume=False, overwrite=False, executor=None, \
         progress=None, **options)")]
@@ -328,10 +287,7 @@ impl Dataset {
         crate::map::call("add_columns", this, arguments, keywords)
     }
 
-    /// A view of the records for which `fn` is true, in their order. Nothing is stored.
-    ///
-    /// fn: gives a truth value for a record, or a list of as many for a batch.
-    /// The other arguments are those of `map`. The view has all the fields, whatever `fields` is.
+    #[doc = docstring!("Dataset.filter")]
     #[pyo3(signature = (*arguments, **keywords), text_signature = "($self, fn, *, workers=None, \
         batch_size=None, fields=None, executor=None, progress=None)")]
     fn filter<'py>(
@@ -342,16 +298,14 @@ impl Dataset {
         crate::map::call("filter_records", this, arguments, keywords)
     }
 
-    /// One field of all the records, as a NumPy array. Numbers are stacked as in a batch, and times
-    /// keep their type. Text, bytes, ragged values and any with None among them are objects.
+    #[doc = docstring!("Dataset.column")]
     fn column<'py>(&self, py: Python<'py>, field: &str) -> Result<Bound<'py, PyAny>> {
         let name = field.to_owned();
         let column = self.scan(py, move |all, cancel| all.column_with_cancel(&name, cancel))?;
         decode::column(py, &self.inner, field, column)
     }
 
-    /// Each record's length in this field, as a NumPy array of int64: an array's first dimension,
-    /// a list's items, the characters of text or a number of bytes.
+    #[doc = docstring!("Dataset.lengths")]
     fn lengths<'py>(&self, py: Python<'py>, field: String) -> Result<Bound<'py, PyAny>> {
         let lengths = self.scan(py, move |all, cancel| all.lengths_with_cancel(&field, cancel))?;
         let array =
@@ -361,22 +315,12 @@ impl Dataset {
         Ok(array.call_method1("astype", ("i8",))?)
     }
 
-    /// The indices of the records that have `value` in `field`, as an ascending list.
-    ///
-    /// With a key index (`recshard.index(path, key=field)`) this takes a few small reads, and without
-    /// one a parallel scan. A field that no record has is an error, and so is a lost record.
-    ///
-    /// field: the name of the field.
-    /// value: anything that a record can hold. 7 also finds 7.0, but not "7".
+    #[doc = docstring!("Dataset.find")]
     fn find(&self, field: String, value: Bound<PyAny>) -> Result<Vec<u64>> {
         Ok(crate::keys::find_each(self, value.py(), field, vec![value])?.swap_remove(0))
     }
 
-    /// What `find` gives for each of many values, in one pass. An empty list in the result shows
-    /// that its value matched nothing.
-    ///
-    /// field: the name of the field.
-    /// values: a list, an array or any other iterable of values.
+    #[doc = docstring!("Dataset.find_each")]
     fn find_each(&self, field: String, values: &Bound<PyAny>) -> Result<Vec<Vec<u64>>> {
         protect_thread();
         if values.is_instance_of::<PyString>() || values.is_instance_of::<PyBytes>() {
@@ -386,19 +330,7 @@ impl Dataset {
         crate::keys::find_each(self, values.py(), field, all)
     }
 
-    /// A view that joins the arrays or lists of integers in `field`, and cuts them into records
-    /// {field: array} of `length` tokens. Without an index of the lengths, this scans the records.
-    ///
-    /// field: a name, or a list of fields that have an element for each token.
-    /// separator: a token to put after each document, or a dict with one for each field.
-    /// segments: add "segments", which numbers the documents within each record from 0, and is -1
-    ///     in padding.
-    /// positions: add "positions", which counts from 0 in each document, and in the padding.
-    /// whole: cut no document. Each record gets the neighbours that fill it best, and is padded.
-    /// pad: the token to pad with, or a dict of them. It is 0 by default, and -100 for the labels.
-    /// overlong: what `whole` does with a longer document: "error", "truncate", "split" or "drop".
-    /// labels: the field with the targets of a loss, or None. With `whole` or `positions`, each
-    ///     document's first label becomes -100, so that no loss crosses from the document before.
+    #[doc = docstring!("Dataset.pack")]
     #[pyo3(signature = (
         field, length, separator=None, segments=false, *, positions=false, whole=false, pad=None,
         overlong="error", labels=Some("labels")
@@ -434,8 +366,7 @@ impl Dataset {
         Ok(self.with_view(view))
     }
 
-    /// The stored records that the one at `index` is made of, each as an Origin(dataset, index).
-    /// A zip gives one for each of its parts, and a pack one for each of the record's documents.
+    #[doc = docstring!("Dataset.origin")]
     fn origin<'py>(&self, index: &Bound<'py, PyAny>) -> Result<Vec<Bound<'py, PyAny>>> {
         let (py, index) = (index.py(), indices::place(index, &self.inner)?);
         let origins = self.wait(py, move |dataset| dataset.origin(index))?;
@@ -450,16 +381,15 @@ impl Dataset {
         self.inner.name()
     }
 
-    /// These records, or the sources of `mix`, as they were when `state` was saved. None if nothing
-    /// has been appended since.
-    #[pyo3(signature = (state, shuffle, mix=None))]
-    fn _sources_as_saved(
-        &self,
-        state: &Bound<PyAny>,
-        shuffle: bool,
-        mix: Option<&Mixture>,
-    ) -> Result<Option<Vec<Self>>> {
-        let (py, mix) = (state.py(), mix.map(|mixture| mixture.0.clone()));
+    /// The same records, with the epochs of `mixture`, whose sources they must be.
+    fn _drawn_by(&self, mixture: &Mixture) -> Self {
+        Self { mix: Some(mixture.0.clone()), ..self.clone() }
+    }
+
+    /// These records, or the sources of their mix, as they were when `state` was saved. None if
+    /// nothing has been appended since.
+    fn _sources_as_saved(&self, state: &Bound<PyAny>, shuffle: bool) -> Result<Option<Vec<Self>>> {
+        let (py, mix) = (state.py(), self.mix.clone());
         let json: String = py.import("json")?.call_method1("dumps", (state,))?.extract()?;
         let options = EpochOptions::new().shuffle(shuffle).resume(&json.parse()?);
         let sources = self.scan(py, move |dataset, cancel| match mix {
@@ -469,69 +399,59 @@ impl Dataset {
         Ok(sources.map(|all| all.into_iter().map(|one| self.with_view(one)).collect()))
     }
 
-    /// About `parts` slices of about equal length, cut between chunks, to hand to tasks.
+    #[doc = docstring!("Dataset.split")]
     fn split(&self, py: Python, parts: usize) -> Result<Vec<Self>> {
         let ranges = self.wait(py, move |dataset| dataset.split(.., parts))?;
         ranges.into_iter().map(|range| Ok(self.with_view(self.inner.slice(range)?))).collect()
     }
 
-    /// The size of all the records, decoded. For a slice or another view, an estimate.
+    #[doc = docstring!("Dataset.record_bytes")]
     #[getter]
     fn record_bytes(&self) -> u64 {
         self.inner.record_bytes()
     }
 
-    /// What the records hold: "bytes", "text", "json", "pickle", "fields" and so on.
+    #[doc = docstring!("Dataset.encoding")]
     #[getter]
     fn encoding(&self) -> &'static str {
         self.inner.encoding().name()
     }
 
-    /// The content digest, which no resharding or shuffling changes. A slice or another view reads
-    /// its records for this.
+    #[doc = docstring!("Dataset.digest")]
     #[getter]
     fn digest(&self, py: Python) -> Result<String> {
         Ok(self.scan(py, recshard::Dataset::read_digest)?.to_string())
     }
 
-    /// A hash of exactly these shards in exactly this order, and of how a view was made of them.
-    /// To compare records, use `digest`.
+    #[doc = docstring!("Dataset.identity")]
     #[getter]
     fn identity(&self) -> String {
         self.inner.identity().to_string()
     }
 
-    /// The writer's notes. A view has those of the first dataset that it was made of, but its
-    /// note "features" covers its own fields, from all its parts.
+    #[doc = docstring!("Dataset.metadata")]
     #[getter]
     fn metadata(&self, py: Python) -> Result<BTreeMap<String, Vec<u8>>> {
         self.wait(py, recshard::Dataset::metadata)
     }
 
-    /// What the dataset's parity covers, as `recshard inspect --json` gives it, or None if it has
-    /// none. A view other than a slice has none of its own.
+    #[doc = docstring!("Dataset.protection")]
     #[getter]
     fn protection<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         let protection = self.wait(py, recshard::Dataset::protection)?;
         Ok(decode::json(py, &serde_json::json!(protection))?)
     }
 
-    /// The lanes and the window that suit these records, or those of `mix`, if they need any.
-    #[pyo3(signature = (is_grouped, mix=None))]
-    fn _suggested_lanes(
-        &self,
-        py: Python,
-        is_grouped: bool,
-        mix: Option<&Mixture>,
-    ) -> Result<Option<(u32, u32)>> {
-        let mix = mix.map(|mixture| mixture.0.clone());
+    /// The lanes and the window that suit these records or their mix, if they need any.
+    fn _suggested_lanes(&self, py: Python, is_grouped: bool) -> Result<Option<(u32, u32)>> {
+        let mix = self.mix.clone();
         self.wait(py, move |dataset| match mix {
             Some(mix) => mix.suggested_lanes(is_grouped),
             None => dataset.suggested_lanes(is_grouped),
         })
     }
 
-    /// The name, type and shape of each field, as the manifest sums them up; None if it does not.
+    #[doc = docstring!("Dataset.fields")]
     #[getter]
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         decode::json(py, &serde_json::json!(self.inner.fields()))

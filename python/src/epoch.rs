@@ -17,7 +17,7 @@ use crate::interruptible::{self, Waiter};
 /// Working out this many indices is too quick to be worth a thread that looks for signals.
 const FEW_INDICES: u64 = 1 << 12;
 
-/// An iterator over one rank's records of an epoch. Its len() is that of the whole pass.
+#[doc = docstring!("Epoch")]
 #[pyclass(module = "recshard")]
 pub struct Epoch {
     #[pyo3(get, name = "_dataset")]
@@ -32,15 +32,15 @@ pub struct Epoch {
     len: u64,
     /// How many gaps, and how many records that could not be decoded, have had their warning.
     warned: (usize, usize),
-    /// Whether the end of the pass is still to warn of how many records it has skipped.
+    #[doc = docstring!("Epoch.warns_at_end")]
     #[pyo3(get, set)]
     warns_at_end: bool,
     /// Stops the scan that an interrupted wait has left behind.
     cancel: Cancel,
-    /// The number of the last record returned, in the dataset or view before any slicing.
+    #[doc = docstring!("Epoch.number")]
     #[pyo3(get)]
     pub number: Option<u64>,
-    /// Whether the last record is a repeat that pads the tail or stands in for a lost record.
+    #[doc = docstring!("Epoch.is_filler")]
     #[pyo3(get)]
     pub is_filler: bool,
 }
@@ -244,23 +244,7 @@ impl Epoch {
         self.dataset.to_python(py, sample.index, sample.record).map(Some)
     }
 
-    /// The rest of the epoch in batches: lists of records, or with `features` NumPy arrays.
-    ///
-    /// features: a name gives that field's values, with their shape. A list of names gives one
-    ///     matrix of them side by side, and a list of lists one such matrix for each. A dict of
-    ///     those, such as {"input_ids": "tokens"}, gives a dict. An `ImageField` in the place of a
-    ///     name gives decoded images, by record, height, width and channel.
-    /// labels: likewise. With them, each batch is (features, labels).
-    /// dtype: the type of the features, and of labels that are floats. By default nothing is cast.
-    ///     A dict gives a type for some fields, or for some keys of `features` and `labels`.
-    /// drop_last: leave out a last batch that is short.
-    /// pad: fill each dimension up with this number to the longest of the batch. A dict gives a
-    ///     number for each field or key that needs one, such as {"tokens": 0, "labels": -100}.
-    /// mark_fillers: add, as a last item, an array that is true for each filler.
-    /// on_error: "skip" treats a record whose image cannot be decoded as a lost one, and lists it in
-    ///     the batches' `skipped`. By default it is a RecordError.
-    /// by_length, budget, bucket, exclude: as in `Dataset.epoch`, if no record has been taken yet.
-    ///     With a budget, `batch_size` may be left out, and is otherwise the most records of a batch.
+    #[doc = docstring!("Epoch.batches")]
     #[pyo3(signature = (batch_size=None, features=None, labels=None, *, dtype=None, drop_last=false, mark_fillers=false, pad=None, by_length=None, budget=None, bucket=None, exclude=None, on_error="raise"))]
     #[allow(clippy::too_many_arguments)]
     fn batches(
@@ -316,11 +300,7 @@ impl Epoch {
         )
     }
 
-    /// The rest of the epoch in batches of undecoded records, to hand to other processes.
-    ///
-    /// Each is (data, ends, is_filler). `data` is what `allocate(size)` returned, which must be a
-    /// writable buffer of at least that many bytes. The records lie in it one after another, and
-    /// `ends` lists where each one ends. `Dataset.decode` gives their values.
+    #[doc = docstring!("Epoch.raw_batches")]
     #[pyo3(signature = (batch_size, allocate, *, drop_last=false))]
     fn raw_batches(
         this: Bound<Self>,
@@ -337,7 +317,7 @@ impl Epoch {
         )
     }
 
-    /// The rest of the epoch in batches that are not read. Each is (indices, is_filler).
+    #[doc = docstring!("Epoch.index_batches")]
     #[pyo3(signature = (batch_size=None, *, drop_last=false))]
     fn index_batches(
         this: Bound<Self>,
@@ -353,16 +333,14 @@ impl Epoch {
         )
     }
 
-    /// Whether other processes can read the records by their indices at no extra cost.
+    #[doc = docstring!("Epoch.suits_reading_by_index")]
     #[getter]
     fn suits_reading_by_index(&mut self, py: Python) -> Result<bool> {
         let epoch = &mut self.reading()?.epoch;
         Ok(py.detach(move || epoch.suits_reading_by_index()))
     }
 
-    /// Where the epoch is, for `Dataset.epoch(resume=...)` on any number of ranks.
-    ///
-    /// start: give the state for when all the ranks together have had this many records instead.
+    #[doc = docstring!("Epoch.state_dict")]
     #[pyo3(signature = (start=None))]
     pub fn state_dict<'py>(
         &self,
@@ -372,19 +350,19 @@ impl Epoch {
         crate::decode::json(py, &serde_json::json!(self.state(start)))
     }
 
-    /// How many records all the ranks together have had, as in `state_dict()`.
+    #[doc = docstring!("Epoch.start")]
     #[getter]
     pub fn start(&self) -> Option<u64> {
         self.held_start.or_else(|| self.inner().map(recshard::Epoch::start))
     }
 
-    /// Whether a filler takes the place of a lost record. If not, the record is left out.
+    #[doc = docstring!("Epoch.keeps_fillers")]
     #[getter]
     fn keeps_fillers(&mut self) -> Result<bool> {
         Ok(self.reading()?.epoch.keeps_fillers())
     }
 
-    /// How many of this rank's records are lost so far, to damage and as failures.
+    #[doc = docstring!("Epoch.skipped")]
     #[getter]
     fn skipped(&self) -> u64 {
         self.inner().map_or(0, recshard::Epoch::skipped)
@@ -403,14 +381,12 @@ impl Epoch {
         self.inner().map_or(0.0, |epoch| epoch.storage_wait().as_secs_f64())
     }
 
-    /// Counts a record that the caller could not use against the dataset's `max_lost`. Beyond that,
-    /// it raises a RecordError with the `reason`.
+    #[doc = docstring!("Epoch.count_failure")]
     fn count_failure(&mut self, reason: &str) -> Result<()> {
         Ok(self.reading()?.epoch.count_failure(reason)?)
     }
 
-    /// The indices of this rank's remaining records, `limit` at most, as a NumPy array. No record is
-    /// read or taken. They index the dataset or view, or the `records` of a mix.
+    #[doc = docstring!("Epoch.indices")]
     #[pyo3(signature = (limit=None))]
     fn indices<'py>(&mut self, py: Python<'py>, limit: Option<u64>) -> Result<Bound<'py, PyAny>> {
         let limit = limit.unwrap_or(u64::MAX);
@@ -425,7 +401,7 @@ impl Epoch {
         Ok(crate::decode::array(py, "i8", &[indices.len() as u64], bytemuck::cast_slice(&indices))?)
     }
 
-    /// The damage that skip_damaged has met so far.
+    #[doc = docstring!("Epoch.gaps")]
     #[getter]
     fn gaps<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         errors::gaps_to_python(py, self.inner().map_or(&[], recshard::Epoch::gaps))

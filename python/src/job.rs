@@ -1,5 +1,6 @@
 //! The native half of `recshard.Job`. Jobs and receipts travel as JSON.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,26 @@ fn malformed(error: serde_json::Error) -> Failure {
 
 pub fn parse(job: &str) -> Result<Job> {
     serde_json::from_str(job).map_err(malformed)
+}
+
+/// Stands for the path of a `Writer` that writes one part of a job.
+#[pyclass(module = "recshard._native", frozen)]
+pub struct JobPart {
+    path: PathBuf,
+    pub job: String,
+    pub number: u32,
+}
+
+#[pymethods]
+impl JobPart {
+    #[new]
+    fn new(path: PathBuf, job: String, number: u32) -> Self {
+        Self { path, job, number }
+    }
+
+    fn __fspath__(&self) -> &OsStr {
+        self.path.as_os_str()
+    }
 }
 
 #[pyfunction]

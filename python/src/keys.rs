@@ -49,14 +49,7 @@ pub fn find_each(
     dataset.scan(py, move |all, cancel| all.find_each(&field, &stored.values()?, cancel))
 }
 
-/// Counts and lists the records in which two datasets differ, whatever their order. Returns what
-/// `recshard diff --json` prints: the counts `added`, `removed`, `changed` and `unlisted`, and the list
-/// `differences`. Shards that both have are not read.
-///
-/// a, b: the earlier and the later one, each a Dataset or a path.
-/// key: pair the records by this field, and so find the changed ones. A key that is missing, None
-///     or repeated is an error.
-/// limit: list at most this many differences, or all if it is None.
+#[doc = docstring!("diff")]
 #[pyfunction]
 #[pyo3(signature = (a, b, key=None, *, limit=Some(10_000)))]
 #[pyo3(text_signature = "(a, b, key=None, *, limit=10000)")]

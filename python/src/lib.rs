@@ -2,6 +2,13 @@
 
 #![warn(clippy::undocumented_unsafe_blocks)]
 
+/// The docstring that `recshard/_native.pyi` has for a public name.
+macro_rules! docstring {
+    ($name:literal) => {
+        include_str!(concat!(env!("OUT_DIR"), "/", $name))
+    };
+}
+
 mod arrangement;
 mod arrow;
 mod batches;
@@ -46,7 +53,7 @@ mod _native {
         dataset::Dataset,
         epoch::Epoch,
         images::check_image_field,
-        job::{abort_job, begin_job, commit_job},
+        job::{JobPart, abort_job, begin_job, commit_job},
         join::join,
         keys::diff,
         map::{MapPart, MapRun, check_map_losses, map_parts, merge_parts},

@@ -11,14 +11,7 @@ use crate::errors::{self, Result};
 use crate::interruptible::wait_for;
 use crate::shutdown::protect_thread;
 
-/// Opens a dataset's or a saved view's folder or URL, a shard, a glob of shards, or a list of shards or folders.
-///
-/// mmap: whether to map files; by default those on local disks, if they fit in memory.
-/// skip_damaged: iterate around damage, with a DamageWarning, instead of raising CorruptError.
-/// max_lost: with skip_damaged, raise after all once more records than this are lost.
-/// unpickle: load each record with pickle, which runs whatever code the data names.
-/// threads: how many decode; 0 is one for each core.
-/// cache: a folder for what is read of remote shards, up to cache_size bytes (10 GiB).
+#[doc = docstring!("open")]
 #[pyfunction]
 #[pyo3(signature = (path, mmap=None, skip_damaged=false, *, max_lost=None, unpickle=false, threads=0, cache=None, cache_size=10_737_418_240))]
 #[allow(clippy::too_many_arguments)]
@@ -80,15 +73,13 @@ pub fn reopen(
     Ok(Dataset::new(opened, unpickle))
 }
 
-/// A view of the records of all these datasets, one after another. They must have one encoding,
-/// and their class names must agree.
+#[doc = docstring!("concat")]
 #[pyfunction]
 pub fn concat(datasets: &Bound<PyAny>) -> Result<Dataset> {
     combine(datasets, recshard::Dataset::concat)
 }
 
-/// A view whose records have the fields of all these datasets, which must be equally long and
-/// share no name.
+#[doc = docstring!("zip")]
 #[pyfunction]
 pub fn zip(datasets: &Bound<PyAny>) -> Result<Dataset> {
     combine(datasets, recshard::Dataset::zip)

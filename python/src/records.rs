@@ -7,7 +7,7 @@ use crate::errors::{self, Result};
 use crate::gil::GilCell;
 use crate::{interruptible, read_into};
 
-/// Records in order, read and verified ahead. An error is raised again by every later call.
+#[doc = docstring!("Records")]
 #[pyclass(module = "recshard", frozen)]
 pub struct Records {
     #[pyo3(get, name = "_dataset")]
@@ -69,7 +69,7 @@ impl Records {
         records.next_record()?.map(|record| self.dataset.to_python(py, index, record)).transpose()
     }
 
-    /// What skip_damaged has passed over so far.
+    #[doc = docstring!("Records.gaps")]
     #[getter]
     fn gaps<'py>(&self, py: Python<'py>) -> Result<Vec<Bound<'py, PyAny>>> {
         Ok(errors::gaps_to_python(py, gaps_of(&self.state.borrow(py)?.records))?)

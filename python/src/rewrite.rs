@@ -11,18 +11,7 @@ use crate::checks::run;
 use crate::errors::{self, Result};
 use crate::keys::StoredValues;
 
-/// Copies a dataset or a saved view byte for byte, with its parity and indexes, so that its
-/// identity and checkpoints stay valid. All that is read and written is checked, and the manifest
-/// is published last. Sound files that are there already are skipped, so a second call resumes,
-/// mends the copy, or brings what was appended.
-///
-/// Returns the counts `files`, `bytes`, `skipped_files` and `skipped_bytes`.
-///
-/// source: the folder or URL to read.
-/// destination: the folder or URL of the copy.
-/// overwrite: replace another dataset there. Otherwise that is an ExistsError.
-/// threads: how many shards are copied at once. The default is 4, or 16 small ones.
-/// progress: is called with the bytes done and the bytes in all, on another thread.
+#[doc = docstring!("copy")]
 #[pyfunction]
 #[pyo3(signature = (source, destination, *, overwrite=false, threads=0, progress=None))]
 pub fn copy(
@@ -42,19 +31,7 @@ pub fn copy(
     report
 }
 
-/// Deletes records for good, and leaves their bytes nowhere in the dataset's folder. Only the
-/// shards that hold them, or whose dictionary was trained on them, are written again. Parity and
-/// indexes are renewed. Later records move up, so the dataset's identity changes.
-///
-/// If no record matches, that is an ArgumentError. After an interruption, the same call finishes
-/// the clean-up. Returns the report of `recshard delete --json`, whose `matched` counts the
-/// records and whose `unmatched` lists the values that none had.
-///
-/// path: the folder or URL of a stored dataset.
-/// where: one field and its value, as in {"id": 7}, or a list, set or array of values.
-/// dry_run: only report what would be done.
-/// threads: how many threads to work with. The default is one for each core.
-/// progress: is called with the bytes done and the bytes in all, on another thread.
+#[doc = docstring!("delete")]
 #[pyfunction]
 #[pyo3(signature = (path, r#where, *, dry_run=false, threads=0, progress=None))]
 pub fn delete<'py>(

@@ -17,22 +17,11 @@ use crate::encode::{self, Refusal};
 use crate::errors::{self, Failure, Result};
 use crate::gil::GilCell;
 use crate::interruptible::Waiter;
+use crate::job::JobPart;
 use crate::open::is_remote;
 use crate::shutdown::protect_thread;
 
-/// Writes a dataset, which appears whole when the `with` block ends, or not at all.
-///
-/// Records are all bytes, or all dicts of fields.
-///
-/// compression: "none", "snappy", "zstd" or "zstd:LEVEL".
-/// solid: compress each chunk as one block; smaller, but slow for random reads.
-/// sync: wait for the disk, so that the finished dataset survives a power cut.
-/// shards: write this many, with counts that differ by at most one; or else
-/// shard_size: start a new shard at this many bytes (256 MiB).
-/// shuffle: shuffle all the records by `seed`, on disk beyond `shuffle_memory` bytes (256 MiB).
-/// pickle: pickle every record, so that any object will do.
-/// encoding: what the bytes hold, such as "text" or "json", both of which take str too.
-/// metadata: notes to store in every shard.
+#[doc = docstring!("Writer")]
 #[pyclass(module = "recshard", frozen)]
 pub struct Writer(GilCell<State>);
 
@@ -74,12 +63,12 @@ impl Writer {
     #[pyo3(signature = (
         path, compression="zstd", solid=false, sync=true, *, shards=None, shard_size=None,
         chunk_size=None, name=None, shuffle=false, seed=0, shuffle_memory=None, pickle=false,
-        encoding=None, metadata=None, overwrite=false, append=false, threads=0, _part=None,
+        encoding=None, metadata=None, overwrite=false, append=false, threads=0,
     ))]
     #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python,
-        path: PathBuf,
+        path: &Bound<PyAny>,
         compression: &str,
         solid: bool,
         sync: bool,
@@ -96,11 +85,12 @@ impl Writer {
         overwrite: bool,
         append: bool,
         threads: usize,
-        _part: Option<(String, u32)>,
     ) -> Result<Self> {
         // An import can swallow what a signal handler raises, so it must not be left to a `write`.
         protect_thread();
         py.import("recshard._values")?;
+        let (part, path) =
+            (path.cast::<JobPart>().ok().map(Bound::get), path.extract::<PathBuf>()?);
         let encoding = encoding.map(str::parse).transpose()?.or(pickle.then_some(Encoding::Pickle));
         if pickle && encoding != Some(Encoding::Pickle) {
             return Err(errors::argument("give pickle or encoding, not both"));
@@ -119,9 +109,9 @@ impl Writer {
         });
         let waiter = Waiter::new(is_remote(path.clone()));
         let options = options.cancel(&waiter.cancel);
-        let reservation = match _part {
-            Some((job, number)) => {
-                crate::job::parse(&job)?.with_cancel(&waiter.cancel).reserve(number)?
+        let reservation = match part {
+            Some(part) => {
+                crate::job::parse(&part.job)?.with_cancel(&waiter.cancel).reserve(part.number)?
             }
             None => waiter.wait(py, || options.reserve(&path))?,
         };
@@ -137,7 +127,7 @@ impl Writer {
         })))
     }
 
-    /// Adds a record. One that is refused leaves the writer usable.
+    #[doc = docstring!("Writer.write")]
     #[pyo3(signature = (record, /))]
     fn write(&self, record: &Bound<PyAny>) -> Result<()> {
         self.0.borrow(record.py())?.write(record)
@@ -179,19 +169,19 @@ impl Writer {
         Ok(())
     }
 
-    /// Hands the records so far to the system, so that `recshard repair` finds them after a kill.
+    #[doc = docstring!("Writer.flush")]
     fn flush(&self, py: Python) -> Result<()> {
         let mut state = self.0.borrow(py)?;
         if state.written == 0 { Ok(()) } else { state.wait_for(py, recshard::Writer::flush) }
     }
 
-    /// Like flush, and they outlast a power cut too.
+    #[doc = docstring!("Writer.sync")]
     fn sync(&self, py: Python) -> Result<()> {
         let mut state = self.0.borrow(py)?;
         if state.written == 0 { Ok(()) } else { state.wait_for(py, recshard::Writer::sync) }
     }
 
-    /// Publishes the dataset.
+    #[doc = docstring!("Writer.finish")]
     fn finish(&self, py: Python) -> Result<()> {
         self._publish(py)?.confirm(py)
     }
@@ -222,7 +212,7 @@ impl Writer {
         Ok(serde_json::json!(receipt).to_string())
     }
 
-    /// Removes what was written, unless it is published already.
+    #[doc = docstring!("Writer.abort")]
     fn abort(&self, py: Python) -> Result<()> {
         let mut state = self.0.borrow(py)?;
         if !matches!(state.stage, Stage::Finished) {

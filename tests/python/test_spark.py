@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from docstrings import run_examples
 from engines import row
 from support import damage, need, numbered
 
@@ -114,3 +115,8 @@ def test_a_value_that_its_field_cannot_hold_is_refused(spark, out, tmp_path):
         save(frame, tmp_path / "copy")
     plain = save(frame.withMetadata("pixel", {}), tmp_path / "copy")
     assert list(plain) == [{"pixel": 250}, {"pixel": 300}]
+
+
+def test_the_example_of_register(spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples("register", need("recshard.spark").register, spark=spark)

@@ -32,7 +32,7 @@ def browser():
 
 @pytest.fixture
 def show(browser):
-    """Opens a dataset. The test fails if the page throws, breaks its policy or asks another host."""
+    """Opens a dataset. A page that throws, breaks its policy or asks another host is a failure."""
     faults = []
 
     def open_page(path):

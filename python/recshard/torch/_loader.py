@@ -25,26 +25,60 @@ def _as_is(batch: Any) -> Any:
 
 
 class Loader(data.DataLoader[Any]):
-    """Batches of tensors for one rank, which can stop and resume on any number of ranks or workers.
+    """A `DataLoader` for one rank, which stops and resumes on any number of ranks and workers.
 
-    The rank comes from the trainer, from `torch.distributed`, or else from `RANK` and `WORLD_SIZE`.
-    The batches are the same for any number of workers. Each pass is the next epoch, unless
-    `set_epoch` says otherwise. The arguments are those of `Dataset.epoch` and `Epoch.batches`, but
-    by default the tail is padded, so that all ranks take as many steps, and `group` is the records
-    of one step of all ranks.
+    Each pass is the next epoch. With `features`, the library's threads fill the tensors and no
+    workers are started. Otherwise each record goes through `transform`, and each batch through
+    `collate_fn`. While those two run, the global generators of Python, NumPy and PyTorch's CPU are
+    seeded from the seed, the epoch and the position.
 
-    Without `features`, each record goes through `transform`, and each batch of them through
-    `collate_fn` or PyTorch's default. Both run in the workers, with the global generators seeded
-    from the seed, the epoch and the position. Other keywords, such as `num_workers`, go to the
-    DataLoader.
+    Args:
+        dataset: A dataset, a view or a mix.
+        batch_size: The records of a batch, 1 by default. With a `budget` it is the most records,
+            and has no default.
+        features, labels: The fields that become tensors, as for `Epoch.batches`.
+        dtype: The type to cast `features` to, of NumPy or PyTorch. A value beyond the range of
+            bfloat16 or float8 is an error. PyTorch before 2.3 gets uint16 as int32, and wider
+            unsigned types as int64.
+        pad: The number that fills tensors up to the longest of the batch, or a dict with one for
+            each field that needs it.
+        drop_last: Leave out a last batch that is short.
+        mark_fillers: Add a mask of the fillers to each batch, as its last item. Under Hugging
+            Face's `Trainer`, it is the key "is_filler".
+        seed: The seed of the shuffle.
+        shuffle: False keeps the stored order.
+        window, lanes: As for `Dataset.epoch`. If neither is given, remote and solid data get 192,
+            96, 48, 24 or 8 lanes, whose windows together mix about 192 MiB. There are fewer for a
+            small dataset, large chunks, many sources or `by_length`. `lanes=False` asks for a full
+            shuffle all the same.
+        by_length, budget, bucket: As for `Dataset.epoch`. A state resumes only with the same
+            `budget`, `bucket` and `batch_size`.
+        group: With `by_length`, how many records to keep together. The default is the records of
+            one step of all ranks.
+        exclude: Indices of records to leave out. A state that was saved without them still loads.
+        tail: "pad" repeats some records as fillers, so that all ranks take as many steps. "drop"
+            leaves the last records out, and "keep" reads each once.
+        rank, world_size: The data-parallel rank and the number of such ranks. By default they come
+            from the trainer, from `torch.distributed`, or from RANK and WORLD_SIZE, and are looked
+            up for each pass. SLURM_PROCID stands in for RANK if SLURM_NTASKS equals WORLD_SIZE.
+        transform: A function of one record.
+        collate_fn: A function of a list of records. By default numbers, arrays and lists of numbers
+            become tensors, dicts and tuples keep their form, and other values become lists. Shapes
+            that differ without `pad`, or a field that only some records have, are a `RecordError`.
+        on_error: "skip" puts a filler in the place of a record whose transform raises or whose
+            image cannot be decoded, and lists it in `skipped`. Such records count against the
+            dataset's `max_lost`.
+        device: Where the tensors arrive, such as "cuda". Each batch is copied from pinned memory
+            during the step before it. Images get their `mean`, `std` and `dtype` there.
+        pin_memory: Give the tensors in pinned memory.
+        **loader_options: Other keywords of `DataLoader`, such as `num_workers`.
 
-    batch_size: 1 by default. With a `budget` it is the most records of a batch, with no default.
-    lanes, window: by default, remote and solid data get ones that suit them. `lanes=False` asks
-        for a full shuffle all the same.
-    on_error: "skip" puts a filler in the place of a record whose transform raises or whose image
-        cannot be decoded, and lists it in `skipped`. Those count against the dataset's `max_lost`.
-    device: gives the tensors there, such as on "cuda". Each batch is copied from pinned memory
-        during the step before it. Images travel as bytes, and get their `mean` and `std` there.
+    Example:
+        >>> from recshard.torch import Loader
+        >>> ds = recshard.convert([{"x": [n, n], "y": n} for n in range(6)], "points")
+        >>> loader = Loader(ds, 2, "x", "y", shuffle=False)
+        >>> next(iter(loader))[1]
+        tensor([0, 1])
     """
 
     # With this, Accelerate's `save_state` and `load_state` include the loader.
@@ -142,49 +176,103 @@ class Loader(data.DataLoader[Any]):
 
     @property
     def epoch(self) -> int:
-        """The number of the current epoch, or of the one at which a loaded state goes on."""
+        """The number of the current epoch, or of the one at which a loaded state goes on.
+
+        Example:
+            >>> _ = list(loader)
+            >>> loader.epoch
+            1
+        """
         return self._passes.progress.epoch
 
     @property
     def skipped(self) -> list[tuple[int, str]]:
-        """The index and the error of each record that `on_error` has skipped in the latest pass."""
+        """The index and the error of each record that `on_error` has skipped in the latest pass.
+
+        Example:
+            >>> careful = Loader(ds, transform=lambda r: 1 / r["y"], on_error="skip", shuffle=False)
+            >>> _ = list(careful)
+            >>> [index for index, error in careful.skipped]
+            [0]
+        """
         return self._passes.skipped
 
     @property
     def stats(self) -> Stats:
-        """How long the loop has `waited` in the latest pass, in seconds, for so many `batches`.
+        """How many seconds the loop has `waited` in the latest pass, for how many `batches`.
 
         That is the sum of the waits for `storage`, for `decoding`, which includes transforms and
         collation, and for the `copy` to the device. Work that overlaps the model's step is no wait.
+
+        Example:
+            >>> _ = list(loader)
+            >>> loader.stats["batches"]
+            3
         """
         stats = self._passes.stats.copy()
         stats["waited"] = stats["storage"] + stats["decoding"] + stats["copy"]
         return stats
 
     def indices(self, step: int, *, epoch: int | None = None, rank: int | None = None) -> list[int]:
-        """The indices of the records in the batch of a step, found without reading any.
+        """Returns the indices of the records in the batch of a step. No record is read.
 
-        step: counts from 0 at the start of the epoch, also after a resume.
-        epoch, rank: by default the current epoch, and this rank.
+        They refer to the dataset, or to the `records` of a mix. `Dataset.origin` leads on to the
+        stored records, and `exclude` takes them as they are.
 
-        They index the dataset, or the `records` of a mix. `Dataset.origin` leads on to the stored
-        records, and `exclude` takes them as they are.
+        Args:
+            step: Counts from 0 at the start of the epoch, also after a resume.
+            epoch: By default the current epoch.
+            rank: By default this rank.
+
+        Example:
+            >>> loader.indices(2)
+            [4, 5]
         """
         return self._passes.indices(step, epoch, rank)
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the order of the next pass. A state that was loaded for it keeps its place."""
+        """Chooses the order of the next pass. A state that was loaded for it keeps its place.
+
+        Args:
+            epoch: Its number. One before that of a loaded state is an error, since it would repeat
+                epochs.
+
+        Example:
+            >>> loader.set_epoch(5)
+            >>> loader.epoch
+            5
+        """
         self._passes.progress.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """Counts the batches that were returned, not those that workers have read ahead."""
+        """Returns the loader's place as a few numbers, for a checkpoint.
+
+        It counts the batches that were returned, not those that were read ahead.
+
+        Example:
+            >>> loader.state_dict()["start"]
+            2
+        """
         progress = self._passes.progress
         if _trainers.is_saving_within_step():
             return progress.state_dict(progress.reached_before)
         return progress.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Goes on from a `state_dict()`, with its seed, epoch and order, on the same dataset."""
+        """Goes on from a checkpoint, on the same dataset and any number of ranks and workers.
+
+        Only the next pass starts in the middle. A state from after the end of a pass goes on with
+        the next epoch.
+
+        Args:
+            state: A `state_dict()`. It brings its own seed, epoch, window, lanes and grouping.
+
+        Example:
+            >>> resumed = Loader(ds, 2, "y", shuffle=False)
+            >>> resumed.load_state_dict(loader.state_dict())
+            >>> list(resumed)
+            [tensor([2, 3]), tensor([4, 5])]
+        """
         self._passes.progress.load_state_dict(state)
 
     # The rest is what trainers look for in a DataLoader.
@@ -215,17 +303,34 @@ class Loader(data.DataLoader[Any]):
 
     @property
     def total_batch_size(self) -> int:
-        """The records of one step of all ranks."""
+        """The records of one step of all ranks.
+
+        Example:
+            >>> Loader(ds, 2, "y", rank=0, world_size=3).total_batch_size
+            6
+        """
         return self._passes.step_size
 
     @property
     def total_dataset_length(self) -> int:
-        """The records of one epoch of all ranks."""
+        """The records of one epoch of all ranks.
+
+        Example:
+            >>> loader.total_dataset_length
+            6
+        """
         return len(self._passes.progress.source)
 
     @property
     def num_workers(self) -> int:
-        """`skip_first_batches` copies this to a DataLoader that must start none of its own."""
+        """The number of workers that was asked for.
+
+        Accelerate sees 0, since it copies this to a `DataLoader` that must start none.
+
+        Example:
+            >>> Loader(ds, num_workers=2).num_workers
+            2
+        """
         return 0 if is_called_from("accelerate") else self._num_workers
 
     @num_workers.setter
@@ -234,7 +339,14 @@ class Loader(data.DataLoader[Any]):
 
     @property
     def worker_init_fn(self) -> Callable[[int], None] | None:
-        """Fabric's `setup_dataloaders` asks for this, and then copies the loader's attributes."""
+        """The function that each worker calls first, as in `DataLoader`.
+
+        Fabric asks for it before it copies the loader, which is when the loader learns its rank.
+
+        Example:
+            >>> loader.worker_init_fn is None
+            True
+        """
         if ranks := _trainers.ranks_of_fabric():
             self._passes.progress.ranks.of_trainer = ranks
             methods = ("set_epoch", "state_dict", "load_state_dict")

@@ -12,13 +12,27 @@ from ._trainers import is_accelerate_sharding, is_fabric_counting
 
 
 class Sampler(DistributedSampler[int]):
-    """One rank's indices into a dataset, or into the `records` of a mix.
+    """One rank's indices, for PyTorch's own loaders. It has the orders and the state of `Loader`.
 
-    The arguments, the orders and the state are those of `Loader`. A DataLoader takes indices
-    ahead of its batches, so save the state through torchdata's `StatefulDataLoader`. Each pass is
-    the next epoch, until `set_epoch` is first called.
+    A `DataLoader` takes indices ahead of its batches, so save the state through torchdata's
+    `StatefulDataLoader`. Each pass is the next epoch, until `set_epoch` is first called. Where
+    Accelerate shards the `DataLoader`, the sampler gives it all the indices. It derives from
+    `DistributedSampler` only so that Lightning does not shard it again.
 
-    It derives from `DistributedSampler` only so that Lightning does not shard it again.
+    Args:
+        dataset: A dataset, a view or a mix. For a mix, the indices refer to its `records`.
+        seed: The seed of the shuffle.
+        shuffle: False keeps the stored order.
+        window, lanes: As for `Loader`.
+        by_length, group: As for `Dataset.epoch`. Give both.
+        exclude, tail, rank, world_size: As for `Loader`.
+
+    Example:
+        >>> from recshard.torch import Sampler
+        >>> ds = recshard.convert([b"%d" % n for n in range(6)], "numbers")
+        >>> sampler = Sampler(ds, shuffle=False, rank=1, world_size=2)
+        >>> list(sampler)
+        [1, 3, 5]
     """
 
     def __init__(
@@ -69,21 +83,52 @@ class Sampler(DistributedSampler[int]):
 
     @property
     def epoch(self) -> int:  # type: ignore[override]
-        """The number of the current epoch."""
+        """The number of the current epoch.
+
+        Example:
+            >>> sampler.epoch
+            0
+        """
         return self._progress.epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the order. A state that was loaded for the same epoch keeps its place."""
+        """Chooses the order. A state that was loaded for the same epoch keeps its place.
+
+        Args:
+            epoch: Its number.
+
+        Example:
+            >>> sampler.set_epoch(3)
+            >>> sampler.epoch
+            3
+        """
         if not is_fabric_counting():
             self._progress.set_epoch(epoch)
             self._chosen, self._counts_epochs = epoch, False
 
     def state_dict(self) -> dict[str, Any]:
-        """Counts the indices that were given out."""
+        """Returns the sampler's place, which counts the indices that it has given out.
+
+        Example:
+            >>> _ = next(iter(sampler))
+            >>> sampler.state_dict()["start"]
+            2
+        """
         return self._progress.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Goes on from a state of this or a `Loader`, in the epoch that was just chosen if any."""
+        """Goes on from a checkpoint, in the epoch that `set_epoch` has just chosen, if any.
+
+        Args:
+            state: The `state_dict()` of a sampler or of a `Loader`.
+
+        Example:
+            >>> _ = next(iter(sampler))
+            >>> resumed = Sampler(ds, shuffle=False)
+            >>> resumed.load_state_dict(sampler.state_dict())
+            >>> list(resumed)
+            [2, 3, 4, 5]
+        """
         self._progress.load_state_dict(state)
         # StatefulDataLoader hands over its state only as a pass begins, after `set_epoch`.
         if self._chosen is not None:
