@@ -85,21 +85,18 @@ def formats(results: Results) -> str:
         [ours, LABELS[workload], *(ratio(*rate) for rate in rates), f"{size:.2f}"]
         for workload, ours, (*rates, (size, _)) in contests(results)
     ]
-    rates = [
-        [
-            r["peer"],
-            LABELS[r["workload"]],
-            *(short(r.get(op)) for op in OPERATIONS),
-            f"{r['size']:.3f}",
-        ]
-        for r in results
-    ]
-    header = "format | records | write | scan | get | batch of 256 | size"
     versions = ", ".join(sorted({result["version"] for result in results}))
-    return (
-        f"{table(header, ratios)}\n<details><summary>Records a second, and relative size"
-        f"</summary>\n\n{table(header, rates)}\n{versions}.\n\n</details>\n"
-    )
+    header = "format | records | write | scan | get | batch of 256 | size"
+    return f"{table(header, ratios)}\n{versions}.\n"
+
+
+def rates_as_csv(results: Results) -> str:
+    """Each format's records a second, and its size over that of the records."""
+    rows = [["format", "records", *OPERATIONS, "size"]]
+    for r in results:
+        rates = [f"{float(f'{r[op]:.3g}'):.0f}" if r.get(op) else "" for op in OPERATIONS]
+        rows.append([r["peer"], LABELS[r["workload"]], *rates, f"{r['size']:.3f}"])
+    return "".join(",".join(row) + "\n" for row in rows)
 
 
 def chart(results: Results) -> str:
@@ -168,7 +165,7 @@ def command(results: Results) -> str:
         ]
         for r in results
     ]
-    return table("command | seconds | its limit's | ratio", rows)
+    return table("command | seconds | the other's | ratio", rows)
 
 
 def parity(results: Results) -> str:
@@ -218,3 +215,4 @@ def publish(part: str, results: Any, docs: Path) -> None:
     page.write_text(section.sub(lambda _: text + "\n", page.read_text("utf-8"), count=1), "utf-8")
     if part == "formats":
         (docs / "benchmarks.svg").write_text(chart(results), "utf-8")
+        (docs / "benchmarks.csv").write_text(rates_as_csv(results), "utf-8")

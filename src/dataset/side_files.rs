@@ -3,6 +3,10 @@
 //! `format/names.rs` names them. A kind says here when one of its files is outdated and how it is
 //! checked. Parity is checked together with the shards, in `check/validate.rs`, since its verdict
 //! depends on their damage.
+//!
+//! To add a kind, give it a `SideKind` and a `SideName` in `format/names.rs`, so that globs and
+//! `convert` pass over it. The matches here then ask for the rest. Write it with `store`, and open
+//! it with `find` from `read/side_file.rs`.
 
 use std::collections::{HashMap, HashSet};
 use std::io::Write;

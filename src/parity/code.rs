@@ -3,6 +3,10 @@
 //!
 //! This is the high-rate code of `reed-solomon-simd`. It is driven through that crate's transforms,
 //! since its own encoder holds all the rows of data at once.
+//!
+//! A stripe is encoded in groups of rows, so memory does not grow with it. To rebuild, it is
+//! encoded again with zeros for the lost blocks, and a small system is solved for them. That is
+//! less work than the crate's general decoder.
 
 use reed_solomon_simd::engine::utils::xor;
 use reed_solomon_simd::engine::{DefaultEngine, Engine, GF_MODULUS, ShardsRefMut, tables};

@@ -1,4 +1,7 @@
 //! What the readers of one dataset turn to when they meet damage. Until then it reads nothing.
+//!
+//! Healing starts only where a read has failed twice: in `shard/read/whole_chunk.rs`, or when the
+//! catalog opens a shard.
 
 use std::fmt;
 use std::io::{self, Write};

@@ -6,6 +6,11 @@
 //! An append adds a set for the new shards, and merges the last sets into it once they are small
 //! beside what follows them. So the number of sets, and how often a shard is encoded, both grow
 //! with the logarithm of the dataset's size.
+//!
+//! A set is merged once the later ones are twice its size, or a tenth of it if it has too few
+//! shards to keep to the share. So 600 appends of one shard each leave at most ten sets, and encode
+//! each shard under twelve times on average. A set is also encoded again when one of its shards,
+//! once too large for the parity, comes within the share of the grown dataset.
 
 use std::fmt;
 use std::ops::Range;

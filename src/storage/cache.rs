@@ -1,5 +1,9 @@
 //! A bounded disk cache of remote shards, in blocks. Processes share it: a block appears by a
 //! rename, carries its own checksum, and may vanish at any time.
+//!
+//! A process takes a file lock on a block while it fetches that, and the others wait. After ten
+//! seconds, or at once on a file system without locks, a reader fetches the block itself. Only
+//! files in `recshard-cache-1/` are ever deleted.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};

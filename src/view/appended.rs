@@ -4,6 +4,8 @@
 //! on which some orders depend. So a state that is refused is tried on the same views, made again of
 //! the datasets as they were: their first shards. The state's hash does not say how many shards
 //! those were, so the likely counts are tried in turn. Only an exact match is accepted.
+//!
+//! Up to 4,096 combinations are tried, and fewer for large selections and packs.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::slice::from_ref;

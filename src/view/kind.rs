@@ -1,4 +1,9 @@
 //! What each kind of view must provide. A [`Dataset`] is a slice of a view or of what is stored.
+//!
+//! To add a kind, implement [`View`] in a new file, and make it by a method in `mod.rs`. Give it a
+//! `Step` in `description.rs` so that it can be pickled, an `Operation` in `saved.rs` so that it
+//! can be saved, and a row under "Views" in `SPEC.md`, since orders follow its chunks. Each binding
+//! then needs one method.
 
 use std::any::Any;
 use std::ops::Range;

@@ -29,9 +29,28 @@ Examples:
   recshard cat train --fields text,label --to parquet -o train.parquet
   recshard cat - --to frames < train/data-00000-of-00008.recs | sha256sum";
 
+const DETAILS: &str = "\
+A range may end past the last record, but not start there. On a terminal, control characters and
+bytes that are not UTF-8 are escaped, and binary formats are refused. With --skip-damaged, Parquet
+or Arrow, a shard from a pipe is first copied to a temporary file. A Parquet or Arrow file on
+standard output that fails midway has no footer, so no reader opens it.
+
+The VALUE of --where is read by the field's type:
+  text                 The text as it is, so 007 is not 7. Write @@ for an @ at its start
+  numbers, bools       A number, which also finds equal floats, or true, false or null
+  bytes                The text's bytes, or {\"$bytes\": BASE64}
+  times                ISO 8601, as in 2020-01-02 or 2020-01-02T03:04:05+01:00
+  lists, arrays, maps  JSON
+  mixed or unknown     Each of these that it can be, so 7 finds both 7 and \"7\"
+
+A FILE of values is UTF-8, or UTF-16 with a byte order mark. Blank lines are skipped, and so is a
+first line with the field's name, unless a record has that value. A line that matches nothing is
+tried again without the spaces and double quotes around it. A warning names the values that no
+record has.";
+
 /// Write records to standard output, a file or a folder
 #[derive(Clone, clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{DETAILS}"))]
 pub struct Args {
     #[command(flatten)]
     paths: Paths,

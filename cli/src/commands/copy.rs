@@ -14,12 +14,17 @@ Examples:
   recshard copy https://example.com/sets/train /scratch/train
 
 Run it again to resume, to mend the copy, or to bring what was appended.";
+
+const DETAILS: &str = "\
+Keys of --json:
+  files, bytes                  What was copied
+  skipped_files, skipped_bytes  What was there already";
 const FROM_HELP: &str = "The folder or URL of a dataset or a saved view";
 const THREADS_HELP: &str = "How many shards to copy at once [default: 4, or 16 small ones]";
 
 /// Copy a dataset or a saved view byte for byte, with its parity and indexes, and check it
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{DETAILS}"))]
 #[command(mut_arg("path", |path| path.value_name("FROM").index(1).help(FROM_HELP)))]
 #[command(mut_arg("threads", |n| n.help(THREADS_HELP)))]
 pub struct Args {

@@ -15,9 +15,23 @@ Examples:
 
 If it is interrupted, run the same command again to finish the clean-up.";
 
+const DETAILS: &str = "\
+--where is read as `recshard cat --help` describes. If nothing matches, the exit status is 2.
+
+Keys of --json:
+  matched, remaining  How many records go, and how many stay
+  unmatched           The values that no record has
+  shards              The number of shards
+  rewritten_shards    How many of them are written again
+  rewritten_bytes     The size of those
+  leftovers           The unlisted files that are removed, since they may hold the records
+  quoting_notes       The notes that contain a deleted value. They are kept
+  dry_run             Whether nothing was changed
+  is_repeat           Whether this run only finished an interrupted one";
+
 /// Delete records for good, and leave their bytes nowhere in the dataset's folder
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{DETAILS}"))]
 #[command(mut_arg("path", |path| path.help("A stored dataset's folder or URL")))]
 pub struct Args {
     /// The records with this value in this field. FIELD=@FILE takes a value from each line

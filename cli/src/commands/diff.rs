@@ -17,9 +17,17 @@ Examples:
   recshard diff train train-v2 --key id --json
   recshard diff train s3://bucket/train --limit 0 --exit-code";
 
+const DETAILS: &str = "\
+Status 1 means damage or a bad key, so a difference gives status 0, or 5 with --exit-code.
+
+Keys of --json:
+  added, removed, changed  The counts. Without --key, no record has changed
+  differences              For each: change, the indices a and b, and key. What it lacks is null
+  unlisted                 How many --limit has left out";
+
 /// Count and list the records that were added, removed or changed
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{DETAILS}"))]
 pub struct Args {
     /// The earlier dataset or saved view
     a: PathBuf,

@@ -11,9 +11,25 @@ Examples:
   recshard index speech --lengths seconds --lengths language
   recshard index s3://bucket/train --lengths tokens --lengths text --quiet";
 
+const DETAILS: &str = "\
+--key stores a hash of each value, never the value itself, in about 8 bytes a record. Values may
+repeat, and records may lack the field. Its sort takes about 100 MB of memory, and 20 bytes a
+record under TMPDIR.
+
+--lengths stores each record's length in 1 or 2 bytes or, for a number such as a duration, the
+number. For `bucket` it also stores a hash of each small value: a number, a flag, a map, text or
+bytes up to a length of 256, or a flat list or array of up to 8 items. A number or a hash takes 8
+bytes, or 1 if few differ. A record that lacks the field stops the run with status 1, as does a
+null among large values. A loader keeps up to 1 GiB of the index in memory for each of `by_length`
+and `bucket`.
+
+The files are named recshard.keys-* and recshard.lengths-*, and may be deleted at any time.
+Readers scan wherever one is missing, damaged or stale, but a failure to read one is an error. Run
+this again after an append: it scans only the shards that lack a sound file.";
+
 /// Index a field, so that packing, batching or finding by it needs no scan
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{DETAILS}"))]
 pub struct Args {
     /// The field to pack, group or bucket by. May be repeated
     #[arg(long, required_unless_present = "key", value_name = "FIELD")]

@@ -11,9 +11,20 @@ Examples:
   recshard protect train
   recshard protect s3://bucket/train --parity 5%";
 
+const DETAILS: &str = "\
+The share is from 1% to 100%, and each run sets it anew. Damage stops the run with status 1.
+Shards whose parity is older than the last append are not read again; `validate` checks those.
+
+Keys of --json:
+  percent      The share that was asked for
+  bytes        The size of the parity's files
+  max_loss     The most bytes that can be rebuilt
+  oversized    The shards that are too large to be rebuilt if all of one is lost
+  unprotected  The shards without parity, since their append stopped before it wrote any";
+
 /// Store parity beside a dataset, so that damaged or missing files can be rebuilt
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{DETAILS}"))]
 pub struct Args {
     /// The size of the parity, as a share of the dataset. Any one file up to that size may be lost
     #[arg(long, value_name = "SHARE", default_value_t)]

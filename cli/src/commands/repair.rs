@@ -15,9 +15,23 @@ Examples:
   recshard repair train -o train-repaired
   recshard repair train/data-00002-of-00008.recs -o saved --json";
 
+const DETAILS: &str = "\
+The input is only read. The new dataset has the same shard boundaries, notes, codecs and layouts,
+and its records are numbered without gaps. zstd uses its default level, and dictionaries are
+trained anew.
+
+PATH may be a folder whose manifest is lost, or that a killed writer left. To save an interrupted
+append or overwrite, give 'DATASET/.recshard-staging/*' before you write there again.
+
+Keys of --json:
+  records                   The number of records saved
+  lost_records, open_ended  As for validate
+  gaps                      For each: file, bytes and records (from start up to end, in the
+                            input's numbering), open_ended and cause";
+
 /// Write a new dataset from every record that is intact
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{DETAILS}"))]
 pub struct Args {
     #[command(flatten)]
     paths: Paths,

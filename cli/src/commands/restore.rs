@@ -11,9 +11,20 @@ Examples:
   recshard restore train
   recshard restore s3://bucket/train --json | jq -r '.unrestored[].file'";
 
+const DETAILS: &str = "\
+It also renews damaged parity. The exit status is 1 if a file is still damaged, or stays because
+it may belong to a newer version. It needs temporary room for the lost bytes and one shard: beside
+the dataset or, for a bucket, in the system's temporary folder.
+
+Keys of --json:
+  ok          Whether the dataset is now whole
+  restored    The shards and the manifest that were put back
+  renewed     The files of parity that were written anew
+  unrestored  The first fault of each file that is still damaged, as in validate's problems";
+
 /// Put damaged, swapped and missing files back from the parity of `recshard protect`
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{DETAILS}"))]
 pub struct Args {
     /// Print the report as JSON
     #[arg(long)]

@@ -16,9 +16,26 @@ Examples:
   recshard validate photos --decode data
   recshard validate 'train/*.recs' --json | jq -r '.problems[].file'";
 
+const DETAILS: &str = "\
+The exit status is 1 if any problem is damage, and 3 if all are failures to read. A failure to
+read the parity or an index ends the run with status 3.
+
+Keys of --json:
+  ok               Whether there is no problem
+  records          The number of records, lost ones included
+  lost_records     How many of them cannot be read
+  open_ended       Whether an unknown number more are lost, from a cut or missing shard with no
+                   manifest
+  problems         For each: file, message, and where known (else null) the byte offset and the
+                   records from start up to end
+  restorable       Whether `restore` would leave no problem
+  undecodable      With --decode, the records that fail. Each is among the problems too
+  parity_warnings  If there are any: parity that is stale, unfinished or leaves shards out
+  index_problems   If there are any: stale or damaged indexes. No data is lost";
+
 /// Check every byte of a dataset, and list all that is wrong
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{DETAILS}"))]
 pub struct Args {
     #[command(flatten)]
     paths: Paths,

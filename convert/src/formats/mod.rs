@@ -1,6 +1,10 @@
 //! The readers of the input formats. Each turns one [`Source`](crate::input::Source), or a group of
 //! them, into records. To add a format, give it a file here that defines a [`Format`], and a line
 //! in [`ALL`].
+//!
+//! Detection, `--from`, the help and `convert_files` then know it. Add a fuzz target too. An option
+//! is a field of `Options`, a flag of that name in the command, and a line in `options/scope.rs`
+//! that says what it applies to.
 
 mod arrays;
 #[cfg(feature = "arrow")]

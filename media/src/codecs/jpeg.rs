@@ -1,4 +1,8 @@
 //! JPEG, of which only as much is decoded as a region needs.
+//!
+//! Decoding stops at the region's last row. An image that is reduced 8 times or more is decoded at
+//! a quarter or an eighth of its size. libjpeg-turbo could also skip columns, but its crates need
+//! CMake or NASM.
 
 use std::ops::Range;
 

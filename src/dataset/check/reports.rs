@@ -1,5 +1,5 @@
-//! What `validate`, `restore` and `protect` report, also as JSON with the keys that `docs/cli.md`
-//! lists.
+//! What `validate`, `restore` and `protect` report, also as JSON with the keys that each command's
+//! `--help` lists.
 
 use std::sync::Arc;
 

@@ -151,7 +151,8 @@ impl OpenOptions {
     /// are refused. Credentials, retries and timeouts are the store's.
     ///
     /// Its requests run on recshard's own tokio runtime, so the caller needs none. A forked child
-    /// must make a new store, since connections do not survive a fork.
+    /// must make a new store, since connections do not survive a fork. A serialised
+    /// [`Job`](crate::Job) has no store either, so each task calls `with_store`.
     ///
     /// ```
     /// use std::sync::Arc;

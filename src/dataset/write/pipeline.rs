@@ -1,5 +1,8 @@
 //! The steps from records to sealed shards, in order: the chunker, the I/O thread and the rotation
 //! of shards.
+//!
+//! A pool hashes and compresses the chunks and returns them in order, so the bytes do not depend on
+//! the threads. One more thread gives each chunk its place in a shard, and writes it.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender};

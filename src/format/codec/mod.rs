@@ -1,5 +1,11 @@
 //! Compresses and decompresses one block of bytes. [`Compression`] is what a writer chooses, and
 //! [`Codec`] is the byte that a chunk stores. No other folder knows how a codec works.
+//!
+//! To add a codec, give `Codec` the next free byte and `Compression` a variant, and extend each of
+//! their methods, `Compressor` and `Decompressor`. Some matches end in a catch-all for zstd, so the
+//! compiler will not point them out. Add the byte to `SPEC.md`, the codec to `layouts()` in
+//! `tests/it/common.rs`, and golden files. Older readers report such chunks as written by a newer
+//! recshard.
 
 mod dictionary;
 

@@ -6,6 +6,10 @@
 //! `stream` reads a pipe, which cannot seek.
 //!
 //! `layout` hands each of those the code for a chunk's layout, which is in the files named after it.
+//!
+//! Two more paths bypass the making of records. `packed_cells` unpacks only the wanted fields of a
+//! packed chunk, and gives nothing at any doubt. `dataset/read/mapped_copy.rs` copies and checks a
+//! raw record in one pass, which halves the time.
 
 pub(crate) mod batch;
 pub(crate) mod chunk_decode;

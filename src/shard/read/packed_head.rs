@@ -1,4 +1,6 @@
 //! Reads the head of a packed chunk, and keeps it for the next row that is read alone.
+//!
+//! The heads that are kept take at most a sixteenth of the memory.
 
 use std::borrow::Cow;
 use std::num::NonZeroUsize;

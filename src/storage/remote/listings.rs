@@ -1,4 +1,7 @@
 //! The folders of a bucket or a Hub repository, listed with few requests.
+//!
+//! Only the folders on a pattern's way are listed. Where those are many, one recursive listing
+//! takes their place, unless it runs to 250 objects for each.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;

@@ -1,4 +1,7 @@
 //! Writes one object, in parts if it is large.
+//!
+//! Cloudflare R2 needs parts of equal size. They are equal for objects up to 62.5 GiB, and grow
+//! beyond that.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};

@@ -5,6 +5,9 @@
 //! reads [`Blocks`](blocks::Blocks) and gives the results to a [`PartWriter`](part::PartWriter). Further
 //! tasks merge the small parts (`merge.rs`), and the run publishes all. Every step depends on the
 //! data alone, so the bytes do not depend on the workers or on a resume.
+//!
+//! Parts under 16 MiB are stored raw and then merged, so that a slow function has many tasks while
+//! the result has few shards.
 
 pub(crate) mod blocks;
 mod columns;

@@ -22,9 +22,22 @@ Examples:
   recshard convert train -o train-small --solid --compression zstd:19
   recshard convert more.jsonl -o train --append";
 
+const DETAILS: &str = "\
+In a SIZE, K, M, G, T and KiB to TiB are powers of 1024, and KB to TB are powers of 1000. The
+output is the same for any number of threads, and a --seed gives the same result in every release.
+--dry-run looks at the first 10,000 records.
+
+--shards reads files twice, first to count; records from a pipe are spooled to disk instead. What
+exceeds --shuffle-memory waits beside the output, uncompressed. The counts of --split are within a
+record or two of the shares. No split is published until all are written. If a run with
+--overwrite stops while it publishes them, some splits do not open until it is run again.
+
+With datasets as input, this reshards, recompresses or merges them, keeps the first one's notes,
+and checks that the digest is unchanged.";
+
 /// Turn files of records into a dataset
 #[derive(clap::Args, Serialize)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{DETAILS}"))]
 pub struct Args {
     /// Files, folders, archives, datasets, globs, URLs, or - for standard input; compression is taken off
     #[arg(required = true, value_name = "INPUT")]

@@ -2,6 +2,10 @@
 //!
 //! A key is `OWNER/NAME[@REVISION]/PATH`. Readers first replace the revision by its commit, so all
 //! their listings and downloads, in any process, see the same files.
+//!
+//! `hf-hub` and OpenDAL are not used, since their Xet client would add 71 crates to the build and
+//! would bypass this library's retries and timeouts. After the first range of a large file,
+//! requests go straight to the CDN.
 
 mod content_hash;
 mod service;
