@@ -52,9 +52,11 @@ fn a_reader_goes_on_healing_after_its_parity_has_been_replaced() {
     fs::remove_file(folder.path().join("renamed.recs")).unwrap();
 
     append(folder.path(), 60, &noise(1, 1200));
-    assert_eq!(parity_in(folder.path()).len(), 5);
     fs::remove_file(&shards[7]).unwrap();
     assert!(scan(&dataset) == noise(0, 400));
+    // Windows lists a deleted file for as long as it is open.
+    drop(dataset);
+    assert_eq!(parity_in(folder.path()).len(), 5);
 }
 
 #[test]

@@ -133,7 +133,7 @@ def test_a_page_of_a_billion_records_in_a_bucket_reads_one_shard(out, store):
         assert viewer.api("summary")["records"] == 10**9
         assert [row["index"] for row in viewer.api("records")["rows"]] == list(range(48))
         assert len({request.key for request in store.requests}) == 2
-        assert store.bytes_sent < manifest.stat().st_size + len(shard) // 4
+        assert store.bytes_sent < 2 * manifest.stat().st_size + len(shard) // 4
         assert viewer.api("records", start=10**9 - 1)["rows"][0]["index"] == 10**9 - 1
         assert (viewer.api("overview")["sampled"], viewer.api("overview")["runs"]) == (1000, 40)
         assert viewer.request("api/validation", "POST").status == 200

@@ -39,11 +39,7 @@ impl Opened {
             .skip_damaged(true)
             .on_rebuild(move |fault| shared.lock().unwrap().push(fault.to_string()));
         let dataset = options.open_shards(paths);
-        let steps = match (paths, &dataset) {
-            (_, Ok(dataset)) if !dataset.is_view() => None,
-            ([path], _) => options.view_steps(path).ok().flatten(),
-            _ => None,
-        };
+        let steps = if let [path] = paths { options.view_steps(path).ok().flatten() } else { None };
         let sources = match &steps {
             Some(steps) => sources_of(steps, &options),
             None => vec![Source { paths: paths.to_vec(), dataset: dataset.clone() }],

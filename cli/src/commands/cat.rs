@@ -67,7 +67,7 @@ pub struct Args {
     /// Keep only these fields
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     fields: Vec<String>,
-    /// Write to this file or, with --to folder, this new folder. It appears whole or not at all
+    /// Write to this file or, with --to folder, this new or empty folder. It appears whole or not at all
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     /// Replace the output file if it exists

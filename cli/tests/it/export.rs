@@ -85,6 +85,7 @@ fn a_folder_of_classes_comes_back_as_it_was() {
     folder.run("convert back -o again").ok();
     assert_eq!(folder.records("again"), folder.records("out"));
 
+    std::fs::create_dir(folder.path("dogs")).unwrap();
     folder.run("cat out --where label=1 --fields data,path --to folder -o dogs").ok();
     assert_eq!(folder.list("dogs"), ["dog"]);
 }
@@ -138,6 +139,35 @@ fn several_files_of_a_record_are_named_in_its_row() {
             "__key__": "k", "file_name": "k.jpg", "frames_file_names": ["k.frames.0.png"],
             "hash": {"$bytes": "AA=="}, "mask_file_name": "k.mask.png",
         })
+    );
+
+    folder.run("convert back -o again").ok();
+    let png = &folder.rows("out")[0]["mask"];
+    assert_eq!(
+        folder.rows("again"),
+        serde_json::json!([{
+            "__key__": "k", "data": folder.rows("out")[0]["jpg"], "path": "k.jpg", "frames": [png],
+            "hash": {"$bytes": "AA=="}, "mask": png, "mask_path": "k.mask.png",
+        }])
+    );
+    folder.run("cat again --to folder -o twice").ok();
+    assert_eq!(folder.read("twice/metadata.jsonl"), folder.read("back/metadata.jsonl"));
+}
+
+#[test]
+fn a_column_of_names_stays_text_unless_all_its_files_are_there() {
+    let folder = Folder::new();
+    std::fs::create_dir(folder.path("in")).unwrap();
+    ["a", "b", "m"].iter().for_each(|name| folder.write(&format!("in/{name}.png"), PNG));
+    let table = "file_name,mask_file_name,pair_file_name,raw_file_name\n\
+                 a.png,m.png,b.png,a.nef\nb.png,,a.png,b.nef\n";
+    folder.write("in/metadata.csv", table);
+    folder.run("convert in -o out --shards 2").ok();
+    let rows = folder.rows("out");
+    assert_eq!((rows.as_array().unwrap().len(), &rows[0]["mask"]), (2, &rows[0]["data"]));
+    assert_eq!(
+        ["mask", "mask_path", "pair_file_name", "raw_file_name"].map(|name| rows[1][name].as_str()),
+        [None, None, Some("a.png"), Some("b.nef")]
     );
 }
 

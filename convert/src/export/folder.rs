@@ -38,7 +38,7 @@ const MAX_NAME: usize = 230;
 struct Folder {
     encoding: Encoding,
     root: PathBuf,
-    /// The first field that has held a file. Its column is `file_name`.
+    /// The field whose column is `file_name`: `data`, or else the first that has held a file.
     main_field: Option<String>,
     records: u64,
     files: u64,
@@ -57,7 +57,7 @@ impl Folder {
     /// Writes the files in `map`, and returns its entries with names in place of those files.
     /// `prefix` is the path of fields that leads to it, with a dot after each.
     fn write_map(&mut self, sample: Sample, prefix: &str, map: Map) -> Result<MapBuilder> {
-        let (mut row, mut said_path) = (MapBuilder::new(), false);
+        let (mut row, mut implied) = (MapBuilder::new(), Vec::new());
         for (name, value) in map.iter() {
             let field = format!("{prefix}{name}");
             match value {
@@ -66,7 +66,8 @@ impl Folder {
                     let written = self.write_file(sample, &field, given, bytes)?;
                     let is_main = prefix.is_empty()
                         && *self.main_field.get_or_insert_with(|| name.into()) == name;
-                    said_path |= is_main && name == "data" && given == Some(&written);
+                    // The field with the file's name sorts after the file's own.
+                    implied.extend((given == Some(&written)).then(|| path_field(name)));
                     let column =
                         if is_main { FILE_NAME.into() } else { format!("{name}_file_name") };
                     row.insert(&column, Value::Text(&written))?;
@@ -79,7 +80,7 @@ impl Folder {
                         if lists_files { format!("{name}_file_names") } else { name.into() };
                     holder.finish().iter().try_for_each(|value| row.insert(&column, value))?;
                 }
-                _ if name == "path" && said_path => {}
+                _ if implied.iter().any(|field| field == name) => {}
                 _ if field == FILE_NAME => row.insert("original_file_name", value)?,
                 _ => row.insert(name, value)?,
             }
@@ -182,6 +183,12 @@ impl Exporter for Folder {
         }
         let fields = parse_fields(number, record)?;
         let stem = if let Some(Value::Text(key)) = fields.get("__key__") { key } else { &numbered };
+        if self.main_field.is_none()
+            && let Some(Value::Bytes(data)) = fields.get("data")
+            && is_file("data", data, fields)
+        {
+            self.main_field = Some("data".into());
+        }
         let mut row = self.write_map(Sample { number, stem }, "", fields)?;
         let row = row.finish().map_err(|error| {
             Error::data(format!("record {number}: {error}; leave a field out with --fields"))
@@ -217,10 +224,13 @@ fn names_media(field: &str) -> bool {
     is_media_extension(&paths::extension(&format!("file.{field}")))
 }
 
-/// The file name that `map` has for its field `name`, as `convert` stores it beside the bytes.
+/// The field in which `convert` stores the name of the file that the field `name` holds.
+fn path_field(name: &str) -> String {
+    if matches!(name, "data" | "bytes") { "path".into() } else { format!("{name}_path") }
+}
+
 fn given_name<'a>(name: &str, map: Map<'a>) -> Option<&'a str> {
-    let key = if matches!(name, "data" | "bytes") { "path".into() } else { format!("{name}_path") };
-    if let Some(Value::Text(path)) = map.get(&key) { Some(path) } else { None }
+    if let Some(Value::Text(path)) = map.get(&path_field(name)) { Some(path) } else { None }
 }
 
 fn has_contents(path: &Path, bytes: &[u8]) -> bool {

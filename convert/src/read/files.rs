@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use recshard::Encoding;
 use recshard::fields::{self, MapBuilder, Value};
-use recshard::{Encoding, MAX_RECORD_SIZE};
 
-use super::metadata::Metadata;
-use crate::detect::{LARGEST_POINTER, refuse_pointer};
-use crate::error::{Error, Result};
+use super::attachments::Attachments;
+use super::metadata::{Metadata, Row};
+use super::sample_file::load;
+use crate::error::Result;
 use crate::input::Sink;
 use crate::layouts::Files;
 use crate::options::Options;
 use crate::row_error::RowError;
-use crate::tree::{File, Tree};
+use crate::tree::Tree;
 
 pub fn read(
     files: &Files,
@@ -21,12 +22,14 @@ pub fn read(
     progress: &dyn Fn(u64),
     sink: &mut dyn Sink,
 ) -> Result<()> {
-    let metadata = Metadata::read(&files.metadata, tree, options, sink)?;
+    let mut metadata = Metadata::read(&files.metadata, tree, options, sink)?;
+    let attachments = Attachments::take(&mut metadata, tree);
+    let samples = files.items.iter().filter(|(file, _)| !attachments.paths.contains(file.path()));
     let mut encoder = Encoder::new(files, &metadata, sink);
     sink.begin(Encoding::Fields)?;
     files.classes.iter().for_each(|classes| sink.note_classes("label", &classes.labels));
-    let (mut data, no_rows) = (Vec::new(), vec![Vec::new()]);
-    for (file, split) in &files.items {
+    let (mut data, no_rows) = (Vec::new(), vec![Row::default()]);
+    for (file, split) in samples.clone() {
         progress(file.size());
         if sink.skip_part() {
             continue;
@@ -36,12 +39,13 @@ pub fn read(
             continue;
         }
         for row in metadata.rows.get(file.path()).unwrap_or(&no_rows) {
-            let record = encoder.encode(file.path(), split.as_deref(), &data, row);
+            encoder.record.clear();
+            attachments.add_fields(row, tree, options, &mut encoder.record)?;
+            let record = encoder.encode(file.path(), split.as_deref(), &data, &row.fields);
             sink.record(record.map_err(|error| error.at(file))?)?;
         }
     }
-    let mut undescribed =
-        files.items.iter().filter(|(file, _)| !metadata.rows.contains_key(file.path()));
+    let mut undescribed = samples.filter(|(file, _)| !metadata.rows.contains_key(file.path()));
     if let Some((first, _)) = undescribed.next().filter(|_| !files.metadata.is_empty()) {
         let (count, first) = (undescribed.count() + 1, first.path());
         sink.warn(&format!(
@@ -49,27 +53,6 @@ pub fn read(
         ));
     }
     Ok(())
-}
-
-/// Reads the file into `data`, and returns the error of one that is a bad row.
-fn load(
-    file: &File,
-    options: &Options,
-    only_counts: bool,
-    data: &mut Vec<u8>,
-) -> Result<Option<Error>> {
-    data.clear();
-    if file.has_garbled_name() {
-        return Ok(Some(Error::data(format!("{file}: the name is not UTF-8; rename it"))));
-    } else if file.size() > MAX_RECORD_SIZE as u64 {
-        let problem = "the file is over the limit of 1 GiB; leave it out with --include";
-        return Err(Error::data(format!("{file}: {problem}")));
-    }
-    // Counting needs a file's bytes only if it is small enough to be a pointer.
-    if !only_counts || file.size() <= LARGEST_POINTER {
-        file.read_into(&options.cancel, data)?;
-    }
-    Ok(refuse_pointer(file, data).err().filter(|_| !options.blobs))
 }
 
 /// Gives a file's record its fields: `path`, `data`, and those of its folders and its metadata.
@@ -103,6 +86,7 @@ impl<'a> Encoder<'a> {
         Self { files, marks_splits, columns, record: MapBuilder::new() }
     }
 
+    /// Adds those fields to `record`, and finishes it.
     fn encode(
         &mut self,
         path: &str,
@@ -113,7 +97,6 @@ impl<'a> Encoder<'a> {
         // Without metadata the names come in sorted order, which saves a copy of the data.
         let (record, class) =
             (&mut self.record, self.files.classes.as_ref().and_then(|all| all.of(path)));
-        record.clear();
         if let Some((name, _)) = class {
             record.insert("class", Value::Text(name))?;
         }

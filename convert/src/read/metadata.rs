@@ -16,10 +16,18 @@ const KEY: &str = "file_name";
 
 #[derive(Default)]
 pub struct Metadata {
-    /// The rows for each path, as `fields` records.
-    pub rows: HashMap<String, Vec<Vec<u8>>>,
+    /// The rows for each path.
+    pub rows: HashMap<String, Vec<Row>>,
     /// The names of all their columns but the key.
     pub columns: BTreeSet<String>,
+}
+
+#[derive(Default)]
+pub struct Row {
+    /// The folder of its metadata file, from which its file names count.
+    pub folder: Arc<str>,
+    /// Its columns, as a `fields` record.
+    pub fields: Vec<u8>,
 }
 
 impl Metadata {
@@ -39,13 +47,14 @@ impl Metadata {
                      column, or store this as a file with --blobs"
                 )));
             }
+            let folder = Arc::from(paths::split(file.path()).0);
             for (number, row) in (1..).zip(rows) {
                 let Some(name) = file_name(&row) else {
                     let problem = format!("there is no {KEY}; add one, or see --skip-bad");
                     sink.bad_row(Error::data(format!("{file}: row {number}: {problem}")))?;
                     continue;
                 };
-                let path = paths::resolve(paths::split(file.path()).0, &name);
+                let path = paths::resolve(&folder, &name);
                 if tree.find(&path).is_none() && tree.is_whole() {
                     left_out.add("metadata row", &path);
                     continue;
@@ -55,6 +64,7 @@ impl Metadata {
                         metadata.columns.insert(name.into());
                     }
                 }
+                let row = Row { folder: Arc::clone(&folder), fields: row };
                 metadata.rows.entry(path).or_default().push(row);
             }
         }

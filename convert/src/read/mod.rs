@@ -2,10 +2,12 @@
 //! gain the columns that the plan gives them.
 
 mod ahead;
+mod attachments;
 mod files;
 mod json_columns;
 mod metadata;
 mod part_sink;
+mod sample_file;
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
