@@ -81,11 +81,9 @@ fn store(folder: &Path, files: &Files) {
 }
 
 /// Runs `check` on `rounds` copies of a protected dataset in each layout, after `harm`.
-fn sweep(
-    rounds: u64,
-    harm: fn(&mut Random, &mut Files),
-    check: fn(&Path, &Rows, &Files, &mut Random),
-) {
+fn sweep(harm: fn(&mut Random, &mut Files), check: fn(&Path, &Rows, &Files, &mut Random)) {
+    // Emulators are given fewer rounds, since they are slow to open files.
+    let rounds: u64 = std::env::var("RECSHARD_TEST_ROUNDS").map_or(30, |n| n.parse().unwrap());
     let root = tempdir().unwrap();
     let mut random = Random::new(1);
     let rows = Rows::from_iter((0..720).map(|n| [record(n), random.bytes(200)].concat()));
@@ -112,7 +110,7 @@ fn any_options(random: &mut Random) -> OpenOptions {
 
 #[test]
 fn damage_within_the_budget_is_always_undone() {
-    sweep(30, harm_within_the_budget, |folder, rows, original, random| {
+    sweep(harm_within_the_budget, |folder, rows, original, random| {
         let damaged = files_in(folder);
         assert_eq!(&scan(&any_options(random).open(folder).unwrap()), rows);
         let dataset = any_options(random).open(folder).unwrap();
@@ -150,7 +148,7 @@ fn damage_beyond_the_budget_never_gives_a_wrong_byte() {
             }
         }
     };
-    sweep(30, harm, |folder, rows, original, random| {
+    sweep(harm, |folder, rows, original, random| {
         if let Ok(dataset) = any_options(random).open(folder) {
             assert_eq!(dataset.len(), rows.len() as u64);
             for (number, row) in (0..).zip(rows).step_by(3) {
