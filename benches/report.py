@@ -22,7 +22,7 @@ PLAIN = [
 ]
 ZSTD = ["recshard-zstd", "bagz-zstd", "arrayrecord-g1-zstd"]
 SOLID = ["recshard-solid-zstd", "arrayrecord-1M-zstd"]
-# In each, the first is held against the rest.
+# In each, the first is compared with the rest.
 CELLS = [("small", PLAIN), ("text_xl", PLAIN), ("blob", PLAIN), ("small", ZSTD), ("text", ZSTD)]
 CELLS += [("small", SOLID), ("text_xl", SOLID)]
 

@@ -11,7 +11,7 @@ use recshard::{
 const MAX_RECORDS: usize = 4096;
 const MAX_BYTES: usize = 4 << 20;
 
-/// For the readers and writers that are held against those on one thread.
+/// For the readers and writers that are compared with those on one thread.
 pub const THREADS: usize = 3;
 
 /// What one way of reading returned.

@@ -76,7 +76,7 @@ impl PixelFormat {
 pub struct Raster<'a> {
     pub data: &'a [u8],
     pub format: PixelFormat,
-    /// That of the whole image.
+    /// The size of the whole image.
     pub size: Size,
     pub first_row: u32,
 }

@@ -15,7 +15,7 @@ const CHOICES: &str =
 
 /// The arrays that a batch has, and how they are handed over.
 pub struct Choices {
-    /// That of the features, and then that of the labels.
+    /// One for the features, and then one for any labels.
     forms: Vec<Form>,
     /// In the order in which the forms have them.
     arrays: Vec<Array>,

@@ -48,7 +48,7 @@ pub struct Epoch {
 /// What a wait takes to another thread.
 struct Reading {
     epoch: recshard::Epoch,
-    /// That of the latest batches. A loop that asks for them anew each time keeps what was read ahead.
+    /// The batcher of the latest batches. A loop that asks for them anew each time keeps what was read ahead.
     batcher: Option<Batcher>,
 }
 

@@ -283,7 +283,7 @@ impl Column {
 }
 
 /// The element type of `field`, from the manifests or else from the first record. Lists give `i8`,
-/// and so do integers of unlike types, unless some need `u8`.
+/// and so do integers of different types, unless some need `u8`.
 fn token_type(view: &Dataset, field: &str) -> Result<String> {
     let summary = match view.field(field)? {
         Some(summary) => summary.clone(),

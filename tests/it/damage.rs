@@ -8,7 +8,7 @@ use recshard::{ByteSource, Compression, ErrorKind, OpenOptions, WriteOptions};
 
 use crate::anatomy::{self, Chunk, HEADER, SOLID};
 use crate::common::*;
-use crate::readings::Victim;
+use crate::read_helpers::Victim;
 
 fn raw() -> WriteOptions {
     WriteOptions::new().compression(Compression::None).sync(false)

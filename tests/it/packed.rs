@@ -8,7 +8,7 @@ use recshard::{ErrorKind, OpenOptions, Result, WriteOptions};
 
 use crate::anatomy::{self, HEADER, PACKED};
 use crate::common::*;
-use crate::readings::Victim;
+use crate::read_helpers::Victim;
 
 pub fn options() -> WriteOptions {
     WriteOptions::new().encoding(Encoding::Fields).sync(false)

@@ -4,7 +4,7 @@ use std::thread;
 
 use crate::anatomy::{self, HEADER, SOLID};
 use crate::common::*;
-use crate::readings::Victim;
+use crate::read_helpers::Victim;
 
 fn for_each_layout(sweep: impl Fn(&str, Victim) + Sync) {
     // Two chunks, with an empty record, a raw one and ones that compress.

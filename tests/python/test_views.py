@@ -1,4 +1,4 @@
-"""Views, held against plain lists."""
+"""Views, compared with plain lists."""
 
 import pickle
 import random

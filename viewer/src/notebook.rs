@@ -18,7 +18,8 @@ const COLUMNS: usize = 20;
 const ITEMS: usize = 8;
 const CHARACTERS: usize = 200;
 const THUMBNAIL_SIDE: u32 = 96;
-const CELL_STYLE: &str = "text-align:left;vertical-align:top;max-width:28em;overflow-wrap:anywhere";
+const CELL_STYLE: &str =
+    "text-align:left;vertical-align:top;max-width:28em;overflow-wrap:break-word";
 
 /// A summary of `dataset` and a table of its first records, with thumbnails. It reads only those.
 pub fn notebook_html(dataset: &Dataset) -> Result<String> {

@@ -180,7 +180,7 @@ const emptyNote = (total) =>
 
 /** @type {(faults: string[]) => HTMLElement} */
 function rebuiltNotice(faults) {
-  const words = `Parity stands in for ${count(faults.length, "damaged file")}, so these records are as they were written. `;
+  const words = `Parity stands in for ${count(faults.length, "damaged file")}. Rebuilt records are checked like any others. `;
   return notice("warning", words, element("a", { href: link("shards") }, "Check the shards"));
 }
 

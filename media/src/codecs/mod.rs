@@ -1,4 +1,4 @@
-//! Calls the decoders and the encoders, and holds each file to the limits before it is decoded.
+//! Calls the decoders and the encoders, and checks each file against the limits before it is decoded.
 
 pub mod jpeg;
 pub mod png;

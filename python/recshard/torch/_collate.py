@@ -127,7 +127,7 @@ def _numbers_to_array(numbers: Sequence[Any], name: str) -> Any:
 
 
 def _in_one_type(arrays: Sequence[Any], name: str) -> Sequence[Any]:
-    """Casts arrays of unlike types to one that holds all their values. An empty one has no say."""
+    """Casts arrays of different types to one that holds all their values, ignoring empty ones."""
     if len({array.dtype for array in arrays}) == 1:
         return arrays
     dtypes = {array.dtype for array in arrays if array.size} or {arrays[0].dtype}

@@ -199,7 +199,7 @@ fn plain_kind(value: Value) -> Option<Kind> {
 pub(crate) enum Numbers {
     /// There are none, and nothing else either but nulls and empty lists.
     None,
-    /// They meet in this type.
+    /// This type can hold them all.
     Of(&'static str),
     /// Some values are not numeric, or the summary does not say.
     Unknown,
@@ -232,7 +232,7 @@ impl Numbers {
         }
     }
 
-    /// Unlike integers meet in `i8`, or in `u8` if either is that. All other numbers meet in `f8`.
+    /// Different integer types become `i8`, or `u8` if either is that. Other numbers become `f8`.
     fn meet(self, other: Self) -> Self {
         match (self, other) {
             (Self::None, only) | (only, Self::None) => only,

@@ -4,8 +4,8 @@ use super::number::Number;
 
 /// The fields that make up one array of a batch.
 ///
-/// Arrays keep their type. Unlike types meet in `i8` if all are integers (in `u8` if one is that),
-/// and otherwise in `f8`. An integer that the common type cannot hold exactly is an error.
+/// Arrays keep their type. Different types become `i8` if all are integers (`u8` if one is that),
+/// and otherwise `f8`. An integer that the common type cannot hold exactly is an error.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Columns {

@@ -59,7 +59,7 @@ impl NumberType {
         matches!(self, Self::F2 | Self::F4 | Self::F8)
     }
 
-    /// Unlike integers meet in `i8`, or in `u8` if either is that. All else meets in `f8`.
+    /// Different integer types become `i8`, or `u8` if either is that. Other numbers become `f8`.
     #[inline]
     pub(crate) fn widen(self, other: Self) -> Self {
         match (self, other) {

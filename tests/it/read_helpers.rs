@@ -1,4 +1,4 @@
-//! Reads a damaged shard by every path, and holds each to the truth.
+//! Reads a damaged shard by every path, and compares each result with the records that were written.
 
 use std::fs;
 use std::path::PathBuf;
