@@ -16,7 +16,7 @@ from playwright.sync_api import Browser, sync_playwright
 import recshard
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "python"))
-from viewer import repeat_shard  # type: ignore[import-not-found]
+from viewer_support import repeat_shard  # type: ignore[import-not-found]
 
 
 def first_page(browser: Browser, command: str, path: Path) -> float:

@@ -7,7 +7,7 @@ import sys
 
 import offline  # noqa: F401
 from support import ROOT, blocks, command, need
-from viewer import viewing
+from viewer_support import viewing
 
 
 def run(folder, script):

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from pictures import photo, saved
 from support import ROOT, command, damage, lacking, need
-from viewer import SCRIPT, hostile, sound, viewing
+from viewer_support import SCRIPT, hostile, sound, viewing
 
 import recshard
 

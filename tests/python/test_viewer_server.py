@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from pictures import opened, photo, raw_png, saved
 from support import command, damage, numbered
-from viewer import SCRIPT, SVG, Trap, hostile, repeat_shard, sound, viewing
+from viewer_support import SCRIPT, SVG, Trap, hostile, repeat_shard, sound, viewing
 
 import recshard
 
