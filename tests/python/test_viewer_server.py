@@ -114,6 +114,12 @@ def test_a_search_takes_typed_values_and_reads_no_file(out, tmp_path):
     rows = [{"name": f"n{n}", "half": n / 2} for n in range(9)] + [{"name": f"@{names}"}]
     recshard.convert(rows, out)
     recshard.convert((json.dumps(row).encode() for row in rows), tmp_path / "j", encoding="json")
+    command("cat", out, "--to", "tfrecord", "-o", tmp_path / "rows.tfrecord")
+    recshard.convert_files(tmp_path / "rows.tfrecord", tmp_path / "examples")
+    with viewing(tmp_path / "examples") as viewer:
+        assert [
+            row["index"] for row in viewer.api("records", field="name", value="n6")["rows"]
+        ] == [6]
     for path in (out, tmp_path / "j"):
         with viewing(path) as viewer:
             assert texts(viewer.api("records", field="half", value="3"), "name") == ["n6"]
