@@ -87,10 +87,7 @@ pub fn run(args: &Args) -> Result<()> {
     if args.to.as_deref() == Some("folder") {
         let (folder, metadata) = OutputFolder::create(path)?;
         let staged = Args { output: Some(folder.staging().into()), ..args.clone() };
-        copy_and_publish(&staged, path, metadata, |metadata| {
-            drop(metadata);
-            folder.publish()
-        })
+        copy_and_publish(&staged, path, metadata, |metadata| folder.publish(metadata))
     } else {
         copy_and_publish(args, path, OutputFile::create(path, args.overwrite)?, OutputFile::publish)
     }

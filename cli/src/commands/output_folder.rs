@@ -1,7 +1,6 @@
 //! A folder that appears whole or not at all.
 
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 
 use recshard_convert::FOLDER_METADATA;
@@ -10,8 +9,7 @@ use tempfile::TempDir;
 use super::output_file::{cannot_write, require_local};
 use crate::error::{Error, Result};
 
-/// Takes files in a hidden folder beside its path or, if that is an empty folder, inside it. Dropping
-/// it removes them.
+/// Takes files in a hidden folder beside its path. Dropping it removes them.
 pub struct OutputFolder {
     path: PathBuf,
     temporary: TempDir,
@@ -26,10 +24,19 @@ impl OutputFolder {
             let problem = "exists, and a folder is never replaced; choose another name";
             return Err(Error::Usage(format!("{} {problem}", path.display())));
         }
+        if is_empty_folder && path.canonicalize().ok() == Path::new(".").canonicalize().ok() {
+            return Err(Error::Usage(
+                "the working folder cannot be the output; name a new one".into(),
+            ));
+        }
         let create = || {
-            let path = std::path::absolute(path)?;
-            let parent = path.parent().filter(|_| !is_empty_folder).unwrap_or(&path);
+            let path =
+                if is_empty_folder { path.canonicalize() } else { std::path::absolute(path) }?;
+            let parent = path.parent().unwrap_or(&path);
             let temporary = tempfile::Builder::new().prefix(".recshard-").tempdir_in(parent)?;
+            if is_empty_folder {
+                fs::set_permissions(temporary.path(), path.metadata()?.permissions())?;
+            }
             let metadata = File::create_new(temporary.path().join(FOLDER_METADATA))?;
             Ok((Self { path, temporary }, metadata))
         };
@@ -41,21 +48,19 @@ impl OutputFolder {
         self.temporary.path()
     }
 
-    /// Gives the folder its name. The file of metadata must be closed, and is removed if it is empty.
-    pub fn publish(mut self) -> Result<()> {
-        let metadata = self.staging().join(FOLDER_METADATA);
+    /// Waits for the disk, and gives the folder its name. Empty `metadata` is left out.
+    pub fn publish(mut self, metadata: File) -> Result<()> {
         let publish = || {
-            if metadata.metadata()?.len() == 0 {
-                fs::remove_file(&metadata)?;
+            let is_empty = metadata.sync_all().and_then(|()| metadata.metadata())?.len() == 0;
+            drop(metadata);
+            if is_empty {
+                fs::remove_file(self.staging().join(FOLDER_METADATA))?;
             }
-            if !self.staging().starts_with(&self.path) {
-                return fs::rename(self.staging(), &self.path);
+            // Windows does not rename a folder onto an empty one.
+            if cfg!(windows) && self.path.is_dir() {
+                fs::remove_dir(&self.path)?;
             }
-            // The empty folder stays, since it may be a mount or someone's working folder.
-            for entry in self.staging().read_dir()?.collect::<io::Result<Vec<_>>>()? {
-                fs::rename(entry.path(), self.path.join(entry.file_name()))?;
-            }
-            fs::remove_dir(self.staging())
+            fs::rename(self.staging(), &self.path)
         };
         publish().map_err(|cause| cannot_write(&self.path, &cause))?;
         self.temporary.disable_cleanup(true);

@@ -155,7 +155,7 @@ fn several_files_of_a_record_are_named_in_its_row() {
 }
 
 #[test]
-fn a_column_of_names_stays_text_unless_all_its_files_are_there() {
+fn a_column_of_names_gives_files_or_text_and_never_some_of_each() {
     let folder = Folder::new();
     std::fs::create_dir(folder.path("in")).unwrap();
     ["a", "b", "m"].iter().for_each(|name| folder.write(&format!("in/{name}.png"), PNG));
@@ -169,6 +169,19 @@ fn a_column_of_names_stays_text_unless_all_its_files_are_there() {
         ["mask", "mask_path", "pair_file_name", "raw_file_name"].map(|name| rows[1][name].as_str()),
         [None, None, Some("a.png"), Some("b.nef")]
     );
+
+    folder.write("in/metadata.csv", table.replace(",,", ",gone.png,"));
+    folder.run("convert in -o bad").exits(1, "gone.png: the metadata column mask_file_name names");
+    folder.write("in/metadata.csv", table.replace("mask_", "data_"));
+    folder.run("convert in -o bad").exits(1, "the field data is taken");
+}
+
+#[test]
+fn a_repeated_record_without_a_row_gets_a_file_of_its_own() {
+    let record = [("data", Value::Bytes(PNG)), ("path", Value::Text("a.png"))];
+    let folder = dataset_of(&[&record, &record]);
+    folder.run("cat out --to folder -o back").ok();
+    assert_eq!(folder.list("back"), ["a-1.png", "a.png", "metadata.jsonl"]);
 }
 
 #[test]

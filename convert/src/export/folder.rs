@@ -51,6 +51,8 @@ struct Sample<'a> {
     number: u64,
     /// How the names of its files start, unless they have their own.
     stem: &'a str,
+    /// Whether it may use the equal file of an earlier record. Without a row it would leave no trace.
+    has_row: bool,
 }
 
 impl Folder {
@@ -141,7 +143,7 @@ impl Folder {
             !safe.is_empty() && !is_reserved && name.split('/').all(|part| part.len() <= MAX_NAME)
         });
         for name in names.chain((0..).map(|attempt| format!("{number:09}-{attempt}.{sniffed}"))) {
-            if self.create(&name, bytes)? {
+            if self.create(&name, bytes, sample.has_row)? {
                 if name != wanted {
                     self.renaming.warn(number, format_args!("the name {wanted:?} became {name:?}"));
                 }
@@ -151,18 +153,19 @@ impl Folder {
         unreachable!("the numbered names never run out")
     }
 
-    /// Returns false if the file system refuses the name, or has other contents under it.
-    fn create(&mut self, name: &str, bytes: &[u8]) -> Result<bool> {
+    /// Returns false if the file system refuses the name, or has a file there that cannot be shared.
+    fn create(&mut self, name: &str, bytes: &[u8], may_share: bool) -> Result<bool> {
         use io::ErrorKind::{AlreadyExists, InvalidFilename, NotADirectory};
         let path = self.root.join(name);
         let created = fs::create_dir_all(path.parent().unwrap_or(&self.root))
-            .and_then(|()| File::create_new(&path)?.write_all(bytes));
+            .and_then(|()| File::create_new(&path))
+            .and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_all()));
         let is_there = match created {
             Ok(()) => true,
             Err(cause)
                 if matches!(cause.kind(), AlreadyExists | InvalidFilename | NotADirectory) =>
             {
-                has_contents(&path, bytes)
+                may_share && has_contents(&path, bytes)
             }
             Err(cause) => {
                 return Err(Error::io(format!("{name}: cannot write: {cause}")).caused_by(cause));
@@ -179,7 +182,9 @@ impl Exporter for Folder {
         let numbered = format!("{number:09}");
         if self.encoding != Encoding::Fields {
             let name = format!("{numbered}.{}", record_extension(self.encoding, record));
-            return self.write_file(Sample { number, stem: "" }, "", Some(&name), record).map(drop);
+            return self
+                .write_file(Sample { number, stem: "", has_row: false }, "", Some(&name), record)
+                .map(drop);
         }
         let fields = parse_fields(number, record)?;
         let stem = if let Some(Value::Text(key)) = fields.get("__key__") { key } else { &numbered };
@@ -189,7 +194,9 @@ impl Exporter for Folder {
         {
             self.main_field = Some("data".into());
         }
-        let mut row = self.write_map(Sample { number, stem }, "", fields)?;
+        // Two fields may be no more than a file and its name.
+        let has_row = fields.iter().count() > 2;
+        let mut row = self.write_map(Sample { number, stem, has_row }, "", fields)?;
         let row = row.finish().map_err(|error| {
             Error::data(format!("record {number}: {error}; leave a field out with --fields"))
         })?;

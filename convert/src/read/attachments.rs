@@ -8,7 +8,7 @@ use recshard::fields::{self, ListBuilder, MapBuilder, Value};
 
 use super::metadata::{Metadata, Row};
 use super::sample_file::load;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::tree::{Tree, paths};
 
@@ -31,29 +31,41 @@ struct Column {
 }
 
 impl Attachments {
-    /// Takes from `metadata` each such column whose values all name files that have no row of their own.
-    pub fn take(metadata: &mut Metadata, tree: &Arc<Tree>) -> Self {
+    /// Takes from `metadata` each such column that names files which have no row of their own. If only
+    /// some of its values do, those files might be samples, so that is an error.
+    pub fn take(metadata: &mut Metadata, tree: &Arc<Tree>) -> Result<Self> {
         let mut attachments = Self::default();
         for name in metadata.columns.clone() {
             let single = name.strip_suffix("_file_name");
             let Some(field) = single.or(name.strip_suffix("_file_names")) else { continue };
-            let named = metadata.rows.values().flatten().map(|row| named_files(row, &name));
-            let Some(named) = named.collect::<Option<Vec<_>>>().map(|all| all.concat()) else {
-                continue;
-            };
-            let is_attachment =
-                |path: &String| tree.find(path).is_some() && !metadata.rows.contains_key(path);
+            let rows = metadata.rows.iter().filter(|(path, _)| tree.find(path).is_some());
+            let named = rows.flat_map(|(_, rows)| rows).map(|row| named_files(row, &name));
+            let Some(named) = named.collect::<Option<Vec<_>>>() else { continue };
+            let (found, others): (Vec<_>, Vec<_>) = (named.concat().into_iter())
+                .partition(|path| tree.find(path).is_some() && !metadata.rows.contains_key(path));
+            let Some(first) = found.iter().min() else { continue };
             let is_free =
                 |field: &str| !metadata.columns.contains(field) && !OWN_FIELDS.contains(&field);
-            if !named.is_empty() && named.iter().all(is_attachment) && is_free(field) {
-                let path_field =
-                    single.map(|field| format!("{field}_path")).filter(|own| is_free(own));
-                metadata.columns.remove(&name);
-                attachments.paths.extend(named);
-                attachments.columns.push(Column { field: field.into(), name, path_field });
+            let place =
+                |path: &str| format!("{}: the metadata column {name}", tree.locate(path).display());
+            if let Some(other) = others.iter().min() {
+                return Err(Error::data(format!(
+                    "{} names this file, which is missing or has a row of its own, unlike {first}; \
+                     fix the row, or rename the column to keep it as text",
+                    place(other)
+                )));
+            } else if !is_free(field) {
+                return Err(Error::data(format!(
+                    "{} names this file, but the field {field} is taken; rename the column",
+                    place(first)
+                )));
             }
+            let path_field = single.map(|field| format!("{field}_path")).filter(|own| is_free(own));
+            metadata.columns.remove(&name);
+            attachments.paths.extend(found);
+            attachments.columns.push(Column { field: field.into(), name, path_field });
         }
-        attachments
+        Ok(attachments)
     }
 
     /// Reads the files that `row` names, and adds their fields to `record`.

@@ -23,7 +23,7 @@ pub fn read(
     sink: &mut dyn Sink,
 ) -> Result<()> {
     let mut metadata = Metadata::read(&files.metadata, tree, options, sink)?;
-    let attachments = Attachments::take(&mut metadata, tree);
+    let attachments = Attachments::take(&mut metadata, tree)?;
     let samples = files.items.iter().filter(|(file, _)| !attachments.paths.contains(file.path()));
     let mut encoder = Encoder::new(files, &metadata, sink);
     sink.begin(Encoding::Fields)?;
