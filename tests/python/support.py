@@ -1,4 +1,5 @@
 import importlib
+import json
 import os
 import re
 import subprocess
@@ -6,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import xxhash
 
 ROOT = Path(__file__).parents[2]
 
@@ -47,6 +49,13 @@ def command(*arguments, status=0):
 
 def numbered(count):
     return [b"record %06d" % number for number in range(count)]
+
+
+def store_manifest(folder, fields):
+    """Writes a manifest with these `fields` and their checksum."""
+    covered = (json.dumps(fields)[:-1] + ', "checksum": "').encode()
+    checksum = xxhash.xxh3_128_intdigest(covered)
+    (folder / "manifest.json").write_bytes(b'%s%032x"\n}\n' % (covered, checksum))
 
 
 def damage(folder, record):

@@ -1,7 +1,5 @@
-import json
-
 import pytest
-import xxhash
+from support import store_manifest
 
 import recshard
 
@@ -15,10 +13,7 @@ def write_manifest(folder, shards, records_each):
         for n in range(shards)
     ]
     fields = {"format": "recshard", "version": 1, "encoding": "bytes", "shards": entries}
-    covered = (json.dumps(fields)[:-1] + ', "checksum": "').encode()
-    (folder / "manifest.json").write_bytes(
-        b'%s%032x"\n}\n' % (covered, xxhash.xxh3_128_intdigest(covered))
-    )
+    store_manifest(folder, fields)
 
 
 def test_a_huge_dataset_opens_and_plans_an_epoch_with_no_shard(tmp_path):

@@ -11,7 +11,7 @@ import urllib.parse
 import wave
 
 import numpy as np
-import xxhash
+from support import store_manifest
 
 import recshard
 
@@ -67,9 +67,7 @@ def repeat_shard(folder, count):
     (folder / shard["name"]).unlink()
     manifest["shards"] = [shard | {"name": name} for name in names]
     del manifest["checksum"]
-    covered = (json.dumps(manifest)[:-1] + ', "checksum": "').encode()
-    checksum = xxhash.xxh3_128_intdigest(covered)
-    (folder / "manifest.json").write_bytes(b'%s%032x"\n}\n' % (covered, checksum))
+    store_manifest(folder, manifest)
 
 
 class Trap:

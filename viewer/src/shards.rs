@@ -54,6 +54,7 @@ pub fn page(opened: &Opened, start: usize) -> Result<Value> {
         |dataset: &Result<Dataset>| dataset.as_ref().map_or(Ok(None), Dataset::protection);
     let parity = opened.sources.iter().map(|source| protection(&source.dataset));
     let parity = parity.collect::<Result<Vec<_>>>()?;
+    let covers = Vec::from_iter(parity.iter().map(|own| own.as_ref().map(Protection::covers)));
     let shards = all(opened).into_iter().skip(start).take(PAGE_SHARDS).map(|shard| {
         json!({
             "number": shard.number,
@@ -61,19 +62,10 @@ pub fn page(opened: &Opened, start: usize) -> Result<Value> {
             "name": shard.info.name,
             "records": shard.records,
             "bytes": shard.info.bytes,
-            "parity": cover(parity[shard.source].as_ref(), &shard.info.name),
+            "parity": covers[shard.source].as_ref().map_or("nothing", |covers| covers(&shard.info.name)),
         })
     });
     Ok(json!({"page_size": PAGE_SHARDS, "shards": Vec::from_iter(shards), "parity": parity}))
-}
-
-/// What parity can undo for the shard `name`.
-fn cover(parity: Option<&Protection>, name: &String) -> &'static str {
-    match parity {
-        Some(parity) if parity.oversized.contains(name) => "some damage",
-        Some(parity) if !parity.unprotected.contains(name) => "its loss",
-        _ => "nothing",
-    }
 }
 
 /// The chunks of the shard with this `number`, from its index.

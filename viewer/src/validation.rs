@@ -76,15 +76,7 @@ fn run(opened: &Opened, options: &OpenOptions, progress: impl Fn(u64, u64)) -> R
             finished = before + total;
             progress(before + done, all_bytes.max(finished));
         });
-        let report = match outcome {
-            // A dataset that is too damaged to open is reported like any other problem.
-            Err(error) if error.kind() == ErrorKind::Corrupt => {
-                let mut report = Report::default();
-                report.problems.push(error);
-                report
-            }
-            outcome => outcome?,
-        };
+        let report = outcome.or_else(Report::of_unopened)?;
         let describe = |problem: &Error| {
             json!({
                 "message": problem.to_string(),

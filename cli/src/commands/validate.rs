@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use recshard::{ErrorKind, OpenOptions, Report};
+use recshard::{OpenOptions, Report};
 use recshard_media::check_images;
 
 use super::dataset::{Location, Paths};
@@ -58,16 +58,8 @@ pub fn run(args: &Args) -> Result<()> {
             "--decode reads the data twice, so save the stream to a file first".into(),
         ));
     }
-    let report = match validate(location, args.decode.as_deref(), &options) {
-        Ok(report) => report,
-        // A dataset that is too damaged to open is reported like any other problem.
-        Err(error) if error.kind() == ErrorKind::Corrupt => {
-            let mut report = Report::default();
-            report.problems.push(error);
-            report
-        }
-        Err(error) => return Err(error.into()),
-    };
+    let report =
+        validate(location, args.decode.as_deref(), &options).or_else(Report::of_unopened)?;
     for file in &report.unlisted {
         console::say(format_args!("warning: {file}: not in the manifest, so not checked"));
     }

@@ -1,6 +1,7 @@
 //! What `validate`, `restore` and `protect` report, also as JSON with the keys that each command's
 //! `--help` lists.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
@@ -45,6 +46,16 @@ impl Report {
     pub fn is_ok(&self) -> bool {
         self.problems.is_empty()
     }
+
+    /// The report of a dataset that is too damaged to open. Any other `error` stays one.
+    #[doc(hidden)]
+    pub fn of_unopened(error: Error) -> Result<Self> {
+        if error.is_corrupt() {
+            Ok(Self { problems: vec![error], ..Self::default() })
+        } else {
+            Err(error)
+        }
+    }
 }
 
 /// What [`OpenOptions::restore`](crate::OpenOptions::restore) did, and what it could not do.
@@ -85,6 +96,15 @@ impl Protection {
              shard but not its loss; for that, use more shards or a larger share than {}",
             self.share
         ))
+    }
+
+    /// Gives, for the name of a shard, what the parity can undo: "its loss", "some damage" or "nothing".
+    #[doc(hidden)]
+    pub fn covers(&self) -> impl Fn(&str) -> &'static str {
+        let oversized = self.oversized.iter().map(|name| (name.as_str(), "some damage"));
+        let unprotected = self.unprotected.iter().map(|name| (name.as_str(), "nothing"));
+        let exceptions = HashMap::<_, _>::from_iter(oversized.chain(unprotected));
+        move |name| exceptions.get(name).copied().unwrap_or("its loss")
     }
 
     /// `None` if there are no `sets`.

@@ -1,6 +1,6 @@
 //! Lays out what `inspect` found for a person.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use recshard::fields::Field;
 use recshard::internal::{Feature, Features};
@@ -100,16 +100,12 @@ fn classes(feature: &Feature) -> String {
 }
 
 fn shards(shards: &[Shard], parity: Option<&Protection>) -> String {
-    let mut covers = HashMap::new();
-    if let Some(Protection { oversized, unprotected, .. }) = parity {
-        covers.extend(oversized.iter().map(|name| (name, "some damage")));
-        covers.extend(unprotected.iter().map(|name| (name, "nothing")));
-    }
-    let (title, full) = if parity.is_some() { ("Parity covers", "its loss") } else { ("", "") };
+    let covers = parity.map(Protection::covers);
+    let title = if parity.is_some() { "Parity covers" } else { "" };
     let header = ["Shard", "Records", "Stored", "Ratio", title].map(String::from);
     let rows = shards.iter().map(|shard| {
         let ratio = ratio(shard.record_bytes, shard.bytes);
-        let cover = covers.get(&shard.name).copied().unwrap_or(full).into();
+        let cover = covers.as_ref().map_or("", |covers| covers(&shard.name)).into();
         [escape(&shard.name), number(shard.records), size(shard.bytes), ratio, cover]
     });
     table("<>>><", [header].into_iter().chain(rows))
